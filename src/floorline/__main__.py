@@ -1,0 +1,6 @@
+"""`python -m floorline`."""
+
+from floorline.cli.main import main
+
+if __name__ == "__main__":
+    main()

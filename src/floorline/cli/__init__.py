@@ -1,0 +1,1 @@
+"""Parses arguments, prints and exits; nothing else does."""

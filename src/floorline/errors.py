@@ -1,0 +1,65 @@
+"""The errors a user can cause. Anything else that escapes is a fault in floorline (exit 4)."""
+
+from collections.abc import Iterable, Sequence
+from typing import ClassVar
+
+
+class FloorlineError(Exception):
+    """What went wrong, where, and the next thing to do."""
+
+    exit_code: ClassVar[int]
+
+    def __init__(
+        self,
+        code: str,
+        message: str,
+        *,
+        remedy: str,
+        file: str | None = None,
+        line: int | None = None,
+        details: Sequence[str] = (),
+    ) -> None:
+        place = f"{file}:{line}" if file and line else file
+        super().__init__(f"{place}: {message}" if place else message)
+        self.code = code
+        self.remedy = remedy
+        self.file = file
+        self.line = line
+        self.details = tuple(details)
+
+
+class UsageError(FloorlineError):
+    """The command line, floorline.toml or floors.toml is malformed."""
+
+    exit_code = 2
+
+
+class DataError(FloorlineError):
+    """Something needed for a verdict is bad or missing. Reported as a finding."""
+
+    exit_code = 3
+
+
+class VerdictError(AssertionError):
+    """Raised by `Report.raise_for_verdict` for a regression or a suite that cannot be judged."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A remedy for a misspelt name: the nearest known one, then all of them."""
+    import difflib
+
+    choices = sorted(known)
+    nearest = difflib.get_close_matches(name, choices, n=1)
+    hint = f'Did you mean "{nearest[0]}"? ' if nearest else ""
+    return f"{hint}Known: {listed(choices, 40) or 'none'}."
+
+
+def listed(names: Iterable[str], most: int = 5) -> str:
+    """The first few names, with an ellipsis when there are more."""
+    items = list(names)
+    return ", ".join(items[:most] + ["..."] * (len(items) > most))
+
+
+def counted(number: int, noun: str) -> str:
+    """`1 case`, `2 cases`."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

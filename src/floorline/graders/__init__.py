@@ -1,0 +1,1 @@
+"""Graders: pure functions of a case and its record, one module each."""

@@ -1,0 +1,31 @@
+"""The built-in graders by name. Each is imported only when a suite uses it."""
+
+import importlib
+
+from floorline.graders.base import Grader
+
+BUILT_IN = {
+    "exact": "exact:Exact",
+    "label": "label:Label",
+    "value": "value:Value",
+    "ranking": "ranking:Ranking",
+    "number": "number:Number",
+    "qa": "qa:QA",
+    "checks": "checks:Checks",
+    "similarity": "similarity:Similarity",
+    "rubric": "rubric:Rubric",
+    "extraction": "extraction:Extraction",
+    "anchoring": "anchoring:Anchoring",
+    "verdict": "verdict:Verdict",
+    "skill_gate": "skill_gate:SkillGate",
+    "judge": "judge:Judge",
+    "integration": "integration:Integration",
+    "trajectory": "trajectory:Trajectory",
+    "choreography": "choreography:Choreography",
+}
+
+
+def built_in(name: str) -> type[Grader]:
+    module, _, attribute = BUILT_IN[name].partition(":")
+    found: type[Grader] = getattr(importlib.import_module(f"floorline.graders.{module}"), attribute)
+    return found

@@ -1,0 +1,1 @@
+"""Pure: results and floors in, findings out."""

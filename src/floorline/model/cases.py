@@ -1,0 +1,86 @@
+"""Gold cases, and what a target did with them."""
+
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from floorline.model.findings import Finding
+
+Source = Literal["fresh", "baseline", "file", "cache"]
+
+
+class Case(Struct, gc=False):
+    """One gold row. `expected` is None when the row has no gold; `fields` is the whole row."""
+
+    id: str
+    input: Any = None
+    expected: Any = None
+    fields: dict[str, Any] = {}
+
+
+class Record(Struct, omit_defaults=True, gc=False):
+    """One trial of one case. With an `error` it is errored; with no `output`, unscored.
+
+    `extra` holds whatever else grading needs or a report shows, as JSON values: the model that
+    served the call, a judge's reply, an agent's transcript and diff.
+    """
+
+    output: Any = None
+    error: str | None = None
+    latency: float | None = None
+    cost: float | None = None
+    tokens: int | None = None
+    extra: dict[str, Any] | None = None
+
+
+Records = dict[str, list[Record]]
+"""The trials of each case, in order, by case id. A case that is absent has no output."""
+
+
+class Spend(Struct, omit_defaults=True):
+    """What a run used. `cost` is None when no call was priced, or any price was unknown."""
+
+    calls: int = 0
+    retries: int = 0
+    replayed: int = 0
+    refusals: int = 0
+    tokens: int = 0
+    cost: float | None = None
+
+
+class Origin(Struct, frozen=True, omit_defaults=True):
+    """Which run this is and where it was made.
+
+    Two runs with one `id` are one recording offered twice. `ran` is false for a plain outputs
+    file, of which nobody knows how it was made. `date` (ISO) is kept for live runs only.
+    """
+
+    id: str = ""
+    ran: bool = False
+    platform: str | None = None
+    ci: bool | None = None
+    date: str | None = None
+
+
+class Run(Struct):
+    """One pass over the cases."""
+
+    records: Records
+    source: Source
+    origin: Origin = Origin()
+    spend: Spend | None = None
+    findings: list[Finding] = []
+
+
+class GoldSet(Struct):
+    """A suite's cases, sorted by id, less the rows that `exclude` names.
+
+    `keyed_by` says what the ids are, and so how outputs are joined to them. `inline` holds the
+    outputs that stand in the cases file itself, when it has any.
+    """
+
+    cases: list[Case]
+    excluded: list[str] = []
+    keyed_by: Literal["id", "input", "line"] = "id"
+    inline: Run | None = None
+    findings: list[Finding] = []

@@ -1,0 +1,74 @@
+"""What a grader says of one case."""
+
+import math
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from msgspec import Struct
+
+State = Literal["scored", "errored", "unscored", "unscorable", "deferred"]
+Tier = Literal["unit", "integration", "acceptance"]
+
+Tally = tuple[tuple[str, float], ...]
+"""Named counts that add up over cases, so one metric function serves slices and resamples.
+
+Every scored case has `n` (1), `score` and `passed`. It is a tuple so that equal tallies can be
+counted once: most suites have only a handful of distinct ones.
+"""
+
+
+class Grade(Struct, frozen=True, gc=False):
+    """A case's state, and for a scored case its score and tally. Build one with a class method.
+
+    `details` are JSON values that reports show beside the case, such as what was missed.
+    """
+
+    state: State
+    score: float | None = None
+    ok: bool = False
+    reason: str = ""
+    tally: Tally | None = None
+    details: Mapping[str, Any] | None = None
+
+    @classmethod
+    def scored(
+        cls,
+        score: float,
+        reason: str = "",
+        *,
+        ok: bool | None = None,
+        parts: Mapping[str, float] | None = None,
+        counts: Mapping[str, float] | None = None,
+        details: Mapping[str, Any] | None = None,
+    ) -> Self:
+        """A case passes with a score of 1 unless `ok` says otherwise.
+
+        Each of `parts` gives the metric `score[PART]`; `counts` feed the grader's own metrics.
+        A score that is not a finite number makes the case unscorable.
+        """
+        if not math.isfinite(score):
+            return cls.unscorable(f"the score is {score}")
+        passes = bool(score >= 1 - 1e-9 if ok is None else ok)
+        tally = [("n", 1.0), ("score", float(score)), ("passed", float(passes))]
+        if parts:
+            for part, value in parts.items():
+                if not math.isfinite(value):
+                    return cls.unscorable(f"the score of the part {part!r} is {value}")
+                tally += ((f"n:{part}", 1.0), (f"score:{part}", float(value)))
+        if counts:
+            tally += counts.items()
+        return cls("scored", float(score), passes, reason, tuple(tally), details)
+
+    @classmethod
+    def passed(cls, reason: str = "") -> Self:
+        return cls.scored(1.0, reason)
+
+    @classmethod
+    def failed(cls, reason: str) -> Self:
+        """The target's fault: scored, and it loses."""
+        return cls.scored(0.0, reason)
+
+    @classmethod
+    def unscorable(cls, reason: str) -> Self:
+        """The gold's or the grader's fault: no score at all."""
+        return cls("unscorable", reason=reason)

@@ -1,0 +1,199 @@
+"""The one document that every command returns and every format renders.
+
+It holds no clock and no absolute path, so the same results give the same bytes.
+"""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from floorline.errors import VerdictError
+from floorline.model.audit import RepoAudit
+from floorline.model.cases import Source, Spend
+from floorline.model.comparison import Comparison, Delta
+from floorline.model.findings import Finding
+from floorline.model.floors import Basis, Waiver
+from floorline.model.grades import State, Tier
+from floorline.model.grids import Grid
+from floorline.model.proofs import Proof
+from floorline.model.search import Search
+from floorline.model.targets import Lane
+
+FORMAT = 1
+Verdict = Literal["pass", "regression", "cannot_judge", "measured"]
+EXIT_CODES: dict[Verdict, int] = {"pass": 0, "measured": 0, "regression": 1, "cannot_judge": 3}
+
+
+class Health(Struct):
+    """Every case is in exactly one state."""
+
+    cases: int = 0
+    scored: int = 0
+    errored: int = 0
+    unscored: int = 0
+    unscorable: int = 0
+    deferred: int = 0
+
+    @property
+    def unjudged(self) -> int:
+        return self.errored + self.unscored + self.unscorable
+
+    def __str__(self) -> str:
+        return (
+            f"{self.scored} scored, {self.errored} errored, {self.unscored} unscored, "
+            f"{self.unscorable} unscorable, {self.deferred} deferred"
+        )
+
+
+class Measurement(Struct, omit_defaults=True):
+    """One metric in one slice. `low` and `high` bound its 95% interval.
+
+    `floor` is the one applied; `written_floor` is set when floors.toml holds another, because
+    cases or confirming runs were missing. `holds` is None when no limit was judged. `runs` and
+    `baseline_runs` give each run's value; `catches` is the smallest drop reliably caught.
+    """
+
+    value: float | None
+    n: int
+    low: float | None = None
+    high: float | None = None
+    floor: float | None = None
+    ceiling: float | None = None
+    written_floor: float | None = None
+    basis: Basis | None = None
+    holds: bool | None = None
+    runs: list[float | None] = []
+    baseline: float | None = None
+    baseline_runs: list[float | None] = []
+    catches: float | None = None
+
+
+class CaseResult(Struct, omit_defaults=True, gc=False):
+    """One case as a report shows it, from the first run in which it did worst.
+
+    `change` compares it with the baseline, whose output is `before`: `broken` passed in every
+    baseline run and now fails, `flaky` fails now but passed only some, `fixed` never passed and
+    now does, and `added` is newer than the calibration.
+    """
+
+    id: str
+    state: State
+    passed: bool
+    score: float | None = None
+    input: Any = None
+    expected: Any = None
+    output: Any = None
+    reason: str = ""
+    slices: list[str] = []
+    details: Any = None
+    extra: dict[str, Any] | None = None
+    change: Literal["broken", "flaky", "fixed", "added"] | None = None
+    before: Any = None
+
+
+class SuiteReport(Struct, kw_only=True, omit_defaults=True):
+    """`metrics` goes from slice to metric name; `confusion` from gold label to output label.
+
+    `cases` puts the cases that need attention first; past a limit the rest are only counted, in
+    `cases_left_out`. `rerun` is the command that runs one case again, less the case's id.
+    """
+
+    verdict: Verdict
+    source: Source
+    runs: int
+    tier: Tier
+    lane: Lane
+    gated: bool = True
+    health: Health
+    excluded: int = 0
+    added: int = 0
+    metrics: dict[str, dict[str, Measurement]]
+    confusion: dict[str, dict[str, int]] = {}
+    spend: Spend | None = None
+    rerun: str | None = None
+    cases: list[CaseResult] = []
+    cases_left_out: int = 0
+
+
+class Tiers(Struct):
+    """Which tiers a report speaks for, so that green never claims more than was checked."""
+
+    ran: list[Tier]
+    not_run: list[Tier]
+
+
+class Report(Struct, kw_only=True, omit_defaults=True):
+    """`skipped` gives the reason for each suite that was left out; `wrote` names files written.
+
+    `summary` is a sentence for commands whose result is not a table of suites.
+    """
+
+    format: int
+    verdict: Verdict
+    command: str
+    summary: str | None = None
+    suites: dict[str, SuiteReport]
+    findings: list[Finding]
+    tiers: Tiers | None = None
+    skipped: dict[str, str] = {}
+    waivers: list[Waiver] = []
+    wrote: list[str] = []
+    grids: list[Grid] = []
+    paired: int | None = None
+    deltas: dict[str, dict[str, Delta]] | None = None
+    comparison: Comparison | None = None
+    proofs: dict[str, Proof] | None = None
+    repos: list[RepoAudit] | None = None
+    improved: bool | None = None
+    search: Search | None = None
+
+    @classmethod
+    def of(
+        cls,
+        command: str,
+        findings: list[Finding],
+        suites: dict[str, SuiteReport] | None = None,
+        *,
+        judged: bool = True,
+        strict: bool = False,
+        summary: str | None = None,
+    ) -> "Report":
+        """A report whose verdict follows from its findings, the gravest of which come first."""
+        order = {"error": 0, "warning": 1, "note": 2}
+        return cls(
+            format=FORMAT,
+            verdict=verdict_of(findings, judged=judged, strict=strict),
+            command=command,
+            summary=summary,
+            suites=suites or {},
+            findings=sorted(findings, key=lambda finding: order[finding.level]),
+        )
+
+    @property
+    def exit_code(self) -> int:
+        return EXIT_CODES[self.verdict]
+
+    def to_json(self) -> str:
+        """What `--format json` prints."""
+        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode() + "\n"
+
+    def to_dict(self) -> dict[str, Any]:
+        return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
+
+    def raise_for_verdict(self) -> None:
+        """Raise `VerdictError`, with the gate's own messages, unless the exit code is 0."""
+        __tracebackhide__ = True
+        if self.exit_code:
+            grave = [finding for finding in self.findings if finding.level != "note"]
+            raise VerdictError("\n".join(line for finding in grave for line in finding.lines()))
+
+
+def verdict_of(findings: list[Finding], *, judged: bool = True, strict: bool = False) -> Verdict:
+    """A regression outranks `cannot_judge`. With no limit to judge, good news is `measured`."""
+    forced = {finding.verdict for finding in findings}
+    if "regression" in forced:
+        return "regression"
+    if "cannot_judge" in forced or (strict and any(f.level == "warning" for f in findings)):
+        return "cannot_judge"
+    return "pass" if judged else "measured"

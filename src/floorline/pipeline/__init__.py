@@ -1,0 +1,1 @@
+"""The steps that commands share for one suite: load, run, grade, judge."""

@@ -1,0 +1,1 @@
+"""The files of a project: config, cases, floors, baselines and git."""

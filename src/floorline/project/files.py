@@ -1,0 +1,66 @@
+"""Writing files whole or not at all, and naming them without an absolute path."""
+
+import contextlib
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from floorline.errors import DataError
+
+SCRATCH = ".floorline"
+
+
+def shown(path: Path, root: Path) -> str:
+    """A path as reports name it: relative to `root`, with forward slashes."""
+    try:
+        return Path(os.path.relpath(path, root)).as_posix()
+    except ValueError:  # another drive
+        return path.name
+
+
+@contextlib.contextmanager
+def writing(path: Path, root: Path) -> Iterator[None]:
+    """Turn a failure to write `path` into a clear error."""
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            "cannot-write",
+            f"cannot be written: {error.strerror}",
+            file=shown(path, root),
+            remedy="Free some space, or make the folder writable, and run the command again.",
+        ) from error
+
+
+def write_whole(files: Mapping[Path, bytes], root: Path) -> None:
+    """Replace each file in one step, and none of them until all are safely on disk."""
+    staged: dict[Path, Path] = {}
+    try:
+        for path, content in files.items():
+            with writing(path, root):
+                real = Path(os.path.realpath(path))
+                real.parent.mkdir(parents=True, exist_ok=True)
+                staged[real] = real.with_name(f".{real.name}.{os.urandom(4).hex()}.tmp")
+                with staged[real].open("wb") as out:
+                    out.write(content)
+                    out.flush()
+                    os.fsync(out.fileno())
+                if real.exists():
+                    staged[real].chmod(real.stat().st_mode)
+        for path, draft in staged.items():
+            with writing(path, root):
+                draft.replace(path)
+    finally:
+        for draft in staged.values():
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def scratch(root: Path) -> Path:
+    """The project's `.floorline` folder, which git ignores. Raises OSError if it cannot be made."""
+    folder = root / SCRATCH
+    folder.mkdir(exist_ok=True)
+    ignore = folder / ".gitignore"
+    if not ignore.exists() or not ignore.stat().st_size:
+        ignore.write_text("*\n", encoding="utf-8")
+    return folder

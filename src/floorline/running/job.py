@@ -1,0 +1,38 @@
+"""What the runner is asked to do."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+
+from floorline.graders.base import Grader
+from floorline.model.cases import GoldSet
+from floorline.model.suites import Project, Suite
+
+Progress = Callable[[str, int, int], None]
+"""Told a label, the calls done and the calls in all: first with 0 done, last with all."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class RunOptions:
+    """The flags of every command that runs a target."""
+
+    live: bool = False
+    resume: bool = False
+    release: str | None = None
+    cache: bool = True
+    scheduler: str | None = None
+    keep: bool = False
+    progress: Progress | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Job:
+    """`env` is added to the target's environment. `fingerprint` digests all that shapes an
+    output, bar the case's input."""
+
+    project: Project
+    suite: Suite
+    grader: Grader
+    gold: GoldSet
+    env: Mapping[str, str]
+    fingerprint: str
+    options: RunOptions

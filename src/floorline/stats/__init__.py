@@ -1,0 +1,1 @@
+"""Statistics: intervals, the noise rule and paired tests."""
