@@ -1,0 +1,1 @@
+"""Every format, all from one Report."""
