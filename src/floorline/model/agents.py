@@ -1,6 +1,26 @@
-"""The target that runs an agent in a throw-away copy of a repo."""
+"""The target that runs an agent in a throw-away copy of a repo, and what a case tells it."""
 
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from floorline.model.cases import Case
 from floorline.model.targets import Command, TargetSpec, Text
+
+TranscriptFormat = Literal["auto", "text", "openai", "anthropic", "claude-code", "codex", "otel"]
+
+
+class Revision(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A git repo (a path or a URL) at a revision, or the folder `path` of it."""
+
+    git: Text
+    rev: Text
+    path: Text | None = None
+
+
+Workspace = Text | Revision
+"""A golden repo: a folder as it stands, or a git repo at a revision."""
 
 
 class AgentSpec(TargetSpec, frozen=True):
@@ -8,5 +28,41 @@ class AgentSpec(TargetSpec, frozen=True):
 
     kind = "agent"
     lane = "live"
+    case_fields = ("workspace", "turns")
     agent: Command
-    workspace: Text | None = None
+    workspace: Workspace | None = None
+    follow_up: Command | None = None
+    wrap: Command | None = None
+    transcript: TranscriptFormat = "auto"
+    ok_exits: tuple[int, ...] = (0,)
+
+    def files(self) -> list[str]:
+        return [self.workspace] if isinstance(self.workspace, str) else []
+
+
+def listed_in(case: Case, field: str) -> list[Any]:
+    """A field that holds a list: as one, as JSON in a table cell, or as its only item."""
+    value = case.fields.get(field)
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            return msgspec.json.decode(value, type=list[str])
+        except msgspec.MsgspecError:
+            return [value]
+    if isinstance(value, list):
+        return value
+    return [] if value is None or value == "" else [value]
+
+
+def prompts_of(case: Case) -> list[str]:
+    """What an agent is told, turn by turn: the input (or each text in it), then `turns`."""
+    given = case.input
+    is_turns = isinstance(given, list) and given and all(isinstance(turn, str) for turn in given)
+    turns = [*(given if is_turns else [given]), *listed_in(case, "turns")]
+    return [
+        ""
+        if turn is None
+        else turn
+        if isinstance(turn, str)
+        else msgspec.json.encode(turn).decode()
+        for turn in turns
+    ]
