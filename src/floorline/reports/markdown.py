@@ -1,0 +1,156 @@
+"""The report as a pull-request comment or a step summary: the verdict first."""
+
+from collections.abc import Iterator, Sequence
+
+from floorline.errors import counted
+from floorline.model.findings import Finding, Level
+from floorline.model.floors import OVERALL
+from floorline.model.report import CaseResult, Measurement, Report, SuiteReport, Verdict
+from floorline.reports import outline
+from floorline.reports.markdown_fit import Block, escape, fit, paragraph, row
+from floorline.reports.plain import VERDICTS
+from floorline.reports.sections import Section, sections
+
+COMMENT_LIMIT = 64_000
+"""Bytes. GitHub refuses a comment of more than 65,536 characters."""
+MOST_CASES = 50
+"""In each table of cases: nobody reads further in a comment."""
+
+_MARKS: dict[Verdict, str] = {
+    "pass": "✅",
+    "regression": "❌",
+    "cannot_judge": "⚠️",
+    "measured": "📏",
+}
+_LEVELS: dict[Level, str] = {"error": "Error", "warning": "Warning", "note": "Note"}
+_STATUS = {"holds": "✅ holds", "missed": "❌ **missed**", "not judged": "⚠️ not judged", "": ""}
+_METRICS_HEAD = (
+    "| Metric | Slice | Baseline | Now | Limit | Change | n | Result |",
+    "|:--|:--|--:|--:|--:|--:|--:|:--|",
+)
+_WAIVERS, _ERRORS, _SUITES, _LIMITS, _REMARKS, _FLIPS, _DETAIL = range(7)
+_Line = tuple[str, str, Measurement]
+
+
+def render(report: Report, limit: int = COMMENT_LIMIT) -> str:
+    """At most `limit` bytes, provided that the verdict and its sentence fit."""
+    opening = [
+        f"## {_MARKS[report.verdict]} {VERDICTS[report.verdict]} · floorline {report.command}"
+    ]
+    if headline := outline.headline(report):
+        opening += ["", paragraph(headline)]
+    waivers = [f"> - {paragraph(outline.waived(waiver))}" for waiver in report.waivers]
+    scope = [f"- {escape(line)}" for line in outline.scope(report)]
+    blocks = [
+        Block(_WAIVERS, "waiver", len(waivers), waivers, ["> [!WARNING]", "> **Waived**", ">"]),
+        _findings(_ERRORS, [f for f in report.findings if f.level == "error"]),
+        *(block for name, suite in report.suites.items() for block in _suite(name, suite)),
+        *(block for part in sections(report) for block in _section(_LIMITS, part)),
+        *(b for grid in report.grids for b in _section(_FLIPS, outline.grid_section(grid))),
+        _findings(_REMARKS, [f for f in report.findings if f.level != "error"]),
+        Block(_SUITES, "line", len(scope), scope, ["---", ""]),
+    ]
+    return fit(opening, blocks, limit)
+
+
+def _findings(rank: int, findings: Sequence[Finding]) -> Block:
+    title = "### What is wrong" if rank == _ERRORS else "### Worth knowing"
+    return Block(rank, "finding", len(findings), map(_finding, findings), [title, ""])
+
+
+def _finding(finding: Finding) -> str:
+    lines = [f"**{_LEVELS[finding.level]}** `{finding.code}` {escape(finding.message)}"]
+    lines += [escape(detail) for detail in finding.details[:12]]
+    if len(finding.details) > 12:
+        lines.append(f"({counted(len(finding.details) - 12, 'more line')} left out)")
+    if finding.remedy:
+        lines.append(f"**Next:** {escape(finding.remedy)}")
+    return "- " + "<br>".join(lines)
+
+
+def _suite(name: str, suite: SuiteReport) -> Iterator[Block]:
+    title = f"### {_MARKS[suite.verdict]} {escape(name, 200)}"
+    facts = f"{outline.provenance(suite)}<br>{outline.health(suite)}"
+    yield Block(_SUITES, "suite", 1, [f"{title}\n\n{facts}"])
+    lines = [
+        (s, metric, m) for s, metrics in suite.metrics.items() for metric, m in metrics.items()
+    ]
+    lines.sort(key=lambda line: (line[2].holds is not False, line[0] != OVERALL))
+    first = [line for line in lines if _stands_out(line)]
+    rest = [line for line in lines if not _stands_out(line)]
+    yield Block(_LIMITS, "metric row", len(first), map(_metric, first), _METRICS_HEAD)
+    head = [*_fold(f"{counted(len(rest), 'more row')}, by slice"), *_METRICS_HEAD]
+    yield Block(_DETAIL, "metric row", len(rest), map(_metric, rest), head, ["", "</details>"])
+    yield from _cases(suite)
+
+
+def _stands_out(line: _Line) -> bool:
+    slice_name, _, measurement = line
+    return slice_name == OVERALL or measurement.holds is False
+
+
+def _metric(line: _Line) -> str:
+    slice_name, metric, measurement = line
+    return row(
+        [
+            escape(metric, 120),
+            escape(slice_name, 120),
+            outline.baseline_text(measurement),
+            f"**{outline.value_text(measurement)}**",
+            outline.limit_text(measurement),
+            outline.change_text(measurement),
+            f"{measurement.n:,}",
+            _STATUS[outline.status_text(measurement)],
+        ]
+    )
+
+
+def _cases(suite: SuiteReport) -> Iterator[Block]:
+    groups: dict[str, list[CaseResult]] = {}
+    for case in suite.cases:
+        if title := _group(case):
+            groups.setdefault(title, []).append(case)
+    for title, cases in groups.items():
+        flipped = cases[0].change in ("broken", "fixed")
+        columns = ["Case", "Gold", *["Baseline"] * flipped, "Output", "Why"]
+        head = [
+            *_fold(f"{title}: {counted(len(cases), 'case')}", cases[0].change == "broken"),
+            row(columns),
+            row([":--"] * len(columns)),
+        ]
+        rows = [_case(case, flipped) for case in cases[:MOST_CASES]]
+        yield Block(
+            _FLIPS if flipped else _DETAIL, "case", len(cases), rows, head, ["", "</details>"]
+        )
+    yield Block(_DETAIL, "case", suite.cases_left_out, [])
+
+
+def _group(case: CaseResult) -> str | None:
+    if case.change == "broken":
+        return "Passed in the baseline, fail now"
+    if case.change == "fixed":
+        return "Failed in the baseline, pass now"
+    if case.passed or case.state == "deferred":
+        return None
+    return "Failing" if case.state == "scored" else "No score"
+
+
+def _case(case: CaseResult, flipped: bool) -> str:
+    values = [case.id, case.expected, *[case.before] * flipped, case.output]
+    why = case.reason if case.state == "scored" else f"{case.state}: {case.reason}"
+    return row([*("" if v is None else escape(v, 160) for v in values), escape(why, 200)])
+
+
+def _fold(summary: str, unfolded: bool = False) -> list[str]:
+    return [f"<details{' open' * unfolded}><summary>{summary}</summary>", ""]
+
+
+def _section(rank: int, section: Section) -> Iterator[Block]:
+    yield Block(_SUITES, "heading", 1, [f"### {escape(section.title, 300)}"])
+    width = max([len(section.header), *map(len, section.rows)])
+    header = [*section.header, *[""] * (width - len(section.header))]
+    head = [row(escape(cell, 120) for cell in header), row([":--"] * width)]
+    rows = (row(escape(cell, 500) for cell in cells) for cells in section.rows)
+    yield Block(rank, "table row", len(section.rows), rows, head)
+    lines = (f"- {paragraph(line)}" for line in section.lines)
+    yield Block(rank, "line", len(section.lines), lines)

@@ -1,0 +1,156 @@
+"""The sentences and tables that the formats share. Nothing here is escaped yet."""
+
+from floorline.errors import counted
+from floorline.model.cases import Source, Spend
+from floorline.model.figures import figure, limit_figure
+from floorline.model.floors import Waiver
+from floorline.model.grids import Cell, Grid
+from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
+from floorline.reports.sections import Section
+
+_SOURCES: dict[Source, str] = {
+    "fresh": "ran afresh",
+    "baseline": "did not run: the committed baseline was replayed",
+    "file": "did not run: outputs were read from a file",
+    "cache": "did not run: outputs were replayed from the cache",
+}
+
+
+def headline(report: Report) -> str:
+    """The result in one sentence, to follow the verdict."""
+    if report.summary:
+        return report.summary
+    held = [
+        measurement.holds
+        for suite in report.suites.values()
+        if suite.gated
+        for metrics in suite.metrics.values()
+        for measurement in metrics.values()
+        if measurement.holds is not None
+    ]
+    problems = _problems(report, held)
+    if problems:
+        sentence = "; ".join(problems)
+        return f"{sentence[0].upper()}{sentence[1:]}."
+    suites = counted(len(report.suites), "suite")
+    if held:
+        return f"{sum(held):,} of {counted(len(held), 'limit')} held, in {suites}."
+    return f"Measured {suites}; no limit was judged." if report.suites else ""
+
+
+def _problems(report: Report, held: list[bool]) -> list[str]:
+    errors = [finding for finding in report.findings if finding.level == "error"]
+    unjudged = {f.suite for f in errors if f.suite and f.verdict == "cannot_judge"}
+    problems = []
+    if not all(held):
+        problems.append(f"{held.count(False):,} of {counted(len(held), 'limit')} missed")
+    if any(finding.code == "gate-weakened" for finding in errors):
+        problems.append("the gate was weakened")
+    if unjudged:
+        problems.append(f"{counted(len(unjudged), 'suite')} cannot be judged")
+    if report.exit_code and not problems:
+        warnings = sum(finding.level == "warning" for finding in report.findings)
+        strict = f"{counted(warnings, 'warning')} under --strict"
+        problems.append(counted(len(errors), "error") if errors else strict)
+    return problems
+
+
+def scope(report: Report) -> list[str]:
+    """What the report does not speak for, and the files that the command wrote."""
+    lines = []
+    if report.tiers:
+        ran, rest = ", ".join(report.tiers.ran) or "none", ", ".join(report.tiers.not_run)
+        lines.append(f"Tiers checked: {ran}." + (f" Not checked: {rest}." if rest else ""))
+    lines += [f"Skipped {name}: {reason}" for name, reason in report.skipped.items()]
+    return lines + [f"Wrote {path}" for path in report.wrote]
+
+
+def provenance(suite: SuiteReport) -> str:
+    """Whether the system ran or was replayed, how often, and what that used."""
+    facts = [counted(suite.runs, "run"), f"{suite.tier} tier", f"{suite.lane} lane"]
+    if not suite.gated:
+        facts.append("not gated")
+    used = _spent(suite.spend) if suite.spend else ""
+    return f"The system {_SOURCES[suite.source]} ({', '.join(facts)})." + used
+
+
+def _spent(spend: Spend) -> str:
+    amounts = {
+        "calls": spend.calls,
+        "retries": spend.retries,
+        "replayed": spend.replayed,
+        "refusals": spend.refusals,
+        "tokens": spend.tokens,
+    }
+    parts = [f"{name} {amount:,}" for name, amount in amounts.items() if amount]
+    if spend.cost is not None:
+        parts.append(f"cost {spend.cost:.4f}")
+    return f" Spend: {', '.join(parts)}." if parts else ""
+
+
+def health(suite: SuiteReport) -> str:
+    """All five counts, and the rows that stand outside them."""
+    aside = [f"{suite.excluded:,} excluded"] * bool(suite.excluded)
+    aside += [f"{suite.added:,} added since calibration"] * bool(suite.added)
+    return "; ".join([f"{counted(suite.health.cases, 'case')}: {suite.health}", *aside]) + "."
+
+
+def waived(waiver: Waiver) -> str:
+    return f"{waiver.suite}: {waiver.what} ({waiver.old} to {waiver.new}). Reason: {waiver.reason}"
+
+
+def is_limited(measurement: Measurement) -> bool:
+    return measurement.floor is not None or measurement.ceiling is not None
+
+
+def value_text(measurement: Measurement) -> str:
+    near = measurement.ceiling if measurement.floor is None else measurement.floor
+    return figure(measurement.value, near)
+
+
+def baseline_text(measurement: Measurement) -> str:
+    return "" if measurement.baseline is None else figure(measurement.baseline)
+
+
+def limit_text(measurement: Measurement) -> str:
+    """`≥ 0.871` for a floor, `≤ 2.500` for a ceiling."""
+    limits = (("≥", measurement.floor), ("≤", measurement.ceiling))
+    return ", ".join(f"{sign} {limit_figure(at)}" for sign, at in limits if at is not None)
+
+
+def change_text(measurement: Measurement) -> str:
+    if measurement.value is None or measurement.baseline is None:
+        return ""
+    change = measurement.value - measurement.baseline
+    if abs(change) < 1e-9:
+        return figure(0.0)
+    return f"{'+' if change > 0 else '-'}{figure(abs(change))}"
+
+
+def status_text(measurement: Measurement) -> str:
+    if not is_limited(measurement):
+        return ""
+    return {True: "holds", False: "missed", None: "not judged"}[measurement.holds]
+
+
+def case_status(case: CaseResult) -> str:
+    """`passed` or `failed` for a scored case, else its state."""
+    if case.state != "scored":
+        return case.state
+    return "passed" if case.passed else "failed"
+
+
+def cell_text(cell: Cell | None) -> str:
+    if cell is None:
+        return ""
+    return f"{cell.passed}/{cell.trials}" + (" (expected to fail)" if cell.expect_fail else "")
+
+
+def grid_section(grid: Grid) -> Section:
+    rows = [
+        [case, *(cell_text(cells.get(arm)) for arm in grid.arms)]
+        for case, cells in grid.rows.items()
+    ]
+    return Section(
+        f"{grid.suite}: trials passed, by scenario and arm", ["Scenario", *grid.arms], rows
+    )
