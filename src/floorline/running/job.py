@@ -1,7 +1,8 @@
 """What the runner is asked to do."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from pathlib import Path
 
 from floorline.graders.base import Grader
 from floorline.model.cases import GoldSet
@@ -9,11 +10,16 @@ from floorline.model.suites import Project, Suite
 
 Progress = Callable[[str, int, int], None]
 """Told a label, the calls done and the calls in all: first with 0 done, last with all."""
+Log = Callable[[str], None]
 
 
 @dataclass(frozen=True, kw_only=True)
 class RunOptions:
-    """The flags of every command that runs a target."""
+    """The flags of every command that runs a target.
+
+    `log` is given each line that a target or `setup` prints, from any thread. `journals` gathers
+    the files that `--resume` would read, until `journal.forget` removes them.
+    """
 
     live: bool = False
     resume: bool = False
@@ -22,6 +28,8 @@ class RunOptions:
     scheduler: str | None = None
     keep: bool = False
     progress: Progress | None = None
+    log: Log | None = None
+    journals: list[Path] = field(default_factory=list, compare=False)
 
 
 @dataclass(frozen=True, kw_only=True)

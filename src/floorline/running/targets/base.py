@@ -1,5 +1,7 @@
 """What every target is. It makes single attempts; the runner owns retries and budgets."""
 
+from collections.abc import Iterator, Sequence
+
 from floorline.errors import DataError
 from floorline.model.cases import Case, Record
 from floorline.running.job import Job
@@ -16,6 +18,10 @@ class Transient(Exception):
         self.record = record
         self.wait = wait
         self.throttled = throttled
+
+
+class Lost(Exception):
+    """The attempt went down with its worker. It is made again, and that is not a retry."""
 
 
 class Halt(DataError):
@@ -35,6 +41,14 @@ class Target:
         is returned as an errored record.
         """
         raise NotImplementedError
+
+    def width(self) -> int:
+        """How many attempts to make at once."""
+        return self.job.suite.concurrency
+
+    def stream(self, cases: Sequence[Case]) -> Iterator[list[Record]] | None:
+        """One record a case, in order and in batches, if that is faster than single attempts."""
+        return None
 
     def close(self) -> None:
         """End all work, with its children. On Ctrl-C attempts may still be under way."""
