@@ -6,10 +6,11 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
-from floorline.model.targets import Command, Lane, TargetSpec, Text
+from floorline.model.targets import Command, Lane, SuiteSpec, TargetSpec, Text
 
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
+Concurrency = Annotated[int, Meta(ge=1, le=10_000)]
 Allowance = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?%$")]
 
 
@@ -65,7 +66,8 @@ class SuiteSettings(Table, frozen=True):
     depends_on: tuple[Text, ...] = ()
     corpus: dict[str, Corpus] = {}
     setup: Command | None = None
-    max_unjudged: Allowance = 0
+    max_unjudged: Concurrency = Annotated[int, Meta(ge=1, le=10_000)]
+Allowance = 0
     on_missing: Literal["unscored", "fail"] = "unscored"
     timeout: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
     retries: Annotated[int, Meta(ge=0, le=100)] = 3
@@ -90,7 +92,7 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
     target: TargetSpec
     grader: GraderSpec
     lane: Lane = "offline"
-    concurrency: Annotated[int, Meta(ge=1, le=10_000)] = 1
+    concurrency: Concurrency = 1
 
     @property
     def family(self) -> str:
@@ -127,3 +129,9 @@ class Project(Struct, frozen=True, kw_only=True):
     @property
     def evals(self) -> Path:
         return self.root / self.dir
+
+    def source_of(self, suite: Suite) -> Suite:
+        """The suite whose target makes the outputs that `suite` grades: most often itself."""
+        while isinstance(suite.target, SuiteSpec):
+            suite = self.suites[suite.target.suite]
+        return suite

@@ -18,6 +18,8 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     lane: ClassVar[Lane] = "offline"
     runs: ClassVar[bool] = True
     """False when the outputs are only read, so that a run cannot be repeated."""
+    case_fields: ClassVar[tuple[str, ...]] = ()
+    """The fields of a case that shape its output, besides the input."""
 
     def files(self) -> list[str]:
         """Files that always shape the outputs, such as a prompt, relative to the project."""

@@ -1,0 +1,97 @@
+"""Printing: the report to stdout or a file, everything else to stderr."""
+
+import contextlib
+import importlib
+import os
+import sys
+from pathlib import Path
+from typing import TextIO
+
+from floorline.errors import FloorlineError
+from floorline.model.findings import Finding
+from floorline.model.report import Report
+from floorline.project.files import write_whole, writing
+from floorline.reports.plain import log_line
+from floorline.reports.recognising import is_report
+
+FORMATS = ("text", "json", "markdown", "junit", "html")
+_BY_SUFFIX = {".json": "json", ".md": "markdown", ".xml": "junit", ".html": "html"}
+
+
+def say(line: str) -> None:
+    """One line on stderr, which neither a terminal nor a CI runner will take for a command."""
+    write(sys.stderr, log_line(line) + "\n")
+
+
+def write(stream: TextIO | None, text: str) -> None:
+    """As UTF-8 whatever the locale. A closed pipe or a full disk never changes the verdict."""
+    if stream is None:
+        return
+    try:
+        if stream is sys.__stdout__ or stream is sys.__stderr__:
+            stream.flush()
+            stream.buffer.write(text.encode(errors="backslashreplace"))
+        else:
+            stream.write(text)
+        stream.flush()
+    except OSError:
+        with contextlib.suppress(OSError):  # or Python fails again as it flushes on exit
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+
+
+def render(report: Report, format: str, config: Path | None = None) -> str:
+    if format == "json":
+        return report.to_json()
+    module = importlib.import_module(f"floorline.reports.{format}")
+    text: str = module.render(report, *([_trend(report, config)] if format == "html" else []))
+    return text
+
+
+def _trend(report: Report, config: Path | None) -> object:
+    from floorline.api.trend import trend
+    from floorline.project.config import load_project
+
+    if report.command == "score" or not report.suites:
+        return None
+    try:
+        return trend(load_project(config))
+    except FloorlineError:
+        return None
+
+
+def emit(report: Report, format: str | None, out: Path | None, config: Path | None = None) -> int:
+    """Print the report and give its exit code. With `out`, stdout gets the text form."""
+    format = format or _BY_SUFFIX.get(out.suffix.lower() if out else "", "text")
+    if out is not None and str(out) != "-" and save(render(report, format, config), out):
+        if str(out) == "/dev/stdout":
+            return report.exit_code
+        format = "text"
+    if format == "text":
+        from floorline.reports.text import render as as_text
+
+        coloured = bool(sys.stdout and sys.stdout.isatty()) and not os.environ.get("NO_COLOR")
+        write(sys.stdout, as_text(report, coloured=coloured))
+    else:
+        write(sys.stdout, render(report, format, config))
+    return report.exit_code
+
+
+def save(text: str, out: Path) -> bool:
+    """Write a report to a file, or say why not."""
+    content = text.encode(errors="backslashreplace")
+    try:
+        with writing(out, Path.cwd()):
+            if str(out).startswith("/dev/") or (out.exists() and not out.is_file()):
+                with out.open("ab") as stream:
+                    stream.write(content)
+                return True
+            if out.exists() and not is_report(out):
+                say(f"error[not-ours] {out} is not a floorline report, so it was left as it is")
+                say("  Give --out another file, or remove this one.")
+                return False
+        write_whole({out: content}, Path.cwd())
+    except FloorlineError as error:
+        for line in Finding.from_error(error).lines():
+            say(line)
+        return False
+    return True

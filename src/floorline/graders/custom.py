@@ -1,0 +1,181 @@
+"""A user's own grader: a Grader subclass, any class with a `grade` method, or a function."""
+
+import dataclasses
+import inspect
+import numbers
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from floorline.errors import DataError
+from floorline.graders.base import Grader
+from floorline.graders.building import instance
+from floorline.graders.importing import imported, shielded
+from floorline.metrics.metric import Metric
+from floorline.model.cases import Case, Record
+from floorline.model.converting import Misfit
+from floorline.model.grades import Grade
+from floorline.model.suites import GraderSpec
+
+_ARGUMENTS: dict[str, Callable[[Case, Record], object]] = {
+    "output": lambda _, record: record.output,
+    "expected": lambda case, _: case.expected,
+    "input": lambda case, _: case.input,
+    "case": lambda case, _: case,
+    "record": lambda _, record: record,
+}
+_TRAITS = ("version", "tier", "default_metrics", "metric_names", "gold_columns", "needs_gold")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Custom(Grader):
+    """Runs the user's code so that it can neither print into the report nor end the process.
+
+    `own` is the user's object, whose methods stand in for the usual ones where it has them.
+    """
+
+    own: object
+    call: Callable[[Case, Record], object]
+    reads_case: bool
+
+    def grade(self, case: Case, record: Record) -> Grade:
+        with shielded():
+            return _as_grade(self.call(case, record))
+
+    def _ask(self, method: str, *arguments: object) -> Any:
+        chosen = getattr(self.own, method, None)
+        if not callable(chosen):
+            return getattr(Grader, method)(self, *arguments)
+        try:
+            with shielded():
+                return chosen(*arguments)
+        except DataError:
+            raise
+        except (Exception, SystemExit) as error:
+            raise DataError(
+                "grader-failed",
+                f'{method}() of the grader "{self.name}" raised {type(error).__name__}: {error}',
+                remedy="Mend the grader.",
+            ) from error
+
+    def ideal(self, case: Case) -> object:
+        return self._ask("ideal", case)
+
+    def corrupt(self, case: Case) -> list[object]:
+        return list(self._ask("corrupt", case))
+
+    def missing(self, case: Case) -> Grade:
+        return _as_grade(self._ask("missing", case))
+
+    def prepare(self, cases: Sequence[Case]) -> Grader:
+        ready = self._ask("prepare", cases)
+        if ready is None or ready is self or ready is self.own:
+            return self
+        return dataclasses.replace(self, own=ready, call=_caller(ready.grade, {})[0])
+
+    def gold(self, case: Case) -> object:
+        """A grader that is handed the case may read any field of it as gold."""
+        says = getattr(type(self.own), "gold", Grader.gold) is not Grader.gold
+        if self.reads_case and not says:
+            ignored = ("output", "since")
+            return [case.expected, {k: v for k, v in case.fields.items() if k not in ignored}]
+        return self._ask("gold", case)
+
+    def files(self) -> list[str]:
+        return list(self._ask("files"))
+
+    def metrics(self) -> Sequence[str]:
+        return list(self._ask("metrics"))
+
+    def metric(self, name: str) -> Metric | None:
+        found: Metric | None = self._ask("metric", name)
+        return found
+
+
+def custom(spec: GraderSpec, root: Path) -> Grader:
+    """Raises Misfit or ValueError for a bad option."""
+    found = imported(spec.name, root)
+    options = dict(spec.options)
+    extract = options.pop("extract", None)
+    own = found
+    if isinstance(found, type):
+        own, options = _constructed(found, options, root), {}
+    function = getattr(own, "grade", own)
+    if not callable(function):
+        raise ValueError("it is neither a function nor a class with a grade method")
+    call, names = _caller(function, options)
+    traits = {trait: getattr(own, trait) for trait in _TRAITS if hasattr(own, trait)}
+    traits.setdefault("needs_gold", bool({"expected", "case"} & set(names)))
+    kind: type[Custom] = type("Custom", (Custom,), traits | {"name": spec.name})
+    return kind(
+        extract=extract or getattr(own, "extract", None),
+        own=own,
+        call=call,
+        reads_case="case" in names,
+    )
+
+
+def _constructed(kind: type[Any], options: dict[str, Any], root: Path) -> object:
+    try:
+        with shielded():
+            if dataclasses.is_dataclass(kind):
+                return instance(kind, options, root)
+            return kind(**options)
+    except (Misfit, ValueError):
+        raise
+    except (Exception, SystemExit) as error:
+        raise ValueError(f"building it raised {type(error).__name__}: {error}") from error
+
+
+def _caller(
+    function: Callable[..., object], options: Mapping[str, object]
+) -> tuple[Callable[[Case, Record], object], list[str]]:
+    """Arguments go by name. Other names take, in order, those of the usual two that are left."""
+    signature = inspect.signature(function)
+    needed = [
+        name
+        for name, parameter in signature.parameters.items()
+        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
+        and name not in options
+        and (parameter.default is parameter.empty or name in _ARGUMENTS)
+    ]
+    usual = ("case", "record") if inspect.ismethod(function) else ("output", "expected")
+    spare = [name for name in usual if name not in needed]
+    names = [name if name in _ARGUMENTS or not spare else spare.pop(0) for name in needed]
+    try:
+        getters = [_ARGUMENTS[name] for name in names]
+        signature.bind(*names, **options)
+    except (KeyError, TypeError) as error:
+        raise ValueError(
+            f"it cannot be called ({error}): it may take {', '.join(_ARGUMENTS)} and its options"
+        ) from None
+    return lambda case, record: function(*(get(case, record) for get in getters), **options), names
+
+
+def _as_grade(result: object) -> Grade:
+    """A Grade, a truth value, a score, a (score, reason) pair, or a dict of those keys."""
+    if isinstance(result, Grade):
+        grade = result
+    elif isinstance(result, tuple) and len(result) == 2:
+        grade = _scored(result[0], str(result[1]))
+    elif isinstance(result, Mapping):
+        passed = result.get("passed")
+        grade = _scored(result.get("score", passed), str(result.get("reason", "")), passed)
+    else:
+        grade = _scored(result, "")
+    if grade.state not in ("scored", "unscorable") or (grade.state == "scored" and not grade.tally):
+        return Grade.unscorable("build the grade with Grade.scored, passed, failed or unscorable")
+    if grade.score is not None and not -1e-9 <= grade.score <= 1 + 1e-9:
+        return Grade.unscorable(f"the grader gave {grade.score}, which is not from 0 to 1")
+    return grade
+
+
+def _scored(score: Any, reason: str, passed: object = None) -> Grade:
+    if type(score).__module__ == "numpy" and not getattr(score, "shape", None):
+        score = score.item()
+    if not isinstance(score, numbers.Real) or not isinstance(passed, bool | None):
+        return Grade.unscorable(f"the grader gave {score!r:.80}, not a score or True or False")
+    if not reason and float(score) < 1:
+        reason = f"the grader gave {float(score):g}"
+    return Grade.scored(float(score), reason, ok=passed)

@@ -1,0 +1,73 @@
+"""Finding floorline.toml and reading it into a Project."""
+
+import os
+from pathlib import Path
+
+from floorline.errors import UsageError
+from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
+from floorline.model.suites import Project
+from floorline.project.suite_tables import suites_of
+from floorline.project.tomls import parse_toml, pointing_into, toml_text
+from floorline.version import __version__
+
+CONFIG = "floorline.toml"
+TOP_KEYS = ("requires", "dir", "interpreter", "suites")
+
+StrPath = str | os.PathLike[str]
+
+
+def nearest_config() -> Path | None:
+    here = Path.cwd()
+    return next((up / CONFIG for up in (here, *here.parents) if (up / CONFIG).is_file()), None)
+
+
+def find_config(path: StrPath | None) -> Path:
+    """The named file, the config in the named folder, or else the nearest one walking up."""
+    if path is None:
+        found = nearest_config()
+    else:
+        found = Path(path) / CONFIG if Path(path).is_dir() else Path(path)
+    if found is None or not found.is_file():
+        raise UsageError(
+            "no-config",
+            f"{found} does not exist" if found else f"no {CONFIG} in this folder or above it",
+            remedy="Run `floorline init` to write one, or name it with --config.",
+        )
+    return found.parent.resolve() / found.name
+
+
+def load_project(path: StrPath | None = None) -> Project:
+    config = find_config(path)
+    return parse_project(toml_text(config, config.parent), config)
+
+
+def parse_project(text: str, config: Path, *, check_version: bool = True) -> Project:
+    document = parse_toml(text, config.name)
+    with pointing_into(text, config.name):
+        if check_version and "requires" in document:
+            _check_version(convert(document["requires"], str, "requires"))
+        refuse_unknown(document, TOP_KEYS)
+        interpreter = document.get("interpreter")
+        return Project(
+            config=config,
+            suites=suites_of(as_table(document.get("suites", {}), "suites")),
+            dir=convert(document.get("dir", "evals"), str, "dir"),
+            interpreter=None if interpreter is None else convert(interpreter, str, "interpreter"),
+        )
+
+
+def _check_version(requires: str) -> None:
+    from packaging.specifiers import InvalidSpecifier, SpecifierSet
+
+    try:
+        met = SpecifierSet(requires).contains(__version__, prereleases=True)
+    except InvalidSpecifier:
+        raise Misfit(
+            ["requires"], f'"{requires}" is not a version range', 'Write it as ">=0.1".'
+        ) from None
+    if not met:
+        raise Misfit(
+            ["requires"],
+            f"this project needs floorline {requires}, and this is {__version__}",
+            "Install a version in that range: another might judge by other rules.",
+        )

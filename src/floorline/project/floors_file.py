@@ -1,0 +1,149 @@
+"""Reading floors.toml, and rewriting parts of it with the user's comments kept."""
+
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
+from floorline.model.floors import OVERALL, Floors, Limit, Limits, Waiver
+from floorline.model.suites import Project
+from floorline.project.files import shown
+from floorline.project.tomls import parse_toml, pointing_into, toml_text
+
+FORMAT = 1
+_NEW_FILE = f"""\
+# The limits that `floorline gate` holds each suite to. `floorline calibrate` writes the measured
+# ones; add your own as `metric = 0.9` or `metric = {{ ceiling = 2.5 }}`.
+format = {FORMAT}
+"""
+
+
+def floors_path(project: Project) -> Path:
+    return project.evals / "floors.toml"
+
+
+def _text(project: Project) -> str:
+    path = floors_path(project)
+    return toml_text(path, project.root) if path.exists() else _NEW_FILE
+
+
+def load_floors(project: Project) -> Floors:
+    """A project with no floors.toml has no floors."""
+    return parse_floors(_text(project), shown(floors_path(project), project.root))
+
+
+def parse_floors(text: str, file: str) -> Floors:
+    document = parse_toml(text, file)
+    with pointing_into(text, file):
+        if convert(document.get("format", FORMAT), int, "format") != FORMAT:
+            raise Misfit(
+                ["format"],
+                f"the file has format {document['format']}, and this floorline reads {FORMAT}",
+                "Upgrade floorline to the version that wrote it.",
+            )
+        refuse_unknown(document, ("format", "suites", "waivers"))
+        suites = as_table(document.get("suites", {}), "suites")
+        return Floors(
+            {name: _limits(name, slices) for name, slices in suites.items()},
+            convert(document.get("waivers", []), list[Waiver], "waivers"),
+        )
+
+
+def _limits(suite: str, slices: object) -> Limits:
+    limits = {}
+    for slice, metrics in as_table(slices, "suites", suite).items():
+        if not isinstance(metrics, dict) or {"floor", "ceiling"} & metrics.keys():
+            raise Misfit(
+                ["suites", suite, slice],
+                "a limit must stand in a slice",
+                f'Move it under [suites."{suite}".{OVERALL}].',
+            )
+        for metric, value in metrics.items():
+            limits[slice, metric] = _limit(value, ("suites", suite, slice, metric))
+    return limits
+
+
+def _limit(value: object, keys: tuple[str, ...]) -> Limit:
+    if isinstance(value, dict):
+        limit = convert(value, Limit, *keys)
+    else:
+        limit = Limit(floor=convert(value, float, *keys))
+    bounds = [bound for bound in (limit.floor, limit.ceiling) if bound is not None]
+    if not bounds or not all(map(math.isfinite, bounds)) or bounds != sorted(bounds):
+        raise Misfit(
+            keys,
+            "a limit needs a finite floor or ceiling, with the floor below the ceiling",
+            "Write it as 0.9, { floor = 0.9 } or { ceiling = 2.5 }.",
+        )
+    if min(limit.runs or 1, limit.confirm or 1) < 1 or 0 in (limit.runs, limit.confirm):
+        raise Misfit(keys, "runs and confirm are at least 1", "Run `floorline calibrate` again.")
+    return limit
+
+
+def with_limits(project: Project, suites: Mapping[str, Limits]) -> bytes:
+    """The file with these suites' limits in place of theirs. Unchanged lines stay as typed."""
+    import tomlkit
+
+    text = _text(project)
+    before = load_floors(project).suites
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    document.setdefault("format", FORMAT)
+    for suite, limits in suites.items():
+        old = before.get(suite, {})
+        for slice, metric in old.keys() - limits.keys():
+            del _table(document, "suites", suite, slice)[metric]
+        for (slice, metric), limit in limits.items():
+            if limit != old.get((slice, metric)):
+                _set(_table(document, "suites", suite, slice), metric, msgspec.to_builtins(limit))
+    return _saved(tomlkit.dumps(document), text)
+
+
+def _table(document: Any, *keys: str) -> Any:
+    import tomlkit
+    from tomlkit.items import InlineTable
+
+    table = document
+    for key in keys:
+        if key not in table:
+            inline = isinstance(table, InlineTable)
+            table[key] = tomlkit.inline_table() if inline else tomlkit.table(key != keys[-1])
+        table = table[key]
+    return table
+
+
+def _set(table: Any, metric: str, values: dict[str, Any]) -> None:
+    import tomlkit
+    from tomlkit.items import Table
+
+    if isinstance(written := table.get(metric), Table):
+        for key in written.keys() - values.keys():
+            del written[key]
+        written.update(values)
+    else:
+        pairs = (f"{key} = {tomlkit.item(value).as_string()}" for key, value in values.items())
+        table[metric] = tomlkit.value(f"{{ {', '.join(pairs)} }}")
+
+
+def with_waivers(project: Project, waivers: Sequence[Waiver]) -> bytes:
+    """The file with exactly these waivers."""
+    import tomlkit
+
+    text = _text(project)
+    standing = load_floors(project).waivers
+    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    document.setdefault("format", FORMAT)
+    tables = document.setdefault("waivers", tomlkit.aot())
+    for place in reversed(range(len(standing))):
+        if standing[place] not in waivers:
+            del tables[place]
+    for waiver in waivers:
+        if waiver not in standing:
+            tables.append(msgspec.to_builtins(waiver))
+    return _saved(tomlkit.dumps(document), text)
+
+
+def _saved(text: str, original: str) -> bytes:
+    return (text.replace("\n", "\r\n") if "\r\n" in original else text).encode()

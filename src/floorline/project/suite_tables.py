@@ -1,0 +1,191 @@
+"""The `[suites.NAME]` tables of floorline.toml: arms, targets, graders and their defaults."""
+
+import re
+from typing import Any, get_args
+
+import msgspec
+
+from floorline.errors import listed, suggest
+from floorline.model.agents import AgentSpec
+from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
+from floorline.model.remote import HttpSpec, ModelSpec
+from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
+from floorline.model.targets import (
+    CommandSpec,
+    Lane,
+    OutputsSpec,
+    PythonSpec,
+    SuiteSpec,
+    TargetSpec,
+)
+
+TARGETS: dict[str, type[TargetSpec]] = {
+    spec.kind: spec
+    for spec in (PythonSpec, CommandSpec, OutputsSpec, SuiteSpec, HttpSpec, ModelSpec, AgentSpec)
+}
+_OWN_KEYS = ("target", "grader", "lane", "concurrency", "validated_by")
+SUITE_KEYS = (*SuiteSettings.__struct_fields__, *_OWN_KEYS, "arms")
+_NAME = re.compile(r"\w[\w.+@-]{0,99}")
+_LISTS = ("metrics", "slices", "depends_on", "never_mention")
+
+
+def suites_of(tables: dict[str, Any]) -> dict[str, Suite]:
+    """Every suite by name. One with arms is there only as `suite/arm`. Raises Misfit."""
+    suites: dict[str, Suite] = {}
+    _check_names(tables, "suites")
+    for name, table in tables.items():
+        try:
+            suites |= _family(name, as_table(table))
+        except Misfit as misfit:
+            raise misfit.under("suites", name) from None
+    suites = {name: _linked(suite, suites) for name, suite in suites.items()}
+    for suite in suites.values():
+        _refuse_loop(suite, suites)
+    return suites
+
+
+def _check_names(tables: dict[str, Any], *keys: str) -> None:
+    """Names become file names, on systems that may not tell letter cases apart."""
+    seen: set[str] = set()
+    for name in tables:
+        if not _NAME.fullmatch(name) or name.casefold() in seen:
+            raise Misfit(
+                (*keys, name),
+                "this cannot be a name",
+                "Use up to 100 letters, digits and . _ + @ -, and differ by more than case.",
+            )
+        seen.add(name.casefold())
+
+
+def _family(name: str, table: dict[str, Any]) -> dict[str, Suite]:
+    refuse_unknown(table, SUITE_KEYS)
+    shared = dict(table)
+    arms = as_table(shared.pop("arms", {}), "arms")
+    _check_names(arms, "arms")
+    family = {}
+    for arm, own in arms.items():
+        refuse_unknown(as_table(own, "arms", arm), SUITE_KEYS[:-1], "arms", arm)
+        try:
+            family[f"{name}/{arm}"] = _suite(f"{name}/{arm}", _overlaid(shared, own))
+        except Misfit as misfit:
+            if misfit.keys and misfit.keys[0] in own:
+                raise misfit.under("arms", arm) from None
+            raise
+    return family or {name: _suite(name, shared)}
+
+
+def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """An arm's keys replace the suite's; tables of the same sort are merged key by key."""
+    merged = shared | own
+    for key in ("args", "fields", "target", "grader"):
+        old, new = shared.get(key), own.get(key)
+        if key == "grader" and isinstance(old, str):
+            old = {"name": old}
+        if not (isinstance(old, dict) and isinstance(new, dict)):
+            continue
+        other_target = key == "target" and any(kind in new and kind not in old for kind in TARGETS)
+        other_grader = key == "grader" and new.get("name", old.get("name")) != old.get("name")
+        if not other_target and not other_grader:
+            merged[key] = old | new
+    return merged
+
+
+def _suite(name: str, table: dict[str, Any]) -> Suite:
+    plain = {
+        key: [value] if key in _LISTS and isinstance(value, str) else value
+        for key, value in table.items()
+        if key not in _OWN_KEYS
+    }
+    settings = convert(plain, SuiteSettings)
+    target = _target(table["target"]) if "target" in table else OutputsSpec()
+    grader = _grader(table)
+    lane = table.get("lane", "live" if grader.name == "judge" else target.lane)
+    if lane not in get_args(Lane):
+        raise Misfit(["lane"], f"{lane!r} is not a lane", suggest(str(lane), get_args(Lane)))
+    concurrency: int = convert(
+        table.get("concurrency", 8 if lane == "live" else 1),
+        Concurrency,  # type: ignore[arg-type]
+        "concurrency",
+    )
+    suite = Suite(
+        **msgspec.structs.asdict(settings),
+        name=name,
+        target=target,
+        grader=grader,
+        lane=lane,
+        concurrency=concurrency,
+    )
+    _check_dependencies(suite)
+    return suite
+
+
+def _target(value: object) -> TargetSpec:
+    table = as_table(value, "target")
+    kinds = [kind for kind in TARGETS if kind in table]
+    if not kinds:
+        first = next(iter(table), "")
+        raise Misfit(["target"], "the kind of target is missing", suggest(first, TARGETS))
+    for kind in kinds:
+        if set(kinds) <= set(TARGETS[kind].__struct_encode_fields__):
+            return convert(table, TARGETS[kind], "target")
+    raise Misfit(
+        ["target"], f"names several kinds: {listed(kinds)}", "Keep one, or make each an arm."
+    )
+
+
+def _grader(table: dict[str, Any]) -> GraderSpec:
+    value = table.get("grader")
+    options = dict(value) if isinstance(value, dict) else {"name": value}
+    name = options.pop("name", None)
+    if not isinstance(name, str) or not name:
+        raise Misfit(
+            ["grader"],
+            "the grader's name is missing",
+            'Write grader = "label", or with options grader = { name = "label", ... }.',
+        )
+    if "validated_by" in table:
+        options["validated_by"] = table["validated_by"]
+    return GraderSpec(name, options)
+
+
+def _check_dependencies(suite: Suite) -> None:
+    known = isinstance(suite.target, PythonSpec | ModelSpec) or not suite.target.runs
+    if suite.lane == "live" and not known and not suite.depends_on:
+        raise Misfit(
+            ["depends_on"],
+            f"a live {suite.target.kind} target must list the files that its outputs depend on",
+            'Add depends_on = ["src/**/*.py"], so that a change to them makes the recording stale.',
+        )
+    for name, corpus in suite.corpus.items():
+        if not _NAME.fullmatch(name) or not (corpus.path or corpus.env or corpus.git):
+            raise Misfit(
+                ["corpus", name],
+                "a corpus needs a plain name, and a path, env or git",
+                'Write it as docs = { path = "data/docs" }.',
+            )
+
+
+def _linked(suite: Suite, suites: dict[str, Suite]) -> Suite:
+    """An arm that grades another suite's outputs takes those of the arm with its name."""
+    if not isinstance(suite.target, SuiteSpec):
+        return suite
+    for source in (suite.target.suite, f"{suite.target.suite}/{suite.arm}"):
+        if source in suites:
+            return msgspec.structs.replace(suite, target=SuiteSpec(suite=source))
+    raise Misfit(
+        ["suites", suite.family, "target"],
+        f'there is no suite "{suite.target.suite}"',
+        suggest(suite.target.suite, suites),
+    )
+
+
+def _refuse_loop(suite: Suite, suites: dict[str, Suite]) -> None:
+    chain = [suite.name]
+    while isinstance(target := suites[chain[-1]].target, SuiteSpec):
+        if target.suite in chain:
+            raise Misfit(
+                ["suites", suite.family, "target"],
+                f"the suites grade each other's outputs: {' -> '.join([*chain, target.suite])}",
+                "Give one of them a target that makes outputs.",
+            )
+        chain.append(target.suite)
