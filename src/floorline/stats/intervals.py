@@ -1,0 +1,101 @@
+"""A 95% interval for a metric: how far it might move on other cases drawn like these.
+
+Nothing here is random or depends on the order of the cases.
+"""
+
+import math
+from collections.abc import Mapping
+
+from floorline.metrics.metric import Metric, Totals, total, with_prefix
+from floorline.model.grades import Tally
+from floorline.stats.distributions import Z95, upper_quantile
+from floorline.stats.slopes import sum_of_squares
+
+Interval = tuple[float, float]
+
+
+def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
+    """None where the metric is undefined, or the cases are too few to say."""
+    if metric.is_mean:
+        return _of_mean(metric, counts)
+    totals = total(counts)
+    value = metric.value(totals)
+    if value is None:
+        return None
+    if metric.usage:
+        return _of_latency(totals)
+    cases = totals.get(metric.over) or totals["n"]
+    if cases < 2:
+        return None
+    variance = sum_of_squares(metric, totals, counts) * cases / (cases - 1)
+    least = least_value(metric)
+    return _around(value, variance, cases, least if least <= value <= 1 else None)
+
+
+def least_value(metric: Metric) -> float:
+    """The bottom of the scale, for a metric whose top is 1."""
+    return -1.0 if metric.name == "kappa" else 0.0
+
+
+def wilson(share: float, cases: float, quantile: float = Z95) -> Interval:
+    """Wilson's score interval for a share of `cases`."""
+    pull = quantile**2 / cases
+    centre = (share + pull / 2) / (1 + pull)
+    half = math.sqrt(pull * share * (1 - share) + pull**2 / 4) / (1 + pull)
+    return max(0.0, min(share, centre - half)), min(1.0, max(share, centre + half))
+
+
+def _of_mean(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
+    weights: dict[float, float] = {}
+    for tally, times in counts.items():
+        own = dict(tally)
+        value = metric.value(own)
+        if value is not None:
+            weights[value] = weights.get(value, 0.0) + times * own.get(metric.over, 1.0)
+        elif own.get(metric.over):
+            return None
+    cases = round(math.fsum(weights.values()), 9)
+    if not cases:
+        return None
+    mean = math.fsum(value * weight for value, weight in weights.items()) / cases
+    is_share = not metric.usage and min(weights) >= 0 and max(weights) <= 1
+    if is_share and weights.keys() <= {0.0, 1.0}:
+        return wilson(min(mean, 1.0), cases)
+    if cases < 2:
+        return None
+    squares = math.fsum((v - mean) * (v - mean) * weight for v, weight in weights.items())
+    found = _around(mean, squares / (cases - 1) / cases, cases, 0.0 if is_share else None)
+    return (max(0.0, found[0]), found[1]) if found and metric.usage else found
+
+
+def _around(value: float, variance: float, cases: float, least: float | None) -> Interval | None:
+    """Student's interval; on a scale from `least` to 1, Wilson's at the effective number of cases.
+
+    The second stays on the scale, leans away from its ends, and never has zero width.
+    """
+    if not math.isfinite(variance):
+        return None
+    quantile = upper_quantile(0.025, cases - 1)
+    if least is None:
+        half = quantile * math.sqrt(variance)
+        return value - half, value + half
+    span = 1 - least
+    share = min(1.0, (value - least) / span)
+    widest = share * (1 - share) * span**2
+    effective = widest / variance if variance > 1e-18 and widest > 1e-12 else cases
+    low, high = wilson(share, effective, quantile)
+    return min(value, least + span * low), max(value, least + span * high)
+
+
+def _of_latency(totals: Totals) -> Interval | None:
+    """The order statistics on either side of the 95th percentile, given trials enough for both."""
+    histogram = sorted((float(key), n) for key, n in with_prefix(totals, "latency:").items())
+    trials = math.fsum(n for _, n in histogram)
+    half = Z95 * math.sqrt(trials * 0.95 * 0.05)
+    ranks = [math.floor(0.95 * trials - half), math.ceil(0.95 * trials + half)]
+    ends: list[float] = []
+    seen = 0.0
+    for latency, n in histogram:
+        seen += n
+        ends += [latency for rank in ranks[len(ends) :] if seen >= rank - 1e-9]
+    return (ends[0], ends[1]) if len(ends) == 2 and ranks[0] >= 1 else None

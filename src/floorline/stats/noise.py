@@ -1,0 +1,164 @@
+"""Run-to-run noise, and the room that a floor needs under the mean. See docs/statistics.md."""
+
+import itertools
+import math
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from floorline.metrics.metric import Metric, Totals, total
+from floorline.model.grades import Tally
+from floorline.stats.distributions import upper_quantile
+from floorline.stats.intervals import least_value
+from floorline.stats.slopes import case_values, difference, slope, sum_of_squares
+
+Histories = Mapping[tuple[Tally | None, ...], int]
+"""How many cases had each sequence of tallies over the runs. None is a run with no score."""
+
+_RELIABLY = 0.95
+_CHANCE_EXCESS = 3.0
+"""Five runs of independent cases show over three times their variance once in sixty."""
+
+
+@dataclass(frozen=True)
+class Noise:
+    """How one metric in one slice varies between runs, in the metric's own units.
+
+    `within` is the variance of one run's value if cases vary independently; `between` is the
+    variance that the values of the `runs` runs really showed, and `drift` a slice's part of what
+    moved the whole suite together. `step` is what one case going wrong costs. `least` is the
+    bottom of the metric's scale, where that is known, and `whole_steps` says that the metric
+    moves by whole steps only.
+    """
+
+    runs: int
+    within: float
+    between: float
+    step: float
+    least: float | None = None
+    whole_steps: bool = False
+    drift: float = 0.0
+
+    @property
+    def variance(self) -> float:
+        return max(self.within + self.drift, self.between)
+
+    def as_part_of(self, whole: "Noise", share: float) -> "Noise":
+        """A slice with `share` of the cases drifts with the whole, as far as its cases are unsure.
+
+        The whole shows drift far more clearly than the slice's own few values do.
+        """
+        if not whole.within or whole.between <= whole.within:
+            return self
+        unsure = self.within * share / whole.within
+        return replace(self, drift=(whole.between - whole.within) * unsure**2)
+
+    def room(self, chance: float, confirm: int) -> float:
+        """How far under the measured mean the mean of `confirm` new runs falls with `chance`.
+
+        A score-type bound: the variance is taken at the floor, not at the mean, which leaves
+        room for cases that can fail but did not in the runs seen.
+        """
+        unseen = upper_quantile(chance) ** 2 * self.step / (2 * self.runs)
+        quantile = upper_quantile(chance, self._freedom())
+        spread = quantile**2 * self.variance * (1 / confirm + 1 / self.runs)
+        return unseen + math.sqrt(unseen**2 + spread) + self.step / (2 * confirm)
+
+    def caught(self, room: float) -> float:
+        """The smallest lasting drop that puts a run under a floor `room` down, 95 times in 100."""
+        deviation = math.sqrt(self.variance * (1 + 1 / self.runs))
+        drop = max(0.0, room + upper_quantile(1 - _RELIABLY) * deviation)
+        return (math.floor(drop / self.step + 1e-6) + 1) * self.step if self.whole_steps else drop
+
+    def _freedom(self) -> float:
+        """Satterthwaite's degrees of freedom: drift is known only from the few run totals."""
+        excess = self.between - _CHANCE_EXCESS * self.within
+        if excess <= 0:
+            return math.inf
+        return round((self.runs - 1) * (self.between / excess) ** 2, 1)
+
+
+def measure(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
+    """The noise of a metric whose value in each of two or more runs is in `values`."""
+    runs = len(values)
+    seen: Counter[Tally] = Counter()
+    for history, cases in histories.items():
+        for tally in history:
+            if tally is not None:
+                seen[tally] += cases
+    totals = {key: amount / runs for key, amount in total(seen).items()}
+    between = _variance(values)
+    if metric.is_mean:
+        return _of_mean(metric, histories, seen, totals.get(metric.over) or 1.0, runs, between)
+    least = least_value(metric)
+    return Noise(
+        runs,
+        within=sum_of_squares(metric, totals, _flips(histories)),
+        between=between,
+        step=_step_of_losing_credit(metric, totals, seen),
+        least=least if all(least <= value <= 1 for value in values) else None,
+    )
+
+
+def _of_mean(
+    metric: Metric,
+    histories: Histories,
+    seen: Mapping[Tally, int],
+    cases: float,
+    runs: int,
+    between: float,
+) -> Noise:
+    scores: dict[Tally | None, float] = {
+        tally: score
+        for tally, score in zip(seen, case_values(metric, seen), strict=True)
+        if score is not None
+    }
+    within = math.fsum(
+        times * _variance([s for s in map(scores.get, history) if s is not None])
+        for history, times in histories.items()
+    )
+    distinct = set(scores.values()) or {0.0}
+    low, high = min(distinct), max(distinct)
+    if low >= 0 and high <= 1:
+        loss = _typical([(scores.get(tally, 0.0), times) for tally, times in seen.items()]) or 1.0
+        return Noise(runs, within / cases**2, between, loss / cases, 0.0, distinct <= {0.0, 1.0})
+    return Noise(runs, within / cases**2, between, ((high - low) or abs(high)) / cases)
+
+
+def _flips(histories: Histories) -> dict[Tally, float]:
+    """Each change between two runs of a case, weighted so that squares add up to its variance."""
+    pairs: defaultdict[tuple[Tally, Tally], list[float]] = defaultdict(list)
+    for history, cases in histories.items():
+        scored = Counter(tally for tally in history if tally is not None)
+        runs = scored.total()
+        for one, other in itertools.combinations(sorted(scored), 2):
+            pairs[one, other].append(cases * scored[one] * scored[other] / (runs * (runs - 1)))
+    weights: defaultdict[Tally, list[float]] = defaultdict(list)
+    for pair, terms in pairs.items():
+        weights[difference(*pair)] += terms
+    return {change: math.fsum(terms) for change, terms in weights.items()}
+
+
+def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, int]) -> float:
+    """A case going wrong costs the metric the count of its own that helps the metric most."""
+    credited = {tally: times for tally, times in seen.items() if dict(tally).get("score")}
+    keys = {key for tally in credited for key, _ in tally if not key.startswith("latency:")}
+    slopes = {key: slope(metric, totals, {key: 1.0}) for key in keys}
+    losses = [
+        (max(0.0, *(slopes.get(key, 0.0) * amount for key, amount in tally)), times)
+        for tally, times in credited.items()
+    ]
+    return _typical(losses) or 1 / (totals.get(metric.over) or totals["n"])
+
+
+def _typical(losses: Sequence[tuple[float, int]]) -> float:
+    """The mean loss, each weighted by its square: the rare large ones make the lower tail."""
+    squares = math.fsum(loss**2 * times for loss, times in losses)
+    return math.fsum(loss**3 * times for loss, times in losses) / squares if squares else 0.0
+
+
+def _variance(values: Sequence[float]) -> float:
+    if len(set(values)) < 2:
+        return 0.0
+    mean = math.fsum(values) / len(values)
+    return math.fsum((value - mean) * (value - mean) for value in values) / (len(values) - 1)
