@@ -1,22 +1,175 @@
 """Targets that are reached over the network."""
 
+import hashlib
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self
+
+import msgspec
+from msgspec import Meta, Struct, field
+
 from floorline.model.targets import TargetSpec, Text
 
+PROVIDERS = ("openai", "anthropic")
+VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+"""`${NAME}` or `${NAME:-default}`: a value from the environment."""
+ARGUMENT = re.compile(r"(?<![{$])\{(\w+)\}")
+"""`{name}`: one of the suite's `args`."""
+CREDENTIAL = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig|^code$", re.IGNORECASE)
+"""Found in the name of a header or a query parameter that grants access."""
 
-class ModelSpec(TargetSpec, frozen=True):
-    """Sends each input, through a prompt template, to `openai:NAME` or `anthropic:NAME`."""
+Api = Literal["chat", "responses"]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+
+_FILE = re.compile(r"\S+\.(?:txt|md|j2|jinja2?|prompt|tmpl|json|xml|ya?ml)", re.IGNORECASE)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+_OURS = ("model", "messages", "input", "stream")
+
+
+class Price(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """For a million tokens. Tokens read from or written to a cache default to the input price."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+
+
+class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
+    """What model and HTTP targets share. A header's value may hold `${NAME}`."""
+
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(map(_HEADER.fullmatch, self.headers)):
+            raise ValueError("a name in `headers` has a character that HTTP does not allow")
+
+    @property
+    def url(self) -> str | None:
+        raise NotImplementedError
+
+    def with_args(self, args: Mapping[str, Any]) -> Self:
+        """This target with each `{name}` of `args` filled in. Raises ValueError."""
+        if not args:
+            return self
+        table = msgspec.to_builtins(self)
+        templates = {key: table.pop(key) for key in ("body", "system") if key in table}
+        if names_file(templates.get("system")):
+            table["system"] = templates.pop("system")
+        return msgspec.convert(_filled(table, args) | templates, type(self))
+
+    def identity(self) -> dict[str, Any]:
+        settings = super().identity()
+        for key in ("headers", "price", "api_key_env", "max_bytes"):
+            settings.pop(key, None)
+        for key in settings.keys() & {"http", "base_url"}:
+            settings[key] = _without_credentials(settings[key])
+        shaping = {
+            name.lower(): hashlib.sha256(value.encode()).hexdigest()[:16]
+            for name, value in self.headers.items()
+            if not CREDENTIAL.search(name)
+        }
+        return settings | {"headers": shaping} if shaping else settings
+
+
+class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
+    """Sends each input, through a prompt template, to `openai:NAME` or `anthropic:NAME`.
+
+    `system` is a template or the name of one; `tools` and `schema` may name a JSON file.
+    `api_key_env = false` is for a server that takes no key.
+    """
 
     kind = "model"
     lane = "live"
     model: Text
     prompt: Text | None = None
+    system: Text | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    tools: Text | list[dict[str, Any]] | None = None
+    schema: Text | dict[str, Any] | None = None
+    api: Api = "chat"
+    base_url: Text | None = None
+    api_key_env: str | bool = True
+    price: Price | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        known = self.provider in PROVIDERS and self.model_name
+        if not known and not ARGUMENT.search(self.model):
+            raise ValueError(
+                f'the model "{self.model}" must be written "openai:NAME" or "anthropic:NAME"; '
+                'for any OpenAI-compatible server use "openai:NAME" with `base_url`'
+            )
+        if self.provider == "anthropic" and self.api != "chat":
+            raise ValueError('api = "responses" is for openai: models only')
+        if isinstance(self.api_key_env, str) and not _NAME.fullmatch(
+            ARGUMENT.sub("_", self.api_key_env)
+        ):
+            raise ValueError(
+                "`api_key_env` must be the name of an environment variable, never the key itself"
+            )
+        for name in _OURS:
+            if self.params.get(name, False) is not False:
+                raise ValueError(f"`params` cannot set `{name}`: floorline does that")
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition(":")[0]
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition(":")[2].strip()
+
+    @property
+    def url(self) -> str | None:
+        return self.base_url
+
+    @property
+    def key_variable(self) -> str | None:
+        if self.api_key_env is True:
+            return f"{self.provider.upper()}_API_KEY"
+        return self.api_key_env or None
 
     def files(self) -> list[str]:
-        return [self.prompt] if self.prompt else []
+        named = (self.prompt, names_file(self.system) and self.system, self.tools, self.schema)
+        return [name for name in named if isinstance(name, str)]
 
 
-class HttpSpec(TargetSpec, frozen=True):
-    """Posts each input to a URL."""
+class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
+    """Posts each input to a URL. `answer` is the path to it in the reply; `price` is per call."""
 
     kind = "http"
     http: Text
+    body: Text | dict[str, Any] | list[Any] | None = None
+    answer: Text | None = None
+    max_bytes: Annotated[int, Meta(ge=1)] = 16 * 2**20
+    price: Amount | None = None
+
+    @property
+    def url(self) -> str:
+        return self.http
+
+
+def names_file(text: object) -> bool:
+    """Whether a setting that takes text or a file holds a file's name: `prompts/system.md`."""
+    return isinstance(text, str) and bool(_FILE.fullmatch(text))
+
+
+def _filled(value: Any, args: Mapping[str, Any]) -> Any:
+    """A text that is only `{name}` takes the argument's own type."""
+    if isinstance(value, dict):
+        return {key: _filled(item, args) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_filled(item, args) for item in value]
+    if not isinstance(value, str):
+        return value
+    if (whole := ARGUMENT.fullmatch(value)) and whole[1] in args:
+        return args[whole[1]]
+    return ARGUMENT.sub(lambda match: str(args.get(match[1], match[0])), value)
+
+
+def _without_credentials(url: str) -> str:
+    place, _, query = re.sub(r"//[^/?#]*@", "//", url).partition("?")
+    kept = [pair for pair in query.split("&") if pair and not CREDENTIAL.search(pair.split("=")[0])]
+    return f"{place}?{'&'.join(kept)}" if kept else place

@@ -1,0 +1,24 @@
+"""Reading a reply's body within a size and a deadline."""
+
+import time
+from collections.abc import Iterable
+
+
+class TooLarge(Exception):
+    def __init__(self, most: int) -> None:
+        super().__init__(f"the reply is larger than {most:,} bytes")
+
+
+def read_body(chunks: Iterable[bytes], most: int, deadline: float) -> bytes:
+    """A client's own time-out starts again with each byte, so a trickle would never trip it.
+
+    `deadline` is on the `time.monotonic` clock. Raises TooLarge or TimeoutError.
+    """
+    body = bytearray()
+    for chunk in chunks:
+        body += chunk
+        if len(body) > most:
+            raise TooLarge(most)
+        if time.monotonic() > deadline:
+            raise TimeoutError
+    return bytes(body)

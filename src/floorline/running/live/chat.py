@@ -1,0 +1,134 @@
+"""One call to a model through its official SDK. Targets, judges and `optimize` all use it."""
+
+import importlib
+import operator
+import sys
+import time
+from dataclasses import asdict
+from typing import Any
+
+import msgspec
+
+from floorline.errors import DataError
+from floorline.model.cases import Record
+from floorline.model.remote import ModelSpec
+from floorline.running.job import Job
+from floorline.running.live import environment, replies
+from floorline.running.live.bodies import TooLarge, read_body
+from floorline.running.live.dialects import Messages, dialect_of
+from floorline.running.live.faults import Faults
+from floorline.running.live.secrets import Redactor
+
+MAX_BYTES = 16 * 2**20
+_NO_KEY = "no-key"
+
+
+class Chat:
+    """A client that any number of threads may share. It never retries: its caller does.
+
+    Building one raises DataError when the key or the SDK is missing. In `spec`, `tools` and
+    `schema` must be values, not file names; `prompt` and `system` are not used.
+    """
+
+    def __init__(self, spec: ModelSpec, job: Job) -> None:
+        self._spec = spec
+        self._seconds = job.suite.seconds_per_case
+        self._dialect = dialect_of(spec)
+        self._redactor = Redactor(job, spec)
+        self._faults = Faults(self._redactor, spec.key_variable or "`api_key_env`")
+        settings = _settings(spec, environment.environment_of(job))
+        self._sdk = _sdk(spec.provider)
+        client = self._sdk.Anthropic if spec.provider == "anthropic" else self._sdk.OpenAI
+        # A redirect could carry the key to another host.
+        http = self._sdk.DefaultHttpxClient(follow_redirects=False)
+        self._client = client(**settings, http_client=http, max_retries=0, timeout=self._seconds)
+        resource = operator.attrgetter(self._dialect.resource)(self._client)
+        self._create = resource.with_streaming_response.create
+        self._lost = (self._sdk.APIConnectionError, _transport_errors(http), TimeoutError)
+
+    def ask(self, messages: Messages) -> Record:
+        """The reply as a record, errored if it is no whole answer. Raises Transient or Halt."""
+        request = self._dialect.request(self._spec, messages)
+        started = time.monotonic()
+        try:
+            with self._create(model=self._spec.model_name, **request) as response:
+                content = read_body(response.iter_bytes(), MAX_BYTES, started + self._seconds)
+        except self._sdk.APIStatusError as error:
+            refusal = error.response
+            return self._faults.refused(refusal.status_code, refusal.headers, refusal.content)
+        except self._lost as error:
+            is_wrapper = isinstance(error, self._sdk.APIConnectionError)
+            cause = error.__cause__ if is_wrapper else None
+            raise self._faults.lost(cause or error, self._seconds) from None
+        except (TooLarge, UnicodeEncodeError) as error:
+            return self._faults.errored(str(error))
+        latency = time.monotonic() - started
+        return self._redactor.record(self._record(content.decode("utf-8-sig", "replace"), latency))
+
+    def close(self) -> None:
+        self._client.close()
+
+    def _record(self, text: str, latency: float) -> Record:
+        body = replies.parsed(text)
+        if not isinstance(body, dict):
+            if error := replies.error_in_stream(text):
+                return self._faults.inside(error, Record())
+            return self._faults.errored(f"the reply is not a JSON object: {text}")
+        used = self._used(body, latency)
+        reply = self._dialect.read(body)
+        if error := body.get("error") or reply.error:
+            return self._faults.inside(error, used)
+        self._faults.worked()
+        if reply.fault or (reply.text is None and not reply.tool_calls):
+            return self._faults.errored(reply.fault or "the reply has no content", used)
+        if reply.refusal:
+            used.extra = {**(used.extra or {}), "refusal": True}
+        return msgspec.structs.replace(used, output=self._output(reply))
+
+    def _output(self, reply: replies.Reply) -> Any:
+        if reply.tool_calls:
+            return {"content": reply.text or "", "tool_calls": reply.tool_calls}
+        value = replies.parsed(reply.text) if self._spec.schema else None
+        return reply.text if value is None else value
+
+    def _used(self, body: dict[str, Any], latency: float) -> Record:
+        """Who served the call and what it cost, which count whether or not it gave an answer."""
+        usage, cost = replies.usage_in(body), replies.cost_in(body)
+        if cost is None and usage and self._spec.price:
+            cost = usage.cost(self._spec.price)
+        served = ("model", "provider", "system_fingerprint")
+        extra: dict[str, Any] = {k: body[k] for k in served if isinstance(body.get(k), str)}
+        if usage:
+            extra["usage"] = {kind: count for kind, count in asdict(usage).items() if count}
+        tokens = usage.total if usage else None
+        return Record(latency=latency, cost=cost, tokens=tokens, extra=extra or None)
+
+
+def _settings(spec: ModelSpec, env: environment.Environment) -> dict[str, Any]:
+    name = spec.key_variable
+    key = environment.sendable(environment.required(name, env), name) if name else _NO_KEY
+    settings = {"api_key": key, "default_headers": environment.headers_from(spec.headers, env)}
+    fallback = f"{spec.provider.upper()}_BASE_URL"
+    if spec.base_url:
+        settings["base_url"] = environment.url_from(spec.base_url, env, "base_url")
+    elif env.get(fallback):
+        settings["base_url"] = environment.url_from(env[fallback], env, fallback)
+    return settings
+
+
+def _sdk(provider: str) -> Any:
+    try:
+        return importlib.import_module(provider)
+    except ImportError as error:
+        raise DataError(
+            "missing-sdk",
+            f"{provider}: models need the {provider} package, and {error.name} is not installed",
+            remedy=f"Install it beside floorline: pip install {provider} "
+            f"(or install floorline with its [{provider}] extra).",
+        ) from error
+
+
+def _transport_errors(client: object) -> Any:
+    """The errors of the library under the SDK, which is httpx or httpx2 by the SDK's version."""
+    packages = (base.__module__.partition(".")[0] for base in type(client).__mro__)
+    return sys.modules[next(name for name in packages if name.startswith("httpx"))].HTTPError

@@ -1,0 +1,171 @@
+"""What a failed call means: try again, give up on the case, or stop the run."""
+
+import math
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import msgspec
+
+from floorline.model.cases import Record
+from floorline.running.live.secrets import Redactor
+from floorline.running.targets.base import Halt, Transient
+
+LONGEST_WAIT = 120.0
+"""A server that asks for a longer wait, in seconds, is not tried again."""
+HOPELESS = 10
+"""The run stops after so many answers of 403, 404 or the like, if no call has worked yet."""
+
+_NO_MONEY = {
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "organization_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "enforced_spend_limit_reached",
+    "billing_error",
+    "billing_hard_limit_reached",
+}
+_NO_MONEY_WORDS = ("usage limit", "spend limit", "spending limit", "credit balance")
+_BAD_KEY = {"invalid_api_key", "authentication_error", "permission_error"}
+_IN_FLIGHT = "openrouter_in_flight_budget"
+_STATUS_OF_TAG = {
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+    "api_error": 500,
+    "server_error": 500,
+    "timeout_error": 504,
+}
+
+
+class RenderError(Exception):
+    """A template does not fit this case's input, so no call was made."""
+
+
+class Faults:
+    """Sorts one endpoint's failures. Each method returns an errored record, or raises."""
+
+    def __init__(self, redactor: Redactor, credential: str) -> None:
+        self._redactor = redactor
+        self._credential = credential
+        self._has_worked = False
+        self._turned_away = 0
+
+    def worked(self) -> None:
+        self._has_worked = True
+
+    def errored(self, reason: str, used: Record | None = None) -> Record:
+        """Secrets are hidden before the reason is cut short, which could leave half of one."""
+        text = " ".join(self._redactor.text(reason).split())
+        text = text if len(text) <= 400 else f"{text[:397]}..."
+        return msgspec.structs.replace(used or Record(), output=None, error=text)
+
+    def lost(self, error: BaseException, seconds: float) -> Transient:
+        """No whole reply came. Unless it never connected, the call may have been billed."""
+        kind = type(error).__name__
+        if kind.startswith("Connect"):
+            return Transient(self.errored(f"could not connect: {error}", _unbilled()))
+        if "Timeout" in kind:
+            return Transient(self.errored(f"timed out after {seconds:g} s"))
+        return Transient(self.errored(f"the connection failed: {kind}: {error}"))
+
+    def refused(self, status: int, headers: Mapping[str, str], content: bytes) -> Record:
+        """A status other than 2xx, for which nothing is billed."""
+        error = _error_in(content)
+        record = self.errored(f"HTTP {status}: {_message(error) or 'no reason given'}", _unbilled())
+        return self._sort(status, headers, error, record)
+
+    def inside(self, error: Any, used: Record) -> Record:
+        """An error that came with HTTP 200. Its own code stands in for the status."""
+        error = error if isinstance(error, dict) else {"message": error}
+        record = self.errored(f"an error inside HTTP 200: {_message(error)}", used)
+        tags = _tags(error)
+        statuses = [int(tag) for tag in tags if len(tag) == 3 and tag.isdecimal()]
+        statuses += [_STATUS_OF_TAG[tag] for tag in tags & _STATUS_OF_TAG.keys()]
+        return self._sort(max(statuses, default=200), {}, error, record)
+
+    def _sort(
+        self, status: int, headers: Mapping[str, str], error: dict[str, Any], record: Record
+    ) -> Record:
+        tags = _tags(error)
+        throttled = status in (429, 529) or _IN_FLIGHT in tags
+        if _IN_FLIGHT not in tags:
+            self._halt_if_hopeless(status, tags, record.error or "")
+        passing = throttled or status in (408, 409) or status >= 500
+        if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
+            return record
+        wait = retry_after(headers)
+        if wait is not None and wait > LONGEST_WAIT:
+            return self.errored(f"{record.error} (asked to wait over {LONGEST_WAIT:g} s)", record)
+        raise Transient(record, wait, throttled)
+
+    def _halt_if_hopeless(self, status: int, tags: set[str], reason: str) -> None:
+        then = "then run again with --resume."
+        in_words = status == 400 and any(words in reason.lower() for words in _NO_MONEY_WORDS)
+        if status == 402 or tags & _NO_MONEY or in_words:
+            raise Halt(
+                "quota-spent",
+                f"the provider's quota or credit is spent ({reason})",
+                remedy=f"Add credit or raise the limit, {then}",
+            )
+        if status == 401 or tags & _BAD_KEY:
+            raise Halt(
+                "bad-key",
+                f"the server refused the key ({reason})",
+                remedy=f"Check {self._credential}, {then}",
+            )
+        if status in (403, 404, 405) or 300 <= status < 400:
+            self._turned_away += 1
+        if "model_not_found" in tags or (self._turned_away >= HOPELESS and not self._has_worked):
+            raise Halt(
+                "bad-endpoint",
+                f"the server turns every call away ({reason})",
+                remedy=f"Check the URL, any model's name and what the key may use, {then}",
+            )
+
+
+def retry_after(headers: Mapping[str, str]) -> float | None:
+    """The seconds asked for by `retry-after-ms`, else by `Retry-After` as seconds or a date."""
+    from email.utils import mktime_tz, parsedate_tz
+
+    for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
+        try:
+            seconds = float(headers.get(name, "")) / per_second
+        except ValueError:
+            continue
+        if math.isfinite(seconds):
+            return max(seconds, 0.0)
+    try:
+        date = parsedate_tz(headers.get("retry-after", ""))
+        return max(mktime_tz(date) - time.time(), 0.0) if date else None
+    except (ValueError, OverflowError):
+        return None
+
+
+def _unbilled() -> Record:
+    return Record(cost=0.0, tokens=0)
+
+
+def _error_in(content: bytes) -> dict[str, Any]:
+    text = content.decode(errors="replace")
+    try:
+        body = msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return {"message": text}
+    error = body.get("error") or body if isinstance(body, dict) else body
+    return error if isinstance(error, dict) else {"message": error}
+
+
+def _message(error: dict[str, Any]) -> str:
+    message = error.get("message", error.get("detail", error))
+    return message.strip() if isinstance(message, str) else msgspec.json.encode(message).decode()
+
+
+def _tags(error: dict[str, Any]) -> set[str]:
+    """Every field in which some provider names the kind of an error."""
+    found = [error.get("type"), error.get("code")]
+    for outer, inner in (("details", "error_code"), ("metadata", "limit_source")):
+        if isinstance(error.get(outer), dict):
+            found.append(error[outer].get(inner))
+    return {str(tag) for tag in found if isinstance(tag, str | int)}
