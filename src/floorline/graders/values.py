@@ -126,7 +126,7 @@ def json_in(value: object) -> Any:
 
 
 def object_in(value: object, keys: Collection[str] = ()) -> dict[str, Any] | None:
-    """`value` if it is an object, else the one inside its text, by choice one with any of `keys`."""
+    """`value` if it is an object, else the one in its text, by choice one with any of `keys`."""
     if not isinstance(value, str):
         return value if isinstance(value, dict) else None
     objects = [item for item in json_values(value) if isinstance(item, dict)]
@@ -164,9 +164,13 @@ def at(value: object, path: str) -> list[Any]:
     if isinstance(value, dict) and value.get(path) is not None:
         return [value[path]]
     found: list[Any] = [value]
-    for step in _STEP.findall(path):
+    for step in steps(path):
         found = [inner for outer in found for inner in _step(outer, step) if inner is not None]
     return found
+
+
+def steps(path: str) -> list[str]:
+    return _STEP.findall(path)
 
 
 def _step(value: object, step: str) -> list[Any]:

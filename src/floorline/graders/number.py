@@ -1,0 +1,136 @@
+"""The `number` grader."""
+
+import math
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fractions import Fraction
+from typing import ClassVar, Literal, Self
+
+from floorline.errors import DataError
+from floorline.graders import numerals
+from floorline.graders.asserting import Asserting, BadGold
+from floorline.graders.numerals import Mark, read_number, written
+from floorline.graders.values import object_in, shown
+from floorline.model.cases import Case
+from floorline.model.grades import Grade
+
+_AROUND = " \"'`*()[]{}。"
+_CURRENCY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
+_IN_TEXT = re.compile(
+    rf"(?<![a-z\d_.,/^])(?:-?[$€£¥₹]|-)?{numerals.DIGITS}"
+    rf"(?:e[+-]?\d+|/\d+| ?(?:{'|'.join(numerals.SCALES)})(?![a-z]))?"
+)
+_HEDGE_BEFORE = re.compile(
+    r"(?:[<>≤≥≠^]=?|!=|\d ?-|\b(?:not|n't|than|least|most|over|under|above|below|up to)"
+    r"|\d (?:or|to)|between [\d.,]+ and|between)[ (*]*$"
+)
+_HEDGE_AFTER = re.compile(r"\+(?! ?\d)|\^| ?- ?\d| (?:or|to) (?:-?\d|more|less|fewer)")
+_REACH = 40
+
+
+@dataclass(frozen=True, kw_only=True)
+class Number(Asserting[Fraction]):
+    """Right when the output is within `tolerance` of the gold, or within the share `relative`."""
+
+    name: ClassVar[str] = "number"
+    default_metrics: ClassVar[tuple[str, ...]] = ("accuracy",)
+    by_value: ClassVar[bool] = True
+
+    tolerance: float = 0.0
+    relative: float = 0.0
+    find: Literal["first", "last", "only"] | None = None
+    decimal: Mark | None = None
+
+    def __post_init__(self) -> None:
+        for name, room in (("tolerance", self.tolerance), ("relative", self.relative)):
+            if not 0 <= room < math.inf:
+                raise ValueError(f"{name} must be a finite number, 0 or more")
+
+    def prepare(self, cases: Sequence[Case]) -> Self:
+        if self.decimal is None:
+            texts = [case.expected for case in cases if isinstance(case.expected, str)]
+            refuse_mixed_marks(texts)
+        return self
+
+    def wanted(self, case: Case) -> Fraction:
+        gold = self._read(case.expected)
+        if gold is None:
+            raise BadGold(f"the gold {shown(case.expected)} is not a number")
+        return gold
+
+    def assess(self, wanted: Fraction, output: object) -> Grade:
+        answer = self._answer(output)
+        if isinstance(answer, str):
+            return Grade.failed(answer)
+        room = self._room(wanted)
+        if abs(answer - wanted) <= room:
+            return Grade.passed()
+        within = f" within {written(room)}" if room else ""
+        return Grade.failed(f"got {written(answer)}, wanted {written(wanted)}{within}")
+
+    def right(self, wanted: Fraction) -> object:
+        return _as_output(wanted)
+
+    def wrong(self, wanted: Fraction) -> list[object]:
+        far = math.ceil(wanted + abs(wanted) + 2 * self._room(wanted) + 1)
+        return [far, f"<{written(wanted)}", "NaN", ""]
+
+    def _room(self, gold: Fraction) -> Fraction:
+        return max(Fraction(repr(self.tolerance)), Fraction(repr(self.relative)) * abs(gold))
+
+    def _read(self, value: object) -> Fraction | None:
+        if isinstance(value, str) and len(value) <= numerals.LONGEST:
+            bare = value.strip().lstrip(_AROUND).rstrip(f"{_AROUND}.,!")
+            value = _CURRENCY.sub(r"\1", bare)
+        return read_number(value, self.decimal or ".")
+
+    def _answer(self, output: object) -> Fraction | str:
+        """The number that the output gives, or why it gives none."""
+        answer = self._read(output)
+        if answer is not None:
+            return answer
+        if self.find and isinstance(output, str):
+            return self._found(numerals.plain(output))
+        inner = list((object_in(output) or {}).values())
+        if len(inner) == 1 and (answer := self._read(inner[0])) is not None:
+            return answer
+        sentence = isinstance(output, str) and re.search(r"\d", output) and " " in output.strip()
+        hint = '; to look inside a sentence, set find = "last"' if sentence else ""
+        return f"{shown(output)} is not a number{hint}"
+
+    def _found(self, text: str) -> Fraction | str:
+        matches = list(_IN_TEXT.finditer(text))
+        if not matches:
+            return "the output holds no number"
+        if self.find == "only" and len({self._read(match[0]) for match in matches}) > 1:
+            return f"the output holds {len(matches)} numbers, not one"
+        match = matches[0 if self.find == "first" else -1]
+        start, end = max(match.start() - _REACH, 0), match.end()
+        if _HEDGE_BEFORE.search(text[start : match.start()]) or _HEDGE_AFTER.match(text, end):
+            return f"{shown(text[start : end + 10])} gives a bound or a range, not a number"
+        answer = self._read(match[0])
+        return f"{shown(match[0])} is not a number" if answer is None else answer
+
+
+def _as_output(number: Fraction) -> object:
+    if number.denominator == 1:
+        return number.numerator
+    if abs(number) < 10**15 and read_number(float(number)) == number:
+        return float(number)
+    return str(number)
+
+
+def refuse_mixed_marks(texts: Sequence[str]) -> None:
+    """Beside gold that has a decimal comma, `1,234` and `1.234` cannot be taken the English way."""
+    short = (text for text in dict.fromkeys(texts) if len(text) <= numerals.LONGEST)
+    digits = [found[0] for text in short if (found := re.search(numerals.DIGITS, text))]
+    comma = next((text for text in digits if numerals.decimal_mark(text) == ","), None)
+    doubtful = next((text for text in digits if numerals.doubtful_mark(text)), None)
+    if comma and doubtful:
+        raise DataError(
+            "ambiguous-number",
+            f"the gold {shown(doubtful)} can be read in two ways,"
+            f" since the gold {shown(comma)} has a decimal comma",
+            remedy='Set the grader\'s option decimal = "," or decimal = ".".',
+        )

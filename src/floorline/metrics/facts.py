@@ -1,0 +1,39 @@
+"""Precision, recall and F1 over facts, pooled or for one family."""
+
+from collections.abc import Callable, Mapping
+from functools import partial
+
+from floorline.metrics.metric import Metric, Totals, ratio
+
+NAMES = ("precision", "recall", "f1", "precision[FAMILY]", "recall[FAMILY]", "f1[FAMILY]")
+
+Outcome = tuple[int, int, int]
+"""How many facts were right, how many the gold has, and how many the output gave."""
+
+_KEYS = ("hit", "gold", "said")
+_FORMULAS: dict[str, Callable[[float, float, float], float | None]] = {
+    "precision": lambda hit, _, said: ratio(hit, said),
+    "recall": lambda hit, gold, _: ratio(hit, gold),
+    "f1": lambda hit, gold, said: ratio(2 * hit, gold + said),
+}
+
+
+def fact_counts(families: Mapping[str, Outcome]) -> dict[str, float]:
+    """One case's part of the totals."""
+    counts: dict[str, float] = {}
+    for family, outcome in sorted(families.items()):
+        for key, number in zip(_KEYS, outcome, strict=True):
+            if number:
+                counts[f"facts:{key}"] = counts.get(f"facts:{key}", 0) + number
+                counts[f"facts:{key}:{family}"] = number
+    return counts
+
+
+def fact_metric(name: str, formula: str, family: str | None) -> Metric | None:
+    if formula not in _FORMULAS:
+        return None
+    return Metric(name, partial(_value, formula, "" if family is None else f":{family}"))
+
+
+def _value(formula: str, suffix: str, totals: Totals) -> float | None:
+    return _FORMULAS[formula](*(totals.get(f"facts:{key}{suffix}", 0.0) for key in _KEYS))
