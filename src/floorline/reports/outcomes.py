@@ -86,6 +86,8 @@ def _limit(
         facts += f", baseline {outline.baseline_text(measurement)}, change {change}"
     if measurement.holds:
         return "passed", [facts]
+    if suite.gated and suite.verdict == "cannot_judge":
+        return "error", [f"not judged, since the suite cannot be: {facts}"]
     return "skipped", [f"{'not judged' if suite.gated else 'not gated'}: {facts}"]
 
 
