@@ -1,0 +1,125 @@
+"""Finding a column of a table by the name that a user gave it."""
+
+import difflib
+from collections.abc import Sequence
+from itertools import repeat
+from typing import Any
+
+from floorline.errors import DataError, listed
+from floorline.graders.values import structured
+from floorline.project.layout import Layout
+from floorline.project.readers.table import Table, folded
+
+_ABSENT = object()
+_USUAL_NAMES = {
+    "id": ("id", "key", "uid", "qid", "name"),
+    "input": ("input", "question", "query", "prompt", "text"),
+    "expected": ("expected", "gold", "gt", "truth", "label", "reference", "target", "answer"),
+    "output": ("output", "pred", "response", "actual", "returned", "reward", "score", "answer"),
+}
+
+
+def find(table: Table, name: str) -> list[Any] | None:
+    """Each row's value in a column, or None if no row has it. `a.b` reaches into JSON."""
+    if (column := _spelt(table, name)) is not None:
+        return list(map(dict.get, table.rows, repeat(column)))
+    parts = name.split(".")
+    for cut in range(len(parts) - 1, 0, -1):
+        if (column := _spelt(table, ".".join(parts[:cut]))) is not None:
+            values = [_inside(row.get(column), parts[cut:]) for row in table.rows]
+            if any(value is not _ABSENT for value in values):
+                return [None if value is _ABSENT else value for value in values]
+    return None
+
+
+def require(table: Table, name: str, role: str) -> list[Any]:
+    values = find(table, name)
+    if values is None:
+        raise missing(table, name, role)
+    return values
+
+
+def role_values(table: Table, layout: Layout, role: str) -> list[Any] | None:
+    """A role's value in each row; a list of columns makes an object.
+
+    A column that `fields` names must be there. One that it leaves to the default need not.
+    """
+    given = getattr(layout.fields, role)
+    if given is None:
+        return find(table, role)
+    if isinstance(given, str):
+        return require(table, given, role)
+    return objects(given, [require(table, name, role) for name in given])
+
+
+def has_role(table: Table, layout: Layout, role: str) -> bool:
+    names = layout.named(role) or [role]
+    return all(_spelt(table, name) or find(table, name) is not None for name in names)
+
+
+def objects(names: Sequence[str], columns: Sequence[list[Any]]) -> list[Any]:
+    """An object for each row, or None where all of its cells are empty."""
+    return [
+        dict(zip(names, cells, strict=True)) if cells.count(None) < len(cells) else None
+        for cells in zip(*columns, strict=True)
+    ]
+
+
+def missing(table: Table, name: str, role: str) -> DataError:
+    """`role` is a key of `fields`, or "exclude"."""
+    guess = _likely(table, name, role)
+    if role == "exclude":
+        remedy = f'Name one of them: exclude = {{ "{guess}" = [...] }}'
+    else:
+        remedy = (
+            f'Name the column: fields = {{ {role} = "{guess}" }}, '
+            f'or --field "{role}={guess}" on the command line.'
+        )
+    return DataError(
+        "missing-column",
+        f'there is no column "{name}"',
+        file=table.file,
+        details=[f"Columns found: {listed((c[:60] for c in table.columns), 40) or 'none'}."],
+        remedy=remedy,
+    )
+
+
+def _likely(table: Table, name: str, role: str) -> str:
+    columns = [column for column in table.columns[:200] if len(column) < 100]
+    others = [column for column in columns if folded(column) not in _USUAL_NAMES]
+    if close := difflib.get_close_matches(name, others if name == role else columns, 1, 0.7):
+        return close[0]
+    for usual in _USUAL_NAMES.get(role.removeprefix("output_"), ()):
+        for column in others:
+            if any(word.startswith(usual) for word in folded(column).split()):
+                return column
+    return others[0] if len(others) == 1 else "COLUMN"
+
+
+def _spelt(table: Table, name: str) -> str | None:
+    """The column as the file spells it."""
+    if name in table.columns:
+        return name
+    alike = table.by_folded_name.get(folded(name), [])
+    if len(alike) > 1:
+        raise DataError(
+            "ambiguous-column",
+            f'"{name}" could be any of the columns {listed(alike)}',
+            file=table.file,
+            remedy="Spell the name exactly as the file does, or rename one of the columns.",
+        )
+    return alike[0] if alike else None
+
+
+def _inside(value: Any, parts: list[str]) -> Any:
+    """Follow keys and list positions, also through JSON that is written in a text cell."""
+    for part in parts:
+        value = structured(value)
+        if isinstance(value, dict):
+            keys = [part] if part in value else [k for k in value if folded(k) == folded(part)]
+            value = value[keys[0]] if keys else _ABSENT
+        elif isinstance(value, list) and part.removeprefix("-").isdecimal() and len(part) < 10:
+            value = value[int(part)] if -len(value) <= int(part) < len(value) else _ABSENT
+        else:
+            return _ABSENT
+    return value

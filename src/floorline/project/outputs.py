@@ -1,0 +1,75 @@
+"""Loading a file of recorded outputs, and joining them to the cases."""
+
+from pathlib import Path
+from typing import Any
+
+from floorline.errors import counted, listed
+from floorline.model.cases import GoldSet, Record, Run
+from floorline.model.findings import Finding
+from floorline.project import columns, identity
+from floorline.project.collector import paused
+from floorline.project.joins import join
+from floorline.project.layout import Layout
+from floorline.project.readers.table import Table
+from floorline.project.records import records_of, run_of, singly, with_trials
+
+
+@paused()
+def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
+    """Raises DataError for a file that cannot be read or joined, or that repeats an id."""
+    known = {case.id for case in gold.cases}
+    table = layout.read(path, "outputs", known)
+    if not table.rows:
+        return run_of(path, table, {}, table.findings)
+    records, findings = records_of(table, layout, _outputs(table, layout))
+    _add_slice_fields(table, gold, layout, records)
+    noun, keys = join(table, gold, layout, known)
+    identity.refuse_blanks(table, keys, range(len(keys)), noun)
+    by_id = singly(keys, records)
+    strangers = by_id.keys() - known
+    if len(by_id) < len(keys):
+        excluded = strangers.intersection(gold.excluded)
+        rows = [index for index, key in enumerate(keys) if key not in excluded]
+        groups = identity.trials_by_key(table, layout, keys, rows, noun)
+        by_id = with_trials(records, {key: groups[key] for key in groups if key in known})
+    for key in strangers:
+        by_id.pop(key, None)
+    if unknown := sorted(strangers.difference(gold.excluded)):
+        findings.append(_unknown(table, unknown, gold, noun, joined=bool(by_id)))
+    return run_of(path, table, by_id, table.findings + findings)
+
+
+def _outputs(table: Table, layout: Layout) -> list[Any]:
+    if columns.has_role(table, layout, "output"):
+        return columns.role_values(table, layout, "output") or []
+    if table.values is not None and (table.is_bare or layout.fields.output is None):
+        return table.values
+    errors = columns.find(table, "error")
+    if errors and all(errors) and not table.header:  # every case failed, so no row has the key
+        return [None] * len(errors)
+    absent = [name for name in layout.named("output") if columns.find(table, name) is None]
+    raise columns.missing(table, absent[0] if absent else "output", "output")
+
+
+def _add_slice_fields(table: Table, gold: GoldSet, layout: Layout, records: list[Record]) -> None:
+    for name in layout.columns:
+        if any(name in case.fields for case in gold.cases):
+            continue
+        for record, value in zip(records, columns.find(table, name) or (), strict=False):
+            if value is not None:
+                record.extra = record.extra or {"fields": {}}
+                record.extra["fields"][name] = value
+
+
+def _unknown(table: Table, keys: list[str], gold: GoldSet, noun: str, joined: bool) -> Finding:
+    details = [f"They were left out: {listed(keys)}."]
+    if not joined:
+        details.append(f"None matches. The cases have: {listed(c.id for c in gold.cases[:6])}.")
+    return Finding.warning(
+        "unknown-outputs",
+        f"{table.file}: {counted(len(keys), 'output')} with an {noun} that no case has",
+        "Check that the outputs were made from these cases. If the ids are in another column, "
+        'name it: fields = { output_id = "..." }',
+        file=table.file,
+        details=details,
+    )

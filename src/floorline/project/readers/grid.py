@@ -1,0 +1,124 @@
+"""Rows of text cells, from a CSV file or a sheet: finding the header and naming the cells."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+
+from floorline.errors import DataError, counted
+from floorline.model.findings import Finding
+from floorline.project.readers import limits
+from floorline.project.readers.table import Request, Row, Table, folded
+
+Line = tuple[int, list[str]]
+"""The line on which a row starts, and its cells."""
+
+HEAD = 50
+"""The header is looked for among this many rows."""
+
+
+def header_at(head: Sequence[Line], request: Request) -> int:
+    """The row that names the most wanted columns; a title or a note above it is passed over."""
+    hits = [request.hits(cells) for _, cells in head]
+    widths = [_filled(cells) for _, cells in head]
+    if any(hits):
+        first = next(index for index, count in enumerate(hits) if count)
+        is_title = widths[first] < widths[best := hits.index(max(hits))]
+        return best if is_title else first
+    return next((i for i, width in enumerate(widths) if 2 * width > max(widths)), 0)
+
+
+def table_of(lines: Iterable[Line], request: Request) -> Table:
+    rest = iter(lines)
+    head = list(itertools.islice((line for line in rest if _filled(line[1])), HEAD))
+    if not head:
+        return Table(request.file, [])
+    at = header_at(head, request)
+    names = _names(head[at], request)
+    body = _with_gaps(head[at:]) if len(names) == 1 else head[at + 1 :]
+    table = _named(itertools.chain(body, rest), head[at][1], names, request)
+    if len(names) > 1 and any(_filled(cells) >= len(names) for _, cells in head[:at]):
+        table.findings.append(_rows_above(head[at][0], request))
+    return table
+
+
+def _with_gaps(lines: Sequence[Line]) -> Iterable[Line]:
+    """The rows below the header. In a table of one column, an empty line is an empty cell."""
+    for (before, cells), line in itertools.pairwise(lines):
+        first_gap = before + "".join(cells).count("\n") + 1
+        yield from ((number, [""]) for number in range(first_gap, line[0]))
+        yield line
+
+
+def _filled(cells: list[str]) -> int:
+    return sum(1 for cell in cells if cell.strip())
+
+
+def _names(header: Line, request: Request) -> list[str]:
+    """A column with no name is called by its number. Repeats are told apart the same way."""
+    line, cells = header
+    limits.check_shape(0, len(cells), request.file)
+    names: dict[str, None] = {}
+    for number, cell in enumerate(cells, 1):
+        name = cell.strip() or f"column {number}"
+        if name in names and folded(name) in request.names:
+            raise request.malformed(f'two columns are named "{name}"', "Rename one.", line)
+        while name in names:
+            name = f"{name} ({number})"
+        names[name] = None
+    return list(names)
+
+
+def _named(lines: Iterable[Line], header: list[str], names: list[str], request: Request) -> Table:
+    rows: list[Row] = []
+    numbers: list[int] = []
+    short: list[int] = []
+    width = len(names)
+    needed = max(number for number, cell in enumerate(header, 1) if cell.strip())
+    for number, cells in lines:
+        values = [cell if cell and not cell.isspace() else None for cell in cells]
+        if width > 1 and (cells == header or not any(values)):
+            continue
+        if len(values) != width:
+            if any(values[width:]):
+                raise _too_wide(number, len(values), width, request)
+            if len(values) < needed and width > 1:
+                short.append(number)
+            limits.check_shape(len(rows), width, request.file)
+            values += [None] * (width - len(values))
+        rows.append(dict(zip(names, values, strict=False)))
+        numbers.append(number)
+    table = Table(request.file, rows, numbers.__getitem__, names)
+    while width == 1 and rows and rows[-1][names[0]] is None:
+        rows.pop()
+        table.blank_tail += 1
+    if short:
+        table.findings.append(_short_rows(short, width, request))
+    return table
+
+
+def _too_wide(line: int, cells: int, width: int, request: Request) -> DataError:
+    return request.malformed(
+        f"this row has {cells} cells and the header has {width}",
+        'Put "quotes" round a cell that holds the separator, or add the missing column name.',
+        line,
+    )
+
+
+def _short_rows(lines: list[int], width: int, request: Request) -> Finding:
+    return Finding.warning(
+        "short-rows",
+        f"{request.file}:{lines[0]}: {counted(len(lines), 'row')} with fewer than the header's "
+        f"{width} cells; the last ones were taken as empty",
+        "Check that no cell is missing from the middle, and end each row with its separators.",
+        file=request.file,
+        line=lines[0],
+    )
+
+
+def _rows_above(line: int, request: Request) -> Finding:
+    return Finding.warning(
+        "rows-above-header",
+        f"{request.file}:{line}: this is the header, and full rows above it were not read",
+        "If they are data, move the header to the top.",
+        file=request.file,
+        line=line,
+    )

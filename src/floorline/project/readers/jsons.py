@@ -1,0 +1,206 @@
+"""JSON and JSON Lines, with the line of every row and of every fault."""
+
+import functools
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+
+from floorline.errors import DataError
+from floorline.project.readers import limits
+from floorline.project.readers.documents import Steps, repeated_key, rows_of
+from floorline.project.readers.table import Request, Table, malformed, of_values
+from floorline.project.readers.text import whole_characters
+
+_CHUNK = 1 << 18
+_GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_decode_lines = msgspec.json.Decoder().decode_lines
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def read_json(content: bytes, request: Request) -> Table:
+    """One document, or several in a row, which are JSON Lines under another name."""
+    text = content.decode()
+    found = _values(text, request.file)
+    first = next(found, None)
+    if first is None:
+        return Table(request.file, [])
+    if next(found, None) is not None:
+        return read_json_lines(content, request)
+    lines = functools.cache(lambda: dict(_walk(text)))
+    return rows_of(first[0], request, lambda steps: lines().get(steps))
+
+
+def read_json_lines(content: bytes, request: Request) -> Table:
+    values = _one_a_line(content, request.file)
+    if values is not None:
+        table = of_values(request.file, values, lambda index: index + 1)
+    else:
+        found = list(_values(content.decode(), request.file))
+        lines = [line for _, line in found]
+        table = of_values(request.file, [value for value, _ in found], lines.__getitem__)
+    if len(table.rows) == 1 and not request.hits(table.columns) and _is_document(table):
+        return read_json(content, request)
+    return table
+
+
+def _is_document(table: Table) -> bool:
+    """Whether the only value of a JSON Lines file holds the rows, instead of being one."""
+    lists = [value for value in table.rows[0].values() if isinstance(value, list)]
+    return any(isinstance(item, dict) for items in lists for item in items)
+
+
+def parse_json(text: str, file: str) -> Any:
+    """The one value in `text`. Raises DataError."""
+    found = list(_values(text, file))
+    if len(found) != 1:
+        raise malformed(f"holds {len(found)} JSON values, not one", file, "Keep one in the file.")
+    return found[0][0]
+
+
+def _one_a_line(content: bytes, file: str) -> list[Any] | None:
+    """The quick way, for strict JSON with one value on every line. None for anything else."""
+    values: list[Any] = []
+    shared = _SharedText()
+    start, size = 0, len(content)
+    while size and content[size - 1] in b"\n \t":
+        size -= 1
+    while start < size:
+        end = content.find(b"\n", start + _CHUNK, size)
+        end = size if end < 0 else end
+        last = content.rfind(b"\n", 0, end) + 1
+        if end - last > limits.LINE_BYTES:
+            raise limits.too_long(file, content.count(b"\n", 0, last) + 1)
+        chunk = content[start:end]
+        try:
+            rows = _decode_lines(chunk)
+        except (msgspec.DecodeError, RecursionError):
+            return None
+        nested = chunk.count(b"{") > len(rows) or b"[" in chunk
+        if len(rows) != chunk.count(b"\n") + 1 or (nested and limits.is_too_deep(rows)):
+            return None
+        if start:
+            shared.apply(rows)
+        values += rows
+        start = end + 1
+    return values
+
+
+class _SharedText:
+    """Keeps one copy of each label in a large file, where the decoder makes one for every row."""
+
+    def __init__(self) -> None:
+        self.columns: list[str] | None = None
+        self.copies: dict[str, str] = {}
+
+    def apply(self, rows: list[Any]) -> None:
+        if set(map(type, rows)) != {dict}:
+            return
+        if self.columns is None:
+            self.columns = [name for name in rows[0] if self._repeats(name, rows)]
+        keep = self.copies.setdefault
+        for name in self.columns:
+            for row in rows:
+                if type(value := row.get(name)) is str:
+                    row[name] = keep(value, value)
+
+    @staticmethod
+    def _repeats(name: str, rows: list[Any]) -> bool:
+        texts = [value for row in rows if type(value := row.get(name)) is str]
+        return len(texts) > len(rows) / 2 and len(set(texts)) < len(texts) / 4
+
+
+def _values(text: str, file: str) -> Iterator[tuple[Any, int]]:
+    """Each top-level value and its line. NaN is allowed, since Python and pandas write it."""
+    decode = json.JSONDecoder(object_pairs_hook=_object, strict=False).raw_decode
+    position, counted, line = 0, 0, 1
+    while (start := _after_gap(text, position)) < len(text):
+        line += text.count("\n", counted, start)
+        counted = start
+        try:
+            value, position = decode(text, start)
+        except json.JSONDecodeError as error:
+            raise _not_json(error, line, file) from None
+        except _RepeatedKeyError:
+            raise _repeated(text[start:], line, file) from None
+        except RecursionError:
+            raise limits.too_deep(file, line) from None
+        except ValueError:
+            raise limits.exceeded("a number has thousands of digits", file, line) from None
+        if position - start > 2 * limits.DEPTH and limits.is_too_deep([value]):
+            raise limits.too_deep(file, line)
+        yield (_mended(value) if _SURROGATE.search(text, start, position) else value), line
+
+
+def _after_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    found = dict(pairs)
+    if len(found) < len(pairs):
+        raise _RepeatedKeyError
+    return found
+
+
+def _mended(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {whole_characters(key): _mended(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [_mended(item) for item in value]
+    return whole_characters(value) if isinstance(value, str) else value
+
+
+def _not_json(error: json.JSONDecodeError, first_line: int, file: str) -> DataError:
+    """A row that was cut short is noticed only on the next line: name the row's own."""
+    text = error.doc
+    ends_early = not text[error.pos :].strip() or error.msg.startswith("Unterminated")
+    cause = error.msg.removesuffix(" at").removesuffix(" starting")
+    what = f"is not valid JSON: {cause} at line {error.lineno}, column {error.colno}"
+    in_row = error.lineno == first_line + 1 and text[error.pos - error.colno - 1] not in "[{"
+    remedy = "The file seems cut short: write it again." if ends_early else "Mend that line."
+    return malformed(what, file, remedy, first_line if in_row else error.lineno)
+
+
+def _repeated(text: str, first_line: int, file: str) -> DataError:
+    seen: dict[Steps, int] = {}
+    for steps, line in _walk(text, first_line):
+        if len(steps) > limits.DEPTH:
+            break
+        if steps in seen:
+            return repeated_key(str(steps[-1]), file, seen[steps], line)
+        seen[steps] = line
+    return limits.too_deep(file, first_line)
+
+
+def _walk(text: str, line: int = 1) -> Iterator[tuple[Steps, int]]:
+    """The path and line of each member of a valid document."""
+    steps: list[str | int] = []
+    wants_key, counted = False, _after_gap(text, 0)
+    line += text.count("\n", 0, counted)
+    for token in _TOKEN.finditer(text, counted):
+        line += text.count("\n", counted, token.start())
+        counted, word = token.start(), token[0]
+        if word in ("]", "}"):
+            steps.pop()
+            if not steps:
+                return
+        elif wants_key:
+            steps[-1], wants_key = json.loads(word, strict=False), False
+            yield tuple(steps), line
+            continue
+        else:
+            if steps and isinstance(steps[-1], int):
+                steps[-1] += 1
+                yield tuple(steps), line
+            if word in ("[", "{"):
+                steps.append(-1 if word == "[" else "")
+        wants_key = bool(steps) and isinstance(steps[-1], str)

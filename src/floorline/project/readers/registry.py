@@ -1,0 +1,95 @@
+"""Choosing the reader for a file: by its content where that is telling, else by its suffix."""
+
+import re
+from collections.abc import Callable
+from pathlib import Path
+
+from floorline.project.readers import harnesses, limits, trec
+from floorline.project.readers.delimited import names_columns, read_delimited
+from floorline.project.readers.folder import read_folder
+from floorline.project.readers.jsons import read_json, read_json_lines
+from floorline.project.readers.lines import read_lines
+from floorline.project.readers.table import Request, Table
+from floorline.project.readers.text import as_utf8, read_bytes, unreadable
+from floorline.project.readers.yamls import read_yaml
+
+Reader = Callable[[bytes, Request], Table]
+"""A text format's reader gets valid UTF-8 with LF line ends."""
+
+BY_SUFFIX: dict[str, Reader] = {
+    ".csv": read_delimited,
+    ".tsv": read_delimited,
+    ".tab": read_delimited,
+    ".psv": read_delimited,
+    ".json": read_json,
+    ".jsonl": read_json_lines,
+    ".ndjson": read_json_lines,
+    ".jsonlines": read_json_lines,
+    ".yaml": read_yaml,
+    ".yml": read_yaml,
+}
+_JSON_ROWS = re.compile(rb'\s*+(\[\s*+)?\{\s*+"')
+_XML = re.compile(rb"\s*+<(\?xml|!--|!DOCTYPE|testsuites?\b)")
+_EXPORT = "Save it as .xlsx, CSV or JSON Lines."
+
+
+def read_table(path: Path, root: Path, request: Request) -> Table:
+    """The rows of a file or folder. Raises DataError."""
+    if path.is_dir():
+        return read_folder(path, root, request)
+    content = read_bytes(path, root)
+    if (binary := _binary(content, request)) is not None:
+        return binary
+    content = as_utf8(content, request.file)
+    if len(content) > limits.LINES:
+        limits.check_shape(content.count(b"\n"), 0, request.file)
+    name = path.name.lower().removesuffix(".gz")
+    table = _text_reader(content, name, request)(content, request)
+    return harnesses.from_table(table, request) or table
+
+
+def _binary(content: bytes, request: Request) -> Table | None:
+    if content.startswith(b"PAR1") and b"\0" in content:
+        from floorline.project.readers.parquet import read_parquet
+
+        return read_parquet(content, request)
+    if content.startswith(b"\xd0\xcf\x11\xe0"):
+        raise unreadable("is an old or password-protected Office file", request.file, _EXPORT)
+    if not content.startswith(b"PK\x03\x04"):
+        return None
+    from floorline.project.readers.archives import Archive
+    from floorline.project.readers.harnesses.inspect_archive import is_log, read_log
+    from floorline.project.readers.workbook import read_workbook
+
+    archive = Archive(content, request.file)
+    if is_log(archive):
+        return read_log(archive, request)
+    if any(name.startswith("xl/") for name in archive.names):
+        return read_workbook(archive, request)
+    raise unreadable("is a zip, but not a workbook or an Inspect log", request.file, _EXPORT)
+
+
+def _text_reader(content: bytes, name: str, request: Request) -> Reader:
+    suffix = Path(name).suffix
+    reader = BY_SUFFIX.get(suffix)
+    if reader is not None and reader is not read_delimited:
+        return reader
+    if suffix == ".xml" or _XML.match(content):
+        from floorline.project.readers.harnesses.junit import read_junit
+
+        return read_junit
+    if _JSON_ROWS.match(content):
+        return read_json
+    if trec.is_run(content):
+        return trec.read_run
+    if trec.is_qrels(content, name):
+        return trec.read_qrels
+    if suffix == ".csv" or names_columns(content, request):
+        return read_delimited
+    return read_delimited if reader and _has_columns(content) else read_lines
+
+
+def _has_columns(content: bytes) -> bool:
+    """A .tsv file with no tab is a list of values, unless its first line is a usual header."""
+    first = content[:100].partition(b"\n")[0].strip().lower()
+    return b"\t" in content or first in (b"label", b"gold", b"answer", b"prediction", b"pred")

@@ -1,0 +1,90 @@
+"""The record that each row of a table holds: its output, its error and what it used."""
+
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from floorline.errors import counted
+from floorline.graders.cells import cell_number, cell_text
+from floorline.model.cases import Origin, Record, Records, Run
+from floorline.model.findings import Finding
+from floorline.project import columns
+from floorline.project.digests import digest, digest_file
+from floorline.project.layout import Layout
+from floorline.project.readers.table import Table
+
+_USAGE = {
+    "latency": {"latency": 1, "latency_s": 1, "latency_seconds": 1, "latency_ms": 1000},
+    "cost": {"cost": 1, "cost_usd": 1},
+    "tokens": {"tokens": 1, "total_tokens": 1, "usage.total_tokens": 1},
+}
+"""The columns that give each measure, and how many of their units make one of ours."""
+
+_NO_ERROR = ("", "-", "false", "n/a", "na", "nan", "no", "none", "null", "ok", "[]", "{}")
+
+
+def records_of(
+    table: Table, layout: Layout, outputs: list[Any]
+) -> tuple[list[Record], list[Finding]]:
+    records = list(map(Record, outputs))
+    taken = layout.role_columns()
+    if outputs is table.values:  # the row is the answer, so its keys say nothing of the run
+        return records, []
+    for measure, units in _USAGE.items():
+        for name in (name for name in reversed(units) if name not in taken):
+            for record, value in zip(records, columns.find(table, name) or (), strict=False):
+                if (amount := cell_number(value)) is not None and amount >= 0:
+                    amount /= units[name]
+                    setattr(record, measure, round(amount) if measure == "tokens" else amount)
+    errors = None if "error" in taken else columns.find(table, "error")
+    return records, _mark_errors(table, records, errors or ())
+
+
+def _mark_errors(table: Table, records: list[Record], errors: Iterable[Any]) -> list[Finding]:
+    """An error with no output is errored. Beside an output it may only explain a wrong answer."""
+    both = []
+    for index, error in enumerate(errors):
+        if error is None or (message := _message(error, table)) is None:
+            continue
+        if records[index].output in (None, ""):
+            records[index].output, records[index].error = None, message
+        else:
+            both.append(index)
+    if not both:
+        return []
+    return [
+        Finding.warning(
+            "error-beside-output",
+            f"{table.file}: {counted(len(both), 'row')} with both an output and an error; "
+            "the output was graded",
+            "Leave the output empty where the target failed, or rename the `error` column.",
+            file=table.file,
+        )
+    ]
+
+
+def _message(error: Any, table: Table) -> str | None:
+    text = cell_text(error.get("message", error) if isinstance(error, dict) else error)
+    if table.harness:
+        return text
+    if text.lower() == "true":
+        return "the outputs file marks it as an error"
+    return None if text.lower() in _NO_ERROR or cell_number(text) is not None else text
+
+
+def with_trials(records: list[Record], groups: dict[str, list[int]]) -> Records:
+    """A case with fewer trials than the others has lost a row: that trial has no output."""
+    most = max(map(len, groups.values()), default=0)
+    return {
+        key: [records[index] for index in rows] + [Record() for _ in range(most - len(rows))]
+        for key, rows in groups.items()
+    }
+
+
+def singly(keys: Sequence[str], records: Sequence[Record]) -> Records:
+    return dict(zip(keys, [[record] for record in records], strict=True))
+
+
+def run_of(path: Path, table: Table, records: Records, findings: list[Finding]) -> Run:
+    name = digest([table.keys, table.rows]) if path.is_dir() else digest_file(path)
+    return Run(records, "file", Origin(id=name), findings=findings)
