@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+from floorline.errors import DataError
 from floorline.project.readers import harnesses, limits, trec
 from floorline.project.readers.delimited import names_columns, read_delimited
 from floorline.project.readers.folder import read_folder
@@ -31,6 +32,7 @@ BY_SUFFIX: dict[str, Reader] = {
 _JSON_ROWS = re.compile(rb'\s*+(\[\s*+)?\{\s*+"')
 _XML = re.compile(rb"\s*+<(\?xml|!--|!DOCTYPE|testsuites?\b)")
 _EXPORT = "Save it as .xlsx, CSV or JSON Lines."
+_PEEK = 1 << 20
 
 
 def read_table(path: Path, root: Path, request: Request) -> Table:
@@ -93,3 +95,15 @@ def _has_columns(content: bytes) -> bool:
     """A .tsv file with no tab is a list of values, unless its first line is a usual header."""
     first = content[:100].partition(b"\n")[0].strip().lower()
     return b"\t" in content or first in (b"label", b"gold", b"answer", b"prediction", b"pred")
+
+
+def is_harness_file(path: Path, root: Path) -> bool:
+    """Whether another eval tool wrote the file. Only a file that starts like one is read whole."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(_PEEK)
+        if not start.startswith((b"PK", b"\x1f\x8b")) and not harnesses.MARKS.search(start):
+            return False
+        return read_table(path, root, Request(path.name, "outputs")).harness is not None
+    except (OSError, ValueError, DataError):
+        return False

@@ -61,7 +61,8 @@ def read_yaml(content: bytes, request: Request) -> Table:
 
 def parse_all(text: str, file: str) -> list[Document]:
     """Every document that is not empty."""
-    from ruamel.yaml import YAML, YAMLError
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import YAMLError
 
     try:
         with warnings.catch_warnings(action="ignore"):

@@ -1,11 +1,17 @@
 """Result files of other eval tools, recognised by their content."""
 
+import re
 from typing import Any
 
 from floorline.project.readers.harnesses import deepeval, inspect_ai, promptfoo, pydantic_evals
 from floorline.project.readers.table import Request, Table
 
 _DOCUMENT_READERS = (promptfoo.read, inspect_ai.read, deepeval.read, pydantic_evals.read)
+
+MARKS = re.compile(
+    rb'"(evalId|promptIdx|eval|testCases|task_duration|error_stacktrace)"|Named Scores|<testsuite'
+)
+"""A text file that one of the tools wrote has one of these near its start."""
 
 
 def from_document(document: Any, request: Request) -> Table | None:
