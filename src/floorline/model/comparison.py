@@ -1,23 +1,54 @@
 """The result of a paired comparison."""
 
+from typing import Any, Literal
+
 from msgspec import Struct
+
+SIGNIFICANT = 0.05
 
 
 class Delta(Struct):
-    """`delta` is `b - a`; `low` and `high` bound its 95% interval."""
+    """`delta` is `b - a` over `n` cases; `low` and `high` bound its 95% interval.
+
+    `p` is two-sided and stands alone; `p_adjusted` allows for the other slices and metrics that
+    were tested, and decides. `up` and `down` count the cases whose own value rose and fell.
+    """
 
     a: float | None
     b: float | None
-    delta: float | None
-    low: float | None
-    high: float | None
-    p: float | None
+    delta: float | None = None
+    low: float | None = None
+    high: float | None = None
+    p: float | None = None
+    p_adjusted: float | None = None
+    test: Literal["mcnemar", "bootstrap"] | None = None
+    n: int = 0
+    up: int = 0
+    down: int = 0
+
+    @property
+    def outcome(self) -> Literal["better", "worse"] | None:
+        """What B is, when the difference is beyond chance."""
+        if self.p_adjusted is None or self.p_adjusted >= SIGNIFICANT or not self.delta:
+            return None
+        return "better" if self.delta > 0 else "worse"
+
+
+class ChangedCase(Struct):
+    """A case that B fixed or broke, with each side's output."""
+
+    id: str
+    change: Literal["fixed", "broken"]
+    expected: Any
+    a: Any
+    b: Any
 
 
 class Comparison(Struct):
-    """The names of the two sides, and the ids of the cases that B fixed and broke."""
+    """The two sides, the ids of the cases that B fixed and broke, and a few of those in full."""
 
     a: str
     b: str
     fixed: list[str]
     broken: list[str]
+    examples: list[ChangedCase] = []

@@ -9,9 +9,13 @@ from collections.abc import Mapping
 from floorline.metrics.metric import Metric, Totals, total, with_prefix
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, upper_quantile
-from floorline.stats.slopes import sum_of_squares
+from floorline.stats.slopes import MOST_PROBES, sum_of_squares
 
 Interval = tuple[float, float]
+
+# Each probe reads every total, so a grader with thousands of them gets fewer probes.
+_KEYS_READ = 65_536
+_FEWEST_PROBES = 64
 
 
 def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
@@ -27,7 +31,8 @@ def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
     cases = totals.get(metric.over) or totals["n"]
     if cases < 2:
         return None
-    variance = sum_of_squares(metric, totals, counts) * cases / (cases - 1)
+    probes = max(_FEWEST_PROBES, min(MOST_PROBES, _KEYS_READ // len(totals)))
+    variance = sum_of_squares(metric, totals, counts, probes) * cases / (cases - 1)
     least = least_value(metric)
     return _around(value, variance, cases, least if least <= value <= 1 else None)
 

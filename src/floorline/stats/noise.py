@@ -10,7 +10,7 @@ from floorline.metrics.metric import Metric, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import upper_quantile
 from floorline.stats.intervals import least_value
-from floorline.stats.slopes import case_values, difference, slope, sum_of_squares
+from floorline.stats.slopes import difference, sum_of_squares, worth
 
 Histories = Mapping[tuple[Tally | None, ...], int]
 """How many cases had each sequence of tallies over the runs. None is a run with no score."""
@@ -109,9 +109,7 @@ def _of_mean(
     between: float,
 ) -> Noise:
     scores: dict[Tally | None, float] = {
-        tally: score
-        for tally, score in zip(seen, case_values(metric, seen), strict=True)
-        if score is not None
+        tally: score for tally in seen if (score := metric.value(dict(tally))) is not None
     }
     within = math.fsum(
         times * _variance([s for s in map(scores.get, history) if s is not None])
@@ -140,10 +138,10 @@ def _flips(histories: Histories) -> dict[Tally, float]:
 
 
 def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, int]) -> float:
-    """A case going wrong costs the metric the count of its own that helps the metric most."""
+    """A case that goes wrong loses whichever of its counts is worth most to the metric."""
     credited = {tally: times for tally, times in seen.items() if dict(tally).get("score")}
     keys = {key for tally in credited for key, _ in tally if not key.startswith("latency:")}
-    slopes = {key: slope(metric, totals, {key: 1.0}) for key in keys}
+    slopes = {key: worth(metric, totals, key) for key in keys}
     losses = [
         (max(0.0, *(slopes.get(key, 0.0) * amount for key, amount in tally)), times)
         for tally, times in credited.items()

@@ -6,46 +6,47 @@ It lets one rule serve macro-F1, kappa, pooled precision and any metric that a u
 import math
 import zlib
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.grades import Tally
 
 _NUDGE = 1e-6
-_PROBES = 256
+MOST_PROBES = 256
 
 
-def slope(metric: Metric, totals: Totals, direction: Mapping[str, float]) -> float:
-    """The metric's rate of change as `direction` is added to the totals."""
-    reach = max((abs(d / (totals.get(key) or 1.0)) for key, d in direction.items()), default=0.0)
-    if not reach:
-        return 0.0
-    size = _NUDGE / reach
-    ends = []
-    for sign in (size, -size):
-        moved = {key: totals.get(key, 0.0) + sign * d for key, d in direction.items()}
-        ends.append(metric.value({**totals, **moved}))
-    up, down = ends
-    if up is None or down is None or abs(up - down) <= 1e-14 * abs(up):
-        return 0.0
-    return (up - down) / (2 * size)
-
-
-def sum_of_squares(metric: Metric, totals: Totals, changes: Mapping[Tally, float]) -> float:
+def sum_of_squares(
+    metric: Metric, totals: Totals, changes: Mapping[Tally, float], probes: int = MOST_PROBES
+) -> float:
     """The sum over `changes` of weight times squared slope, which is a variance.
 
-    Exact for up to 256 changes. More are dealt into 256 groups with scrambled signs (a count
-    sketch), which is unbiased and keeps the cost linear.
+    Exact for up to `probes` changes. More are dealt into that many groups with scrambled signs
+    (a count sketch), which is unbiased and keeps the cost linear.
     """
     groups: list[defaultdict[str, float]] = [
-        defaultdict(float) for _ in range(min(len(changes), _PROBES))
+        defaultdict(float) for _ in range(min(len(changes), probes))
     ]
     for index, change in enumerate(sorted(changes)):
         scale = math.sqrt(changes[change]) * _sign(index)
-        group = groups[index % _PROBES]
+        group = groups[index % probes]
         for key, amount in change:
             group[key] += scale * amount
-    return math.fsum(slope(metric, totals, group) ** 2 for group in groups)
+    value = metric.value(totals) or 0.0
+    slopes = (_slope(metric, totals, value, group) for group in groups)
+    return math.fsum(slope * slope for slope in slopes)
+
+
+def worth(metric: Metric, totals: Totals, key: str) -> float:
+    """What the metric loses for each unit of one total, when all of that total is taken away.
+
+    A nudge would not do: a precision of 1 stays 1 with a right answer fewer.
+    """
+    try:
+        without = metric.value({**totals, key: 0.0})
+    except ZeroDivisionError:
+        without = None
+    amount = totals.get(key)
+    return ((metric.value(totals) or 0.0) - (without or 0.0)) / amount if amount else 0.0
 
 
 def difference(before: Tally, after: Tally) -> Tally:
@@ -57,9 +58,17 @@ def difference(before: Tally, after: Tally) -> Tally:
     return tuple((key, amount) for key, amount in sorted(change.items()) if amount)
 
 
-def case_values(metric: Metric, tallies: Iterable[Tally]) -> list[float | None]:
-    """A mean metric on single cases; None for a case that it does not speak of."""
-    return list(map(metric.value, map(dict, tallies)))
+def _slope(metric: Metric, totals: Totals, value: float, direction: Mapping[str, float]) -> float:
+    """The metric's rate of change as `direction` is added to the totals."""
+    reach = max((abs(d / (totals.get(key) or 1.0)) for key, d in direction.items()), default=0.0)
+    if not reach:
+        return 0.0
+    size = _NUDGE / reach
+    moved = {key: totals.get(key, 0.0) + size * d for key, d in direction.items()}
+    nudged = metric.value({**totals, **moved})
+    if nudged is None or abs(nudged - value) <= 1e-14 * abs(value):
+        return 0.0
+    return (nudged - value) / size
 
 
 def _sign(index: int) -> int:

@@ -1,0 +1,122 @@
+"""Whether two systems differ, judged on the same cases. Seeded, and blind to the cases' order."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+
+from floorline.metrics.metric import Metric, total
+from floorline.model.comparison import Delta
+from floorline.model.grades import Tally
+from floorline.stats.distributions import Z95, fair_coin_tail, upper_quantile, upper_tail
+
+Pairs = Mapping[tuple[Tally, Tally], int]
+"""How many cases had each pair of tallies, A's first."""
+
+_SAME = 1e-12
+
+
+def paired_test(metric: Metric, pairs: Pairs) -> Delta:
+    """Exact McNemar where every case scores 0 or 1, else a paired bootstrap.
+
+    There is no test where the metric is undefined on a side, nor for `latency_p95`.
+    """
+    sides: tuple[Counter[Tally], Counter[Tally]] = Counter(), Counter()
+    for (one, other), times in pairs.items():
+        sides[0][one] += times
+        sides[1][other] += times
+    a, b = (metric.value(total(side)) for side in sides)
+    result = Delta(a, b, n=sum(pairs.values()))
+    if a is None or b is None or not math.isfinite(b - a):
+        return result
+    result.delta = b - a if abs(b - a) > _SAME * abs(a) else 0.0
+    if metric.is_mean or not metric.usage:
+        _test(result, metric, pairs)
+    return result
+
+
+def mcnemar(fixed: int, broken: int) -> float:
+    """The exact two-sided p-value."""
+    return min(1.0, 2 * fair_coin_tail(min(fixed, broken), fixed + broken))
+
+
+def least_p(changed: int) -> float:
+    """No paired test can honestly say less than that every changed case went the same way."""
+    return min(1.0, math.ldexp(1.0, 1 - changed))
+
+
+def holm(p_values: Sequence[float]) -> list[float]:
+    """Holm's step-down adjustment, valid however the tests are correlated."""
+    adjusted, highest = [1.0] * len(p_values), 0.0
+    for rank, at in enumerate(sorted(range(len(p_values)), key=p_values.__getitem__)):
+        highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))
+        adjusted[at] = highest
+    return adjusted
+
+
+def _test(result: Delta, metric: Metric, pairs: Pairs) -> None:
+    scores: Counter[tuple[float | None, float | None]] = Counter()
+    for (one, other), times in pairs.items():
+        scores[_own_value(metric, one), _own_value(metric, other)] += times
+    scores.pop((None, None), None)
+    both = {(a, b): times for (a, b), times in scores.items() if a is not None and b is not None}
+    result.up = sum(times for (a, b), times in both.items() if b > a + _SAME)
+    result.down = sum(times for (a, b), times in both.items() if b < a - _SAME)
+    if not metric.is_mean or len(both) < len(scores):
+        _bootstrap_totals(result, metric, pairs)
+        return
+    result.n = sum(both.values())
+    if not metric.usage and all(a in (0, 1) and b in (0, 1) for a, b in both):
+        result.test, result.p = "mcnemar", mcnemar(result.up, result.down)
+        result.low, result.high = _bonett_price(result.up, result.down, result.n)
+        return
+    differences: Counter[float] = Counter()
+    for (a, b), times in both.items():
+        differences[b - a] += times
+    from floorline.stats.bootstrap import resampled_means
+
+    _conclude(result, resampled_means(differences), result.up + result.down)
+
+
+def _own_value(metric: Metric, tally: Tally) -> float | None:
+    """A metric that is not a mean has no value on one case; its score stands in."""
+    return metric.value(dict(tally)) if metric.is_mean else dict(tally).get("score")
+
+
+def _bootstrap_totals(result: Delta, metric: Metric, pairs: Pairs) -> None:
+    from floorline.stats.bootstrap import resampled_deltas
+
+    plain: Counter[tuple[Tally, Tally]] = Counter()
+    for (one, other), times in pairs.items():
+        plain[_without_latency(one), _without_latency(other)] += times
+    changed = sum(times for (one, other), times in plain.items() if one != other)
+    _conclude(result, resampled_deltas(metric, plain) if changed else [0.0, 0.0], changed)
+
+
+def _without_latency(tally: Tally) -> Tally:
+    return tuple(item for item in tally if not item[0].startswith("latency:"))
+
+
+def _conclude(result: Delta, resampled: Sequence[float], changed: int) -> None:
+    """A percentile interval, and a p-value from the resamples' spread, both widened for few cases.
+
+    Counting resamples beyond zero could not give the small p-values that many slices call for.
+    """
+    if result.n < 2 or len(resampled) < 2 or result.delta is None:
+        return
+    stretch, freedom = math.sqrt(result.n / (result.n - 1)), result.n - 1
+    tail = upper_tail(stretch * upper_quantile(0.025, freedom))
+    ordered, cut = sorted(resampled), int(tail * len(resampled))
+    result.low, result.high = min(ordered[cut], result.delta), max(ordered[-1 - cut], result.delta)
+    centre = math.fsum(ordered) / len(ordered)
+    error = stretch * math.sqrt(
+        math.fsum((d - centre) * (d - centre) for d in ordered) / len(ordered)
+    )
+    p = 2 * upper_tail(abs(result.delta) / error, freedom) if error else 0.0
+    result.test, result.p = "bootstrap", max(p, least_p(changed)) if result.delta else 1.0
+
+
+def _bonett_price(up: int, down: int, cases: int) -> tuple[float, float]:
+    """Wald's interval for paired shares, after adding one case to each kind of change."""
+    rose, fell, delta = (up + 1) / (cases + 2), (down + 1) / (cases + 2), (up - down) / cases
+    half = Z95 * math.sqrt((rose + fell - (rose - fell) ** 2) / (cases + 2))
+    return max(-1.0, min(delta, rose - fell - half)), min(1.0, max(delta, rose - fell + half))
