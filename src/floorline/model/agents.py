@@ -5,10 +5,11 @@ from typing import Any, Literal
 import msgspec
 from msgspec import Struct
 
+from floorline.errors import DataError
 from floorline.model.cases import Case
 from floorline.model.targets import Command, TargetSpec, Text
 
-TranscriptFormat = Literal["auto", "text", "openai", "anthropic", "claude-code", "codex", "otel"]
+TranscriptFormat = Literal["auto", "text", "messages", "claude-code", "codex", "otel"]
 
 
 class Revision(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -66,3 +67,20 @@ def prompts_of(case: Case) -> list[str]:
         else msgspec.json.encode(turn).decode()
         for turn in turns
     ]
+
+
+def workspace_of(case: Case, spec: AgentSpec) -> Workspace | None:
+    """The case's own golden repo, else the suite's."""
+    own = case.fields.get("workspace")
+    try:
+        if isinstance(own, str) and own.lstrip().startswith("{"):
+            return msgspec.json.decode(own, type=Revision)
+        if own is None or isinstance(own, str):
+            return (own or "").strip() or spec.workspace
+        return msgspec.convert(own, Revision)
+    except msgspec.MsgspecError as error:
+        raise DataError(
+            "bad-workspace",
+            f'the workspace of case "{case.id}" cannot be used: {error}',
+            remedy='Write a folder, or { git = "...", rev = "..." } with the revision as text.',
+        ) from None

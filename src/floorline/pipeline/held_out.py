@@ -2,7 +2,6 @@
 
 import datetime
 import os
-import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,12 +9,12 @@ import msgspec
 
 from floorline.errors import DataError, counted, listed
 from floorline.graders import patterns
+from floorline.graders.values import fold, texts_in
 from floorline.model.agents import listed_in
 from floorline.model.cases import Case
 from floorline.model.findings import Finding
 from floorline.model.remote import ModelSpec
 from floorline.model.suites import Project, Suite
-from floorline.model.targets import SuiteSpec
 from floorline.project import git
 from floorline.project.ci import in_ci
 from floorline.project.files import scratch, shown, writing
@@ -68,7 +67,7 @@ def _template(project: Project, suite: Suite) -> list[str]:
 
 def _mention(suite: Suite, case: Case, template: list[str]) -> str | None:
     texts = [*_told(case), *template]
-    texts += [_folded(text) for text in texts]
+    texts += [fold(text) for text in texts]
     for pattern in (*suite.never_mention, *map(str, listed_in(case, "never_mention"))):
         try:
             patterns.compiled(pattern)
@@ -78,7 +77,7 @@ def _mention(suite: Suite, case: Case, template: list[str]) -> str | None:
                 "bad-never-mention",
                 f'case "{case.id}" cannot be checked: {error}',
                 file=suite.cases,
-                remedy="Correct the pattern. Put a backslash before a sign that is meant literally.",
+                remedy="Correct the pattern. A backslash makes the sign after it literal.",
             ) from error
         if found:
             return f"{found[0][:80]!r} matches the never_mention pattern {pattern!r}"
@@ -87,23 +86,7 @@ def _mention(suite: Suite, case: Case, template: list[str]) -> str | None:
 
 def _told(case: Case) -> list[str]:
     """Every piece of text that the target gets, in the input and the follow-up turns."""
-    return list(_leaves([case.input, listed_in(case, "turns")]))
-
-
-def _leaves(value: object) -> Iterator[str]:
-    if isinstance(value, dict):
-        value = [value[key] for key in sorted(value, key=str)]
-    if isinstance(value, list):
-        for item in value:
-            yield from _leaves(item)
-    elif value is not None:
-        yield str(value)
-
-
-def _folded(text: str) -> str:
-    """The text as it reads, whatever its line wrapping, letter case and invisible characters."""
-    normal = unicodedata.normalize("NFKC", text).casefold()
-    return " ".join("".join(c for c in normal if unicodedata.category(c) != "Cf").split())
+    return texts_in([case.input, listed_in(case, "turns")])
 
 
 def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
@@ -114,8 +97,8 @@ def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) 
         held.setdefault(_scenario(case), []).append(case)
     held.pop("", None)
     for other in project.suites.values():
-        if other.held_out and _source(project, other) == _source(project, suite):
-            continue
+        if other.held_out and project.source_of(other).family == project.source_of(suite).family:
+            continue  # its arms, and other graders of the same outputs
         layout = Layout(project.root, other.fields, other.exclude, needs_gold=False)
         shared = [
             f'{case.id} (there "{twin.id}")'
@@ -133,20 +116,8 @@ def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) 
             )
 
 
-def _source(project: Project, suite: Suite) -> str:
-    """The suite whose target makes the outputs: its arms and second graders share one look."""
-    seen = {suite.name}
-    while isinstance(suite.target, SuiteSpec) and suite.target.suite not in seen:
-        name = suite.target.suite
-        if name not in project.suites:
-            return name.partition("/")[0]
-        seen.add(name)
-        suite = project.suites[name]
-    return suite.family
-
-
 def _scenario(case: Case) -> str:
-    return _folded(" ".join(_told(case)))
+    return "\n".join(sorted(map(fold, _told(case))))
 
 
 def _in_different_repos(one: Case, other: Case) -> bool:

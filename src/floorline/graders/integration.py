@@ -1,0 +1,106 @@
+"""The integration tier: does what the agent built pass the case's tests."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from floorline.errors import counted, listed
+from floorline.graders.agents.gold import refuse_bad_gold
+from floorline.graders.base import Grader
+from floorline.graders.values import as_list, is_blank, member, shown, structured
+from floorline.model.cases import Case, Record
+from floorline.model.grades import Grade, Tier
+from floorline.model.targets import Command, Text
+from floorline.transcripts.documents import items, mapping
+
+
+@dataclass(frozen=True, kw_only=True)
+class Integration(Grader):
+    """Right when each of the gold's `test_commands` was run after the agent, and exited with 0.
+
+    The agent target runs them, once it has restored the files that `protect` matches.
+    """
+
+    name: ClassVar[str] = "integration"
+    tier: ClassVar[Tier] = "integration"
+    default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
+    gold_columns: ClassVar[tuple[str, ...]] = ("test_commands",)
+
+    protect: tuple[Text, ...] = ()
+
+    def __post_init__(self) -> None:
+        for glob in self.protect:
+            if ".." in glob.split("/"):
+                raise ValueError(f'protect: "{glob}" reaches outside the golden repo')
+
+    def commands(self, case: Case) -> list[Command]:
+        """Raises ValueError for gold that names none, or names something else."""
+        gold = structured(case.expected)
+        commands = as_list(member(gold, "test_commands") if isinstance(gold, dict) else gold)
+        if case.expected is not None and not commands:
+            raise ValueError("it has no test_commands, so any work would pass")
+        for command in commands:
+            words = command if isinstance(command, list) else [command]
+            if not words or is_blank(words[0]) or not all(isinstance(w, str) for w in words):
+                raise ValueError(f"{shown(command)} is not a command")
+        return commands
+
+    def prepare(self, cases: Sequence[Case]) -> "Integration":
+        refuse_bad_gold(cases, self.commands, self.gold_columns)
+        return self
+
+    def grade(self, case: Case, record: Record) -> Grade:
+        commands, tests = self.commands(case), _tests(record)
+        if not self._protected(record):
+            return Grade.unscorable("the tests were run under another `protect`")
+        failures = []
+        for command in commands:
+            runs = [test for test in tests if test.get("command") == command and _ended(test)]
+            if not runs:
+                return Grade.unscorable(f"no exit code is recorded for {shown(command)}")
+            failures += [test for test in runs if test.get("exit_code") != 0][:1]
+        restored = (record.extra or {}).get("restored")
+        note = f"restored what the agent had changed: {listed(restored)}" if restored else ""
+        if not failures:
+            return Grade.passed(note)
+        first = failures[0]
+        how = first.get("stopped") or f"exited with code {first['exit_code']}"
+        count = f"{len(failures)} of {counted(len(commands), 'test command')} failed"
+        reason = f"{count}: {shown(first['command'])} {how}"
+        return Grade.failed(f"{reason}; {note}" if note else reason)
+
+    def is_current(self, case: Case, record: Record) -> bool:
+        """A command can depend on those before it, so any change to the list needs a new run."""
+        if record.error is not None or "transcript" not in (record.extra or {}):
+            return True
+        ran = [test.get("command") for test in _tests(record)]
+        return ran == self.commands(case) and self._protected(record)
+
+    def _protected(self, record: Record) -> bool:
+        extra = record.extra or {}
+        return "tests" not in extra or set(extra.get("protect", ())) == set(self.protect)
+
+    def ideal(self, case: Case) -> Record:
+        return self._record(case, None)
+
+    def corrupt(self, case: Case) -> list[object]:
+        return [self._record(case, place) for place in range(len(self.commands(case)))]
+
+    def _record(self, case: Case, failing: int | None) -> Record:
+        tests = [
+            {"command": command, "exit_code": int(place == failing)}
+            for place, command in enumerate(self.commands(case))
+        ]
+        return Record(output="All tests pass.", extra={"tests": tests, "protect": [*self.protect]})
+
+
+def _tests(record: Record) -> list[dict[str, Any]]:
+    """Another harness may give `tests` as its output. What an agent prints is never believed."""
+    extra = record.extra or {}
+    holder = extra if "tests" in extra or "transcript" in extra else structured(record.output)
+    return [mapping(test) for test in items(mapping(holder).get("tests"))]
+
+
+def _ended(test: dict[str, Any]) -> bool:
+    code = test.get("exit_code")
+    return type(code) is int or (code is None and bool(test.get("stopped")))

@@ -1,0 +1,155 @@
+"""A golden repo made ready to copy: no gold in it, no history, no link to the checkout."""
+
+import filecmp
+import os
+import re
+import tempfile
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from floorline.errors import DataError
+from floorline.model.agents import Revision, Workspace
+from floorline.model.suites import Project
+from floorline.model.targets import CommandSpec, OutputsSpec
+from floorline.project import git
+from floorline.running.copies import copy_files, remove_tree
+
+_OWN_FILES = ("floors.toml", "baselines", "metrics.json", "held-out.jsonl")
+_PLAIN_GIT = (
+    "core.autocrlf=false",
+    "core.fsmonitor=false",
+    "core.quotePath=false",
+    f"core.hooksPath={os.devnull}",
+    f"core.excludesFile={os.devnull}",
+    "commit.gpgSign=false",
+    "gc.auto=0",
+    "maintenance.auto=false",
+    "user.name=Developer",
+    "user.email=developer@example.invalid",
+)
+
+
+def plain_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
+    """git as it behaves with nobody's settings."""
+    settings = [word for setting in _PLAIN_GIT for word in ("-c", setting)]
+    return git.git(folder, *settings, *arguments, stdin=stdin)
+
+
+def temporary_folder(project: Project) -> Path:
+    """A new folder outside the checkout, so that `..` does not lead to the gold."""
+    checkout = (git.top_level(project.root) or project.root).resolve()
+    for parent in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
+        if Path(parent).is_dir() and not Path(parent).resolve().is_relative_to(checkout):
+            return Path(tempfile.mkdtemp(prefix="floorline-", dir=parent)).resolve()
+    raise OSError(0, "the temp folder is inside the checkout")
+
+
+def gold_paths(project: Project) -> list[Path]:
+    """All that could tell an agent the answers, or how it is judged."""
+    names = [suite.cases for suite in project.suites.values()]
+    for target in (suite.target for suite in project.suites.values()):
+        if isinstance(target, OutputsSpec) and target.outputs:
+            names.append(target.outputs)
+        elif isinstance(target, CommandSpec) and target.writes:
+            names.append(target.writes)
+    own = [project.config, project.evals, *(project.evals / name for name in _OWN_FILES)]
+    return [path.resolve() for path in (*own, *(project.root / name for name in names))]
+
+
+class Goldens:
+    """Prepares each golden repo once, as a git repo with a single commit."""
+
+    def __init__(self, project: Project) -> None:
+        self._project = project
+        self._gold = gold_paths(project)
+        self._lock = threading.Lock()
+        self._ready: dict[Workspace | None, Path] = {}
+        self._holders: list[Path] = []
+
+    def get(self, workspace: Workspace | None) -> Path:
+        """With no workspace, an empty repo. Raises DataError."""
+        with self._lock:
+            if workspace not in self._ready:
+                try:
+                    self._ready[workspace] = self._prepare(workspace)
+                except (git.GitError, OSError) as error:
+                    said = getattr(error, "strerror", None) or str(error).rpartition("\n")[2]
+                    raise _unusable(
+                        workspace, re.sub(r"'(?:/|\w+://)[^']*'", "it", said)
+                    ) from error
+            return self._ready[workspace]
+
+    def close(self) -> None:
+        for holder in self._holders:
+            remove_tree(holder)
+
+    def _prepare(self, workspace: Workspace | None) -> Path:
+        holder = temporary_folder(self._project)
+        self._holders.append(holder)
+        golden = holder / "golden"
+        golden.mkdir()
+        if isinstance(workspace, Revision):
+            self._copy(*self._checked_out(workspace, holder / "clone"), golden, workspace)
+            remove_tree(holder / "clone")
+        elif workspace is not None:
+            self._copy((self._project.root / workspace).resolve(), self._gold, golden, workspace)
+        plain_git(golden, "init", "--quiet", "--template=", "--initial-branch=main")
+        plain_git(golden, "add", "--all", "--force")
+        plain_git(golden, "commit", "--quiet", "--allow-empty", "--message=Initial commit")
+        return golden
+
+    def _copy(self, source: Path, gold: list[Path], golden: Path, workspace: Workspace) -> None:
+        if not source.is_dir():
+            raise _unusable(workspace, "there is no such folder")
+        # A golden repo may itself stand inside the evals folder.
+        copy_files(source, golden, without=[p for p in gold if not source.is_relative_to(p)])
+        for twin in list(self._twins_of_gold(golden)):
+            twin.unlink()
+
+    def _twins_of_gold(self, golden: Path) -> Iterator[Path]:
+        """Copies of a gold file under another name, and links that now lead nowhere."""
+        files = [path for path in self._gold if path.is_file() and path.stat().st_size]
+        sizes = {path.stat().st_size for path in files}
+        for path in golden.rglob("*"):
+            if path.is_symlink() and not path.exists():
+                yield path
+            elif path.is_file() and path.stat().st_size in sizes:
+                yield from [path] * any(filecmp.cmp(path, gold, shallow=False) for gold in files)
+
+    def _checked_out(self, revision: Revision, clone: Path) -> tuple[Path, list[Path]]:
+        """The folder at that revision, and where this project's gold would stand in it."""
+        root = self._project.root
+        local = (root / revision.git).resolve()
+        top = git.top_level(local) if local.is_dir() else None
+        inner = local.relative_to(top.resolve()) if top else Path()
+        source = str(top or local) if local.exists() else revision.git
+        plain_git(root, "clone", "--quiet", "--no-checkout", "--", source, str(clone))
+        names = (f"{revision.rev}^{{commit}}", f"origin/{revision.rev}^{{commit}}")
+        asked = (
+            git.ask(top or clone, "rev-parse", "--verify", "--end-of-options", n) for n in names
+        )
+        commit = next(filter(None, asked), None)
+        if commit is None:
+            raise _unusable(revision, "it has no such revision (is the clone shallow?)")
+        plain_git(clone, "checkout", "--quiet", "--detach", commit)
+        checkout = (git.top_level(root) or root).resolve()
+        gold = [clone / p.relative_to(checkout) for p in self._gold if p.is_relative_to(checkout)]
+        is_ours = top == checkout or any(
+            p.name == self._project.config.name and p.exists() for p in gold
+        )
+        return (clone / inner / (revision.path or "")).resolve(), [
+            *self._gold,
+            *(gold if is_ours else ()),
+        ]
+
+
+def _unusable(workspace: Workspace | None, why: str) -> DataError:
+    name = f"{workspace.git}@{workspace.rev}" if isinstance(workspace, Revision) else workspace
+    name = re.sub(r"//[^/]*@", "//", name or "(empty)")  # a URL may hold a token
+    return DataError(
+        "bad-workspace",
+        f'the golden repo "{name}" cannot be used: {why}',
+        remedy='Set workspace to a folder, relative to floorline.toml, or to { git = "...", '
+        'rev = "..." }. git must be installed.',
+    )

@@ -1,0 +1,1 @@
+"""Agents' transcripts in every usual format, read into one list of steps."""

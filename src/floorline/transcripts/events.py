@@ -1,0 +1,104 @@
+"""An orchestrator's events, from JSON Lines or from OpenTelemetry spans."""
+
+import re
+from collections.abc import Iterator
+from typing import Any, Literal, NamedTuple
+
+from floorline.transcripts import spans
+from floorline.transcripts.documents import as_text, documents, items, mapping, parsed
+
+Kind = Literal["phase", "handoff", "reply"]
+_KINDS: dict[str, Kind] = {
+    "phase": "phase",
+    "phaseentered": "phase",
+    "handoff": "handoff",
+    "reply": "reply",
+}
+_SUCCESSES = ("", "ok", "success", "succeeded", "done", "completed")
+_PREFIX = "floorline."
+
+
+class Event(NamedTuple):
+    """A `reply` answers the hand-off with its `id`, or else the oldest one sent the other way.
+
+    `replaces` is the id of a failed hand-off that this one takes over.
+    """
+
+    kind: Kind
+    phase: str = ""
+    id: str = ""
+    sender: str = ""
+    receiver: str = ""
+    payload: Any = None
+    failed: bool = False
+    replaces: str = ""
+
+    def __str__(self) -> str:
+        if self.kind == "phase":
+            return f"phase {self.phase}"
+        what = "hand-off" if self.kind == "handoff" else "failure" if self.failed else "reply"
+        route = f"{self.sender} -> {self.receiver}" if self.sender or self.receiver else ""
+        return " ".join(filter(None, (what, self.id, route)))
+
+
+class Events(NamedTuple):
+    """`broken` is the line of an event that was cut off."""
+
+    events: list[Event]
+    broken: int | None
+
+
+def read_events(output: object) -> Events:
+    """Lines that are not JSON, and events of other kinds, are passed over."""
+    found, broken = documents(output)
+    values = [mapping(item) for v in found for item in items(mapping(v).get("events")) or [v]]
+    traces = [value for value in map(mapping, found) if spans.recognises(value)]
+    rows = _rows_of_spans(spans.spans_in(traces)) if traces else []
+    events = [event for event in map(_event, rows or values) if event]
+    return Events(events, broken)
+
+
+def _event(row: dict[str, Any]) -> Event | None:
+    kind = _KINDS.get(re.sub("[^a-z]", "", as_text(row.get("event") or row.get("type")).lower()))
+    if kind is None:
+        return None
+    succeeded = as_text(row.get("status")).lower() in _SUCCESSES and row.get("ok") is not False
+    return Event(
+        kind,
+        phase=as_text(row.get("phase") or row.get("name")),
+        id=as_text(row.get("id")),
+        sender=as_text(row.get("from")),
+        receiver=as_text(row.get("to")),
+        payload=parsed(row.get("with", row.get("payload"))),
+        failed=not succeeded or bool(row.get("error")),
+        replaces=as_text(row.get("replaces")),
+    )
+
+
+def _rows_of_spans(found: list[spans.Span]) -> list[dict[str, Any]]:
+    timed = [row for span in found for row in _rows_of_span(span)]
+    return [row for _, row in sorted(timed, key=lambda pair: pair[0])]
+
+
+def _rows_of_span(span: spans.Span) -> Iterator[tuple[int, dict[str, Any]]]:
+    """A hand-off's span also holds its reply, if it has a status."""
+    row = _row(span.attributes)
+    implied = "handoff" if "to" in row else "phase" if "phase" in row else None
+    if "event" in row or implied == "phase":
+        yield span.start, {"event": implied} | row
+    elif implied:
+        row = {"id": span.id} | row
+        yield span.start, row | {"event": "handoff"}
+        if "status" in row or span.ok is not None:
+            reply = {"event": "reply", "id": row["id"], "status": row.get("status"), "ok": span.ok}
+            yield span.end, reply
+    for time, name, attributes in span.events:
+        if row := _row(attributes):
+            yield time or span.start, {"event": name} | row
+
+
+def _row(attributes: dict[str, Any]) -> dict[str, Any]:
+    """Attributes are flat, so `floorline.with.plan` stands for one key of the payload."""
+    row = {k.removeprefix(_PREFIX): v for k, v in attributes.items() if k.startswith(_PREFIX)}
+    carried = {k.removeprefix("with."): v for k, v in row.items() if k.startswith("with.")}
+    return row | {"with": mapping(parsed(row.get("with"))) | carried} if carried else row

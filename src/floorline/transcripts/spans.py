@@ -1,0 +1,141 @@
+"""OpenTelemetry spans in the layouts that exporters write: OTLP, Jaeger and the SDKs' own."""
+
+import datetime
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from floorline.transcripts.documents import as_text, items, mapping
+
+_CONTAINERS = (
+    "data",
+    "batches",
+    "resourceSpans",
+    "resource_spans",
+    "scopeSpans",
+    "scope_spans",
+    "instrumentationLibrarySpans",
+    "spans",
+)
+_STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime")
+_ENDS = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
+_TIMES = ("timeUnixNano", "time_unix_nano", "timestamp")
+_DEEPEST = 8
+
+
+class Span(NamedTuple):
+    """Times are integers, in one unit throughout an export. `ok` is None when no status is set."""
+
+    id: str
+    parent: str
+    name: str
+    start: int
+    end: int
+    ok: bool | None
+    problem: str
+    attributes: dict[str, Any]
+    events: list[tuple[int, str, dict[str, Any]]]
+
+
+def recognises(value: dict[str, Any]) -> bool:
+    return next(_raw_spans(value), None) is not None
+
+
+def spans_in(values: list[dict[str, Any]]) -> list[Span]:
+    """Each span once, by start time: a file is in the order in which they ended, or in none."""
+    found: dict[object, Span] = {}
+    for number, raw in enumerate(raw for value in values for raw in _raw_spans(value)):
+        span = _span(raw)
+        found[(span.id, span.name, span.start) if span.id else number] = span
+    return sorted(found.values(), key=lambda span: span.start)
+
+
+def _raw_spans(value: dict[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
+    named = "name" in value or "operationName" in value
+    described = "attributes" in value or "tags" in value
+    timed = any(key in value for key in _STARTS)
+    identified = any(key in value for key in ("spanId", "spanID", "span_id", "context"))
+    standard = "gen_ai.operation.name" in mapping(value.get("attributes"))
+    if standard or (named and (timed or described) and (identified or (timed and described))):
+        yield value
+    elif depth < _DEEPEST:
+        for key in _CONTAINERS:
+            for inner in map(mapping, items(value.get(key))):
+                if key == "spans" and ("attributes" in inner or "tags" in inner):
+                    yield inner
+                else:
+                    yield from _raw_spans(inner, depth + 1)
+
+
+def _span(raw: dict[str, Any]) -> Span:
+    attributes = _attributes(raw.get("attributes") or raw.get("tags"))
+    start = _time(_first(raw, _STARTS))
+    status = mapping(raw.get("status"))
+    reference = mapping(next(iter(items(raw.get("references"))), None))
+    parent = _first(raw, ("parentSpanId", "parent_span_id", "parent_id"))
+    return Span(
+        id=_id(raw) or _id(mapping(raw.get("context"))),
+        parent=as_text(parent).lower() or _id(mapping(raw.get("parent")) or reference),
+        name=as_text(_first(raw, ("name", "operationName"))),
+        start=start,
+        end=max(_time(_first(raw, _ENDS)), start + _time(raw.get("duration"))),
+        ok=_status(_first(status, ("code", "status_code")), attributes),
+        problem=as_text(_first(status, ("message", "description")) or attributes.get("error.type")),
+        attributes=attributes,
+        events=[_event(mapping(event)) for event in items(raw.get("events") or raw.get("logs"))],
+    )
+
+
+def _event(raw: dict[str, Any]) -> tuple[int, str, dict[str, Any]]:
+    attributes = _attributes(raw.get("attributes") or raw.get("fields"))
+    return _time(_first(raw, _TIMES)), as_text(raw.get("name")), attributes
+
+
+def _first(value: dict[str, Any], keys: tuple[str, ...]) -> Any:
+    return next((value[key] for key in keys if value.get(key) is not None), None)
+
+
+def _id(value: dict[str, Any]) -> str:
+    return as_text(_first(value, ("spanId", "spanID", "span_id"))).lower()
+
+
+def _status(code: object, attributes: dict[str, Any]) -> bool | None:
+    word = as_text(code or attributes.get("otel.status_code")).upper().removeprefix("STATUS_CODE_")
+    if word in ("2", "ERROR") or attributes.get("error.type") or attributes.get("error") is True:
+        return False
+    return True if word in ("1", "OK") else None
+
+
+def _time(value: object) -> int:
+    """Nanoseconds do not fit a float, and as text `9` sorts after `10`."""
+    try:
+        if isinstance(value, str) and not value.isdecimal():
+            moment = datetime.datetime.fromisoformat(value)
+            return (
+                round(moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp() * 1e6) * 1000
+            )
+        if isinstance(value, float) and value < 1e11:  # seconds
+            return round(value * 1e6) * 1000
+        return int(value) if isinstance(value, str | int | float) else 0
+    except (ValueError, OverflowError):
+        return 0
+
+
+def _attributes(given: object) -> dict[str, Any]:
+    if isinstance(given, dict):
+        return given
+    pairs = map(mapping, items(given))
+    return {as_text(pair.get("key")): _untyped(pair.get("value")) for pair in pairs}
+
+
+def _untyped(value: object) -> Any:
+    """OTLP wraps each value in its type, as in `{"intValue": "3"}`."""
+    if not isinstance(value, dict) or len(value) != 1:
+        return value
+    [(kind, inner)] = value.items()
+    if kind in ("arrayValue", "array_value"):
+        return [_untyped(item) for item in items(mapping(inner).get("values"))]
+    if kind in ("kvlistValue", "kvlist_value"):
+        return _attributes(mapping(inner).get("values"))
+    if kind in ("intValue", "int_value") and isinstance(inner, str):
+        return int(inner) if len(inner) < 21 and inner.removeprefix("-").isdecimal() else inner
+    return inner
