@@ -68,7 +68,9 @@ def test_folding_keeps_accents():
     assert values.fold("año") != values.fold("ano")
 
 
-@pytest.mark.parametrize("cell", [["a", "b"], '["a", "b"]', "['a', 'b']", "a; b;", "a|b"])
+@pytest.mark.parametrize(
+    "cell", [["a", "b"], '["a", "b"]', "['a', 'b']", "['a' 'b']", "a; b;", "a|b"]
+)
 def test_lists_in_cells(cell):
     assert values.as_list(cell, ";|") == ["a", "b"]
 

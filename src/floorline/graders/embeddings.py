@@ -1,6 +1,7 @@
 """Sentence embeddings from an ONNX model, by hub name or from a folder."""
 
 import functools
+import json
 from pathlib import Path
 from typing import Any
 
@@ -26,22 +27,21 @@ class Encoder:
         from tokenizers import Tokenizer
 
         onnxruntime.disable_telemetry_events()
-        self._tokenizer = Tokenizer.from_file(str(tokenizer))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
+        settings = json.loads(tokenizer.read_bytes()) | {"truncation": None, "padding": None}
+        loaded = Tokenizer.from_str(json.dumps(settings))
+        self._tokenizer = loaded.compile() if hasattr(loaded, "compile") else loaded  # from 1.0
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # the same sums in the same order on every machine
         self._session = onnxruntime.InferenceSession(
-            str(weights), options, ["CPUExecutionProvider"]
+            str(weights), options, providers=["CPUExecutionProvider"]
         )
         self.vector = functools.lru_cache(maxsize=8192)(self._vector)
 
     def unknown_share(self, text: str) -> float:
-        """The share of the text's characters for which the model has no token."""
-        encoded = self._tokenizer.encode(text, add_special_tokens=False)
-        spans = zip(encoded.tokens, encoded.offsets, strict=True)
-        unknown = sum(int(end - start) for token, (start, end) in spans if token in _UNKNOWN)
-        return unknown / len("".join(text.split())) if encoded.ids else 1.0
+        """The share of the text's tokens that the model does not know."""
+        ids = self._tokenizer.encode(text, add_special_tokens=False).ids
+        unknown = set(map(self._tokenizer.token_to_id, _UNKNOWN))
+        return sum(token in unknown for token in ids) / len(ids) if ids else 1.0
 
     def _vector(self, text: str) -> Any:
         import numpy
@@ -65,7 +65,7 @@ def load_encoder(model: str, revision: str | None, root: Path) -> Encoder:
     """Raises DataError when the extra or the model is not to be had."""
     try:
         folder = root / model
-        files = _in_folder(folder) if folder.is_dir() else _from_hub(model, revision)
+        files = _in_folder(folder) if folder.is_dir() else from_hub(model, revision)
         return _encoder(*files)
     except ImportError as error:
         raise DataError(
@@ -77,8 +77,8 @@ def load_encoder(model: str, revision: str | None, root: Path) -> Encoder:
         raise DataError(
             "similarity-unavailable",
             f'the model "{model}" cannot be loaded ({type(error).__name__})',
-            remedy=f"Name a hub model that can be reached, or a folder; either must hold {TOKENIZER}"
-            f" and {' or '.join(WEIGHTS)}.",
+            remedy="Name a hub model that can be reached, or a folder. Either must hold"
+            f" {TOKENIZER} and {' or '.join(WEIGHTS)}.",
         ) from None
 
 
@@ -94,7 +94,7 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
     return weights, folder / TOKENIZER
 
 
-def _from_hub(model: str, revision: str | None) -> tuple[Path, Path]:
+def from_hub(model: str, revision: str | None) -> tuple[Path, Path]:
     from huggingface_hub import hf_hub_download
 
     if model in (MINILM, *_ALIASES):

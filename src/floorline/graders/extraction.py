@@ -12,7 +12,7 @@ from floorline.graders.dates import Order
 from floorline.graders.facts import KNOWN_FAMILIES, Kind, Reading, facts_in, value_of, without
 from floorline.graders.number import refuse_mixed_marks
 from floorline.graders.numerals import Ambiguous, Mark
-from floorline.graders.values import as_text, key_of, object_in, shown, structured
+from floorline.graders.values import as_text, is_blank, key_of, object_in, shown, structured
 from floorline.metrics import facts as fact_metrics
 from floorline.metrics.metric import Metric, spelling
 from floorline.model.cases import Case
@@ -72,8 +72,8 @@ class Extraction(Asserting[Families]):
     def prepare(self, cases: Sequence[Case]) -> Self:
         names = {key_of(name): name for name in without(self.families, self.ignore)}
         filled, numbers = set(), []
-        for gold in (structured(case.expected) for case in cases):
-            for name, kind, facts in self._given(gold if isinstance(gold, dict) else {}):
+        for case in cases:
+            for name, kind, facts in self._given(self._with_empty_cells(case)):
                 names.setdefault(key_of(name), name)
                 filled |= {key_of(name)} if facts else set()
                 numbers += [value_of(fact) for fact in facts if kind == "number"]
@@ -82,6 +82,16 @@ class Extraction(Asserting[Families]):
         if self.decimal is None:
             refuse_mixed_marks([number for number in numbers if isinstance(number, str)])
         return self.knowing(with_gold=names)
+
+    def _with_empty_cells(self, case: Case) -> dict[str, Any]:
+        """The gold, and the families whose own columns are empty in this row."""
+        gold = structured(case.expected)
+        empty = {
+            name: []
+            for name, cell in case.fields.items()
+            if key_of(name) in self._kinds and is_blank(cell)
+        }
+        return (gold if isinstance(gold, dict) else {}) | empty
 
     def metrics(self) -> Sequence[str]:
         names = sorted((self.with_gold or {}).values())

@@ -38,7 +38,7 @@ def _validator(text: str) -> Any:
     schema = json.loads(text)
     if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
         raise BadGold(f"the schema {shown(schema)} is not a JSON Schema object")
-    draft = validators.validator_for(schema, default=jsonschema.Draft202012Validator)
+    draft: Any = validators.validator_for(schema, default=jsonschema.Draft202012Validator)
     try:
         draft.check_schema(schema, format_checker=None)
     except jsonschema.SchemaError as error:
@@ -96,7 +96,7 @@ def pointed_at(schema: object, reference: str) -> Any:
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
 
-    resource = DRAFT202012.create_resource(schema)  # type: ignore[arg-type]
+    resource = DRAFT202012.create_resource(schema)
     try:
         return Registry[Any]().resolver_with_root(resource).lookup(reference).contents
     except (Unresolvable, ValueError, TypeError):

@@ -14,7 +14,7 @@ from floorline.model.cases import Case
 from floorline.model.grades import Grade
 
 MOST_UNKNOWN = 0.25
-"""Past this share of unknown characters, any two texts would look alike to the model."""
+"""Past this share of unknown tokens, any two texts would look alike to the model."""
 _UNRELATED = ("The kettle is on the third shelf.", "Quarterly tariffs on zinc rose.")
 
 

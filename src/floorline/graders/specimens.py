@@ -11,7 +11,7 @@ from typing import Any
 
 from floorline.graders.schemas import pointed_at
 
-_ALPHABET = "aA1 -_.,:/!@#\né中"
+_ALPHABET = "a A1-_.,:/!@#\né中"
 _CLASSES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
 _FORMATS = {
     "date": "2001-02-03",

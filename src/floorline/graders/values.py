@@ -16,6 +16,7 @@ LONGEST_LITERAL = 100_000
 
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)[^\n`]*$", re.MULTILINE)
 _OPENING = re.compile(r'\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|null)')
+_NO_COMMA = re.compile(r"(?<=[^\s,:\[{])'\s+'(?=[^\s,:\]}])")  # numpy prints ['a' 'b']
 _STEP = re.compile(r"[^.\[\]]+")
 _SEPARATORS = re.compile(r"[\s_-]+")
 _PLAIN = str.maketrans(
@@ -79,7 +80,7 @@ def _python_literal(text: str) -> Any:
         return None
     try:
         with warnings.catch_warnings(action="ignore"):
-            return msgspec.json.decode(json.dumps(ast.literal_eval(text)))
+            return msgspec.json.decode(json.dumps(ast.literal_eval(_NO_COMMA.sub("', '", text))))
     except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
         return None
 

@@ -1,0 +1,118 @@
+from fractions import Fraction
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from floorline.errors import DataError, UsageError
+from floorline.graders.numerals import read_number
+from floorline.model.cases import Case
+from support.grading import graded, grader
+
+
+@pytest.mark.parametrize(
+    ("text", "number"),
+    [
+        ("1,234,567.5", "1234567.5"),
+        ("1.234.567,5", "1234567.5"),
+        ("1 234 567,5", "1234567.5"),
+        ("1\u202f234", "1234"),
+        ("1'234.50", "1234.5"),
+        ("12,34,567", "1234567"),
+        ("1,234", "1234"),
+        ("1.234", "1.234"),
+        ("0,125", "0.125"),
+        ("1,5", "1.5"),
+        (".5", "0.5"),
+        ("−3", "-3"),
+        ("1.5E-3", "0.0015"),
+        ("12.5 %", "12.5"),
+        ("1/3", "1/3"),
+        ("1½", "1.5"),
+        ("١٧٫٥", "17.5"),
+        ("１７", "17"),
+        ("1.2 million", "1200000"),
+        ("3万", "30000"),
+        ("Twenty-one", "21"),
+        ("two thousand three hundred and five", "2305"),
+        ("thirty (30)", "30"),
+    ],
+)
+def test_numbers_as_people_write_them(text, number):
+    assert read_number(text) == Fraction(number)
+
+
+@pytest.mark.parametrize(
+    "value",
+    [
+        *("", "NaN", "inf", "1,2,3", "1.2.3", "1,23.4", "1 2", "10²", "1/0", "17 apples", "5-7"),
+        *("five two", "thirty (31)", "1e99999", "9" * 5000, True, float("nan"), [1]),
+    ],
+    ids=lambda value: repr(value)[:20],
+)
+def test_what_is_no_number(value):
+    assert read_number(value) is None
+
+
+@given(st.decimals(-(10**12), 10**12, places=2))
+def test_every_grouping_reads_alike(number):
+    english = f"{number:,.2f}"
+    german = english.translate(str.maketrans(",.", ".,"))
+    for text in (english, german, german.replace(".", " "), english.replace(",", "'")):
+        assert read_number(text) == Fraction(number)
+
+
+@pytest.mark.parametrize("finding", [{"find": "last"}, {"extract": "It is (.*)"}])
+def test_brackets_are_no_sign_and_a_bound_is_no_answer(finding):
+    assert graded("number", "17", "It is (17).", **finding).ok
+    assert graded("number", "17", "It is <17", **finding).score == 0
+
+
+@pytest.mark.parametrize(
+    ("output", "find", "passes"),
+    [
+        ("9 + 8 = **17**", "last", True),
+        ("17, since 9 + 8", "first", True),
+        ("答案是17个", "only", True),
+        ("It costs $17.00.", "only", True),
+        ("17 apples; yes, 17", "only", True),
+        ("3 boxes hold 17", "only", False),
+        ("It is -17", "last", False),
+        ("It is 170", "last", False),
+        ("It is 17 million", "last", False),
+        ("model x17", "last", False),
+        ("more than 17", "last", False),
+        ("It is not 17", "last", False),
+        ("15-17", "last", False),
+        ("16 or 17", "last", False),
+        ("17 or 18", "first", False),
+        ("between 15 and 17", "last", False),
+        ("17+", "last", False),
+        ("It is 17", None, False),
+        ('```json\n{"answer": 17}\n```', None, True),
+    ],
+)
+def test_finding_the_answer(output, find, passes):
+    grade = graded("number", 17, output, find=find)
+    assert (grade.state, grade.ok) == ("scored", passes)
+
+
+def test_tolerances_are_inclusive_and_exact():
+    assert graded("number", 1.0, 1.1, tolerance=0.1).ok
+    assert graded("number", -200, -202, relative=0.01).ok
+    assert graded("number", 0.3, 0.1 + 0.2).ok
+    assert not graded("number", 10**20, 10**20 + 1).ok
+    assert graded("number", 200, 203, relative=0.01).reason == "got 203, wanted 200 within 2"
+
+
+def test_bad_gold_and_bad_options():
+    assert graded("number", "many", 3).state == "unscorable"
+    with pytest.raises(UsageError, match="tolerance"):
+        grader("number", tolerance=-1)
+
+
+def test_a_decimal_comma_in_the_gold_makes_three_decimals_ambiguous():
+    cases = [Case("a", expected="1,5"), Case("b", expected="1,234")]
+    with pytest.raises(DataError, match="two ways"):
+        grader("number").prepare(cases)
+    assert graded("number", "1,234", 1.234, decimal=",").ok
