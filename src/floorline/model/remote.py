@@ -1,6 +1,7 @@
 """Targets that are reached over the network."""
 
 import hashlib
+import json
 import re
 from collections.abc import Mapping
 from typing import Annotated, Any, Literal, Self
@@ -51,8 +52,6 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
 
     def with_args(self, args: Mapping[str, Any]) -> Self:
         """This target with each `{name}` of `args` filled in. Raises ValueError."""
-        if not args:
-            return self
         table = msgspec.to_builtins(self)
         templates = {key: table.pop(key) for key in ("body", "system") if key in table}
         if names_file(templates.get("system")):
@@ -101,6 +100,7 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
                 f'the model "{self.model}" must be written "openai:NAME" or "anthropic:NAME"; '
                 'for any OpenAI-compatible server use "openai:NAME" with `base_url`'
             )
+        _require_json([self.params, self.tools, self.schema], "`params`, `tools` and `schema`")
         if self.provider == "anthropic" and self.api != "chat":
             raise ValueError('api = "responses" is for openai: models only')
         if isinstance(self.api_key_env, str) and not _NAME.fullmatch(
@@ -131,6 +131,12 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
             return f"{self.provider.upper()}_API_KEY"
         return self.api_key_env or None
 
+    def with_args(self, args: Mapping[str, Any]) -> Self:
+        filled = super().with_args(args)
+        if left := ARGUMENT.search(filled.model):
+            raise ValueError(f"the model has {left[0]}, but `args` has no {left[1]}")
+        return filled
+
     def files(self) -> list[str]:
         named = (self.prompt, names_file(self.system) and self.system, self.tools, self.schema)
         return [name for name in named if isinstance(name, str)]
@@ -154,6 +160,13 @@ class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
 def names_file(text: object) -> bool:
     """Whether a setting that takes text or a file holds a file's name: `prompts/system.md`."""
     return isinstance(text, str) and bool(_FILE.fullmatch(text))
+
+
+def _require_json(value: object, what: str) -> None:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} are sent as JSON, which has no dates, nan or inf") from None
 
 
 def _filled(value: Any, args: Mapping[str, Any]) -> Any:

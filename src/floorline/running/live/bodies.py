@@ -22,3 +22,12 @@ def read_body(chunks: Iterable[bytes], most: int, deadline: float) -> bytes:
         if time.monotonic() > deadline:
             raise TimeoutError
     return bytes(body)
+
+
+def decoded(content: bytes, charset: str | None = None) -> str:
+    """In UTF-8, unless the server names another encoding that exists."""
+    try:
+        text = content.decode(charset or "utf-8", "replace")
+    except (LookupError, ValueError):
+        text = content.decode("utf-8", "replace")
+    return text.removeprefix("\ufeff")

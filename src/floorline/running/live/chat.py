@@ -14,7 +14,7 @@ from floorline.model.cases import Record
 from floorline.model.remote import ModelSpec
 from floorline.running.job import Job
 from floorline.running.live import environment, replies
-from floorline.running.live.bodies import TooLarge, read_body
+from floorline.running.live.bodies import TooLarge, decoded, read_body
 from floorline.running.live.dialects import Messages, dialect_of
 from floorline.running.live.faults import Faults
 from floorline.running.live.secrets import Redactor
@@ -63,7 +63,7 @@ class Chat:
         except (TooLarge, UnicodeEncodeError) as error:
             return self._faults.errored(str(error))
         latency = time.monotonic() - started
-        return self._redactor.record(self._record(content.decode("utf-8-sig", "replace"), latency))
+        return self._redactor.record(self._record(decoded(content), latency))
 
     def close(self) -> None:
         self._client.close()

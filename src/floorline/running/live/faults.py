@@ -11,8 +11,6 @@ from floorline.model.cases import Record
 from floorline.running.live.secrets import Redactor
 from floorline.running.targets.base import Halt, Transient
 
-LONGEST_WAIT = 120.0
-"""A server that asks for a longer wait, in seconds, is not tried again."""
 HOPELESS = 10
 """The run stops after so many answers of 403, 404 or the like, if no call has worked yet."""
 
@@ -95,10 +93,7 @@ class Faults:
         passing = throttled or status in (408, 409) or status >= 500
         if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
             return record
-        wait = retry_after(headers)
-        if wait is not None and wait > LONGEST_WAIT:
-            return self.errored(f"{record.error} (asked to wait over {LONGEST_WAIT:g} s)", record)
-        raise Transient(record, wait, throttled)
+        raise Transient(record, _retry_after(headers), throttled)
 
     def _halt_if_hopeless(self, status: int, tags: set[str], reason: str) -> None:
         then = "then run again with --resume."
@@ -125,7 +120,7 @@ class Faults:
             )
 
 
-def retry_after(headers: Mapping[str, str]) -> float | None:
+def _retry_after(headers: Mapping[str, str]) -> float | None:
     """The seconds asked for by `retry-after-ms`, else by `Retry-After` as seconds or a date."""
     from email.utils import mktime_tz, parsedate_tz
 

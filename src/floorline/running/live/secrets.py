@@ -37,7 +37,7 @@ class Redactor:
         env = environment_of(job)
         values = set(_named_like_secrets(env))
         suites = (job.suite, *job.project.suites.values())
-        for endpoint in (*others, *(spec for suite in suites for spec in _endpoints(suite))):
+        for endpoint in (*others, *(spec for suite in suites for spec in endpoints(suite))):
             values.update(_of_endpoint(endpoint, env))
         values = {value.strip() for value in values}
         forms = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
@@ -93,7 +93,8 @@ def _named_like_secrets(env: Environment) -> Iterator[str]:
             yield value
 
 
-def _endpoints(suite: Suite) -> Iterator[RemoteSpec]:
+def endpoints(suite: Suite) -> Iterator[RemoteSpec]:
+    """What a suite calls over the network: its target, its judge, both or neither."""
     if isinstance(suite.target, RemoteSpec):
         yield suite.target
     if suite.grader.name == "judge":

@@ -14,7 +14,7 @@ from floorline.model.cases import Case, Record
 from floorline.model.remote import HttpSpec
 from floorline.running.job import Job
 from floorline.running.live import environment
-from floorline.running.live.bodies import TooLarge, read_body
+from floorline.running.live.bodies import TooLarge, decoded, read_body
 from floorline.running.live.faults import Faults, RenderError
 from floorline.running.live.payloads import answer_at, body_builder
 from floorline.running.live.secrets import Redactor
@@ -86,7 +86,7 @@ class HttpTarget(Target):
         self._faults.worked()
         if reply.status_code == httpx.codes.NO_CONTENT:
             return used
-        text = content.decode(reply.encoding or "utf-8", "replace").removeprefix("\ufeff")
+        text = decoded(content, reply.charset_encoding)
         path, document = self._spec.answer, text
         try:
             document = msgspec.json.decode(text)
