@@ -13,7 +13,7 @@ import msgspec
 
 from floorline.model.cases import Record, Spend
 from floorline.project.files import SCRATCH, scratch
-from floorline.running.calls import Call
+from floorline.running.calls import Call, inputs_of
 from floorline.running.job import Job
 
 FORMAT = 1
@@ -25,8 +25,9 @@ _BUSY = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_READONLY", "SQLI
 class Cache:
     """Safe to share between threads and processes. A damaged file is started afresh."""
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, calls: Sequence[Call]) -> None:
         self._job = job
+        self._inputs = inputs_of(calls, job)
         self._path = job.project.root / SCRATCH / FILE
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
@@ -55,9 +56,8 @@ class Cache:
             self._disconnect()
 
     def _key(self, call: Call) -> str:
-        job, case = self._job, call.case
-        shaping = [case.fields.get(name) for name in getattr(job.suite.target, "case_fields", ())]
-        parts = [job.suite.name, job.fingerprint, case.id, case.input, shaping, call.trial]
+        job, id = self._job, call.case.id
+        parts = [job.suite.name, job.fingerprint, id, self._inputs[id], call.trial]
         return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
     def _get(self, key: str) -> Record | None:

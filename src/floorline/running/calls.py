@@ -1,9 +1,14 @@
 """One trial of one case on its way through a run."""
 
+from collections.abc import Sequence
+from typing import Any
+
 from msgspec import Struct
 
 from floorline.graders.base import Grader
-from floorline.model.cases import Case, Record, Spend
+from floorline.model.cases import Case, Record, Records, Spend
+from floorline.project.fingerprints import input_digests
+from floorline.running.job import Job
 
 
 class Call(Struct, gc=False):
@@ -28,6 +33,26 @@ class Call(Struct, gc=False):
         if grader.name != "judge" and not grader.is_current(self.case, earlier):
             return False
         return self.record is None or (self.given and self.record.output == earlier.output)
+
+
+def plan(cases: Sequence[Case], given: Records, trials: int) -> list[Call]:
+    """A call for each record that is given, and `trials` of them for every other case."""
+    calls = []
+    for case in cases:
+        if case.id in given:
+            kept = enumerate(given[case.id])
+            calls += [Call(case, trial, record, given=True) for trial, record in kept]
+        else:
+            for trial in range(trials):
+                calls.append(Call(case, trial))
+    return calls
+
+
+def inputs_of(calls: Sequence[Call], job: Job) -> dict[str, Any]:
+    """For each case, a value that changes with anything of it that the target gets."""
+    if not job.suite.target.case_fields:
+        return {call.case.id: call.case.input for call in calls}
+    return input_digests([call.case for call in calls], job.suite, job.project.root)
 
 
 def spend_of(record: Record) -> Spend:

@@ -26,7 +26,9 @@ class Chatter:
         was_shown = self._is_shown()
         self._bytes += len(chunk)
         self._lines += chunk.count(b"\n")
-        self.tail = (self.tail + chunk)[-_TAIL:]
+        self.tail += chunk
+        if len(self.tail) > _TAIL:  # cut between words, so that no part of a key is left
+            self.tail = b"".join(self.tail[-_TAIL:].split(None, 1)[1:])
         if self._log and was_shown:
             self._show(self._log, chunk)
             if not self._is_shown():

@@ -15,6 +15,7 @@ import msgspec
 
 from floorline.errors import DataError
 from floorline.graders.base import Grader
+from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Case, GoldSet, Record
 from floorline.running import visiting
 from floorline.running.job import Job, RunOptions
@@ -39,7 +40,7 @@ class Cluster:
             ) from error
         with contextlib.ExitStack() as stack:
             try:
-                where = stack.enter_context(_local(distributed)) if address == LOCAL else address
+                where = stack.enter_context(local_cluster()) if address == LOCAL else address
                 client = distributed.Client(where, timeout=CONNECT_SECONDS, set_as_default=False)
             except (OSError, ValueError, RuntimeError) as error:
                 raise DataError(
@@ -58,11 +59,13 @@ class Cluster:
         self._cleanup.close()
 
 
-def _local(distributed: Any) -> Any:
-    """With no `scheduler_kwargs` the scheduler would serve HTTP on every interface."""
+def local_cluster(workers: int | None = None) -> Any:
+    """Even with no dashboard the scheduler serves HTTP, so it is given a free loopback port."""
+    import distributed
+
     return distributed.LocalCluster(
         host="127.0.0.1",
-        n_workers=min(os.cpu_count() or 1, 8),
+        n_workers=min(os.cpu_count() or 1, 8) if workers is None else workers,
         threads_per_worker=1,
         memory_limit=0,
         dashboard_address=None,
@@ -76,7 +79,7 @@ class RemoteTarget(Target):
         super().__init__(job)
         self._client = client
         self._token = os.urandom(8).hex()
-        self._errand = visiting.Errand(self._token, _for_travel(job))
+        self._errand = visiting.pack(_for_travel(job))
         self._closed = False
 
     def width(self) -> int:
@@ -91,7 +94,8 @@ class RemoteTarget(Target):
         if self.job.suite.target.kind != "agent":  # an agent's tests come from the gold
             case = Case(case.id, case.input)
         try:
-            task = self._client.submit(visiting.attempt, self._errand, key, case, trial, key=key)
+            arguments = self._token, self._errand, key, case, trial
+            task = self._client.submit(visiting.attempt, *arguments, key=key)
             outcome: visiting.Outcome = self._result(task)
         except Halt:
             raise
@@ -99,8 +103,9 @@ class RemoteTarget(Target):
             if type(error).__name__ == "KilledWorker":
                 return Record(error="every Dask worker that took this case died")
             raise _failed(f"{type(error).__name__}: {error}") from error
-        for line in outcome.printed if self.job.options.log else ():
-            self.job.options.log(line)  # type: ignore[misc]
+        if log := self.job.options.log:
+            for line in outcome.printed:
+                log(line)
         return _unpacked(outcome)
 
     def close(self) -> None:
@@ -132,8 +137,8 @@ def _for_travel(job: Job) -> Job:
     return dataclasses.replace(
         job,
         suite=msgspec.structs.replace(job.suite, concurrency=1),
-        grader=job.grader if is_agent else Grader(),
-        gold=GoldSet([]),
+        grader=job.grader if is_agent and job.suite.grader.name in BUILT_IN else Grader(),
+        gold=job.gold if is_agent else GoldSet([]),
         env=dict(job.env),
         options=RunOptions(live=job.options.live, keep=job.options.keep),
     )

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TypedDict
 
 from floorline.graders.base import Grader
 from floorline.model.cases import GoldSet
@@ -11,6 +12,19 @@ from floorline.model.suites import Project, Suite
 Progress = Callable[[str, int, int], None]
 """Told a label, the calls done and the calls in all: first with 0 done, last with all."""
 Log = Callable[[str], None]
+
+
+class RunFlags(TypedDict, total=False):
+    """RunOptions as keyword arguments."""
+
+    live: bool
+    resume: bool
+    release: str | None
+    cache: bool
+    scheduler: str | None
+    keep: bool
+    progress: Progress | None
+    log: Log | None
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -17,7 +17,7 @@ from msgspec import Struct
 from floorline.model.cases import Record, Spend
 from floorline.project.digests import digest
 from floorline.project.files import SCRATCH, scratch
-from floorline.running.calls import Call
+from floorline.running.calls import Call, inputs_of
 from floorline.running.job import Job, RunOptions
 
 FORMAT = 1
@@ -52,9 +52,7 @@ class Journal:
         self._calls = calls
         self._folder = job.project.root / SCRATCH / "runs"
         self._prefix = f"{digest(job.suite.name)}-{index}-"
-        self._header = _Header(
-            FORMAT, job.fingerprint, time.time(), {call.case.id: call.case.input for call in calls}
-        )
+        self._header = _Header(FORMAT, job.fingerprint, time.time(), inputs_of(calls, job))
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -67,7 +65,7 @@ class Journal:
                 call = wanted.get((id, trial))
                 if call is None or (spend and spend.replayed):  # whether to replay is asked anew
                     continue
-                is_same = _same(header.inputs.get(id), call.case.input)
+                is_same = _same(header.inputs.get(id), self._header.inputs[id])
                 if is_same and call.accepts(record, self._job.grader):
                     found[id, trial] = record, spend
                     self._header.began = min(self._header.began, header.began)

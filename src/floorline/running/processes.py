@@ -170,7 +170,7 @@ class _Watch:
             readers.append(background(drain, process.stdout, self._keep))
         exited = threading.Event()
         if timeout is not None:
-            background(lambda: exited.wait(timeout) or self._stop("timeout"))
+            background(self._keep_time, exited, timeout)
         try:
             code = process.wait()
         finally:
@@ -189,6 +189,10 @@ class _Watch:
             for reader in readers:
                 reader.join(2)
         self._chatter.flush()
+
+    def _keep_time(self, exited: threading.Event, timeout: float) -> None:
+        if not exited.wait(timeout):
+            self._stop("timeout")
 
     def _keep(self, chunk: bytes) -> None:
         if len(self._stdout) + len(chunk) > self._options.get("limit", OUTPUT_LIMIT):

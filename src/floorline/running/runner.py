@@ -1,11 +1,11 @@
 """Runs one suite, as often as a command needs, under one budget."""
 
-import contextlib
-import dataclasses
 import os
 import sys
 import time
 from collections.abc import Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Self
 
 import msgspec
@@ -15,14 +15,14 @@ from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
 from floorline.model.findings import Finding
 from floorline.project.ci import in_ci
 from floorline.running.budget import Budget
-from floorline.running.calls import Call
-from floorline.running.commands import environment, fill
+from floorline.running.calls import Call, plan
 from floorline.running.dispatch import Dispatch
 from floorline.running.endings import interruptible
 from floorline.running.job import Job
 from floorline.running.journal import Journal
-from floorline.running.live.secrets import Redactor
+from floorline.running.preparing import set_up
 from floorline.running.processes import Processes
+from floorline.running.scrubbing import Scrubber
 from floorline.running.spending import total
 from floorline.running.targets.base import Target
 from floorline.running.targets.building import build_target, is_harness
@@ -32,7 +32,15 @@ if TYPE_CHECKING:
     from floorline.running.cluster import Cluster
     from floorline.running.live.judging import JudgeCaller
 
-SETUP_SECONDS = 3600.0
+
+@dataclass
+class _Pass:
+    """A run in the making."""
+
+    index: int
+    replay: bool
+    calls: list[Call] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
 
 
 class Runner:
@@ -42,13 +50,12 @@ class Runner:
     """
 
     def __init__(self, job: Job) -> None:
-        self._redactor = Redactor(job)
-        self._hides = bool(self._redactor)
-        log = job.options.log
-        hidden = (lambda line: log(self._redactor.text(line))) if log else None
-        self._job = dataclasses.replace(job, options=dataclasses.replace(job.options, log=hidden))
+        self._scrubber = Scrubber(job)
+        self._job = self._scrubber.job
+        self._is_harness = is_harness(job.suite.target)
+        self._has_judge = job.grader.name == "judge"
         self._budget = Budget(job.suite)
-        self._cleanup = contextlib.ExitStack()
+        self._cleanup = ExitStack()
         self._cluster: Cluster | None = None
         self._is_set_up = False
 
@@ -66,12 +73,11 @@ class Runner:
 
     def planned_calls(self, cases: Sequence[Case], given: Records | None = None) -> int:
         """The calls of one run to the target and the judge, with no retry and no replay."""
-        calls = self._plan(cases, given or {})
+        calls = plan(cases, given or {}, self._trials)
         unanswered = sum(call.record is None for call in calls)
-        answers = min(unanswered, self._job.suite.trials) if self._is_harness else unanswered
-        if not self._has_judge:
-            return answers
-        return answers + unanswered + sum(map(self._awaits_judge, calls))
+        answers = min(unanswered, self._trials) if self._is_harness else unanswered
+        verdicts = len(self._unfinished(calls, judged=True)) if self._has_judge else 0
+        return answers + verdicts
 
     def run(
         self,
@@ -86,184 +92,124 @@ class Runner:
         `index` says which run of the command this is. `given` records are kept, and only the rest
         are run. With `replay`, records may come from the cache.
         """
-        run = Run({}, "fresh", self._origin())
-        given = given or {}
-        spends: list[Spend] = []
+        making, given = _Pass(index, replay and self._job.options.cache), given or {}
         try:
             if self._is_harness:
-                missing = [case for case in cases if case.id not in given]
-                given = self._run_harness(missing, index, replay, run, spends) | given
-            calls = self._plan(cases, given, only_given=self._is_harness)
-            self._complete(calls, index, replay, run, judged=self._has_judge)
+                given = given | self._run_harness([c for c in cases if c.id not in given], making)
+            calls = plan(cases, given, self._trials)
+            self._complete(calls, making, judged=self._has_judge)
         except DataError as error:
-            error.args = (self._tidy(str(error)),)
-            error.details = tuple(map(self._tidy, error.details))
+            self._scrubber.error(error)
             raise
+        records: Records = {}
         for call in calls:
-            run.records.setdefault(call.case.id, []).append(call.record or self._not_run())
-        spend = total(spends + [call.spend for call in calls if call.spend])
-        if self._job.suite.lane == "live" or spend.retries or spend.replayed:
-            run.spend = spend
-        if spend.replayed:
-            run.source = "cache"
-        return run
+            records.setdefault(call.case.id, []).append(call.record or self._not_run())
+        spend = total([call.spend for call in making.calls if call.spend])
+        is_live = self._job.suite.lane == "live"
+        return Run(
+            records,
+            source="cache" if spend.replayed else "fresh",
+            origin=_origin(is_live),
+            spend=spend if is_live or spend.retries or spend.replayed else None,
+            findings=list(map(self._scrubber.finding, making.findings)),
+        )
 
     @property
-    def _is_harness(self) -> bool:
-        return is_harness(self._job.suite.target)
+    def _trials(self) -> int:
+        return self._job.suite.trials if self._job.suite.target.runs else 0
 
-    @property
-    def _has_judge(self) -> bool:
-        return self._job.grader.name == "judge"
+    def _unfinished(self, calls: list[Call], *, judged: bool) -> list[Call]:
+        is_due = getattr(self._job.grader, "is_due", None) if judged else None
+        return [c for c in calls if c.record is None or (is_due and is_due(c.case, c.record))]
 
-    def _awaits_judge(self, call: Call) -> bool:
-        is_due = getattr(self._job.grader, "is_due", None)
-        return bool(is_due and call.record and is_due(call.case, call.record))
-
-    def _plan(self, cases: Sequence[Case], given: Records, only_given: bool = False) -> list[Call]:
-        suite = self._job.suite
-        trials = range(suite.trials if suite.target.runs and not only_given else 0)
-        calls = []
-        for case in cases:
-            if case.id in given:
-                kept = enumerate(given[case.id])
-                calls += [Call(case, trial, record, given=True) for trial, record in kept]
-            else:
-                for trial in trials:
-                    calls.append(Call(case, trial))
-        return calls
-
-    def _run_harness(
-        self, cases: Sequence[Case], index: int, replay: bool, run: Run, spends: list[Spend]
-    ) -> Records:
+    def _run_harness(self, cases: Sequence[Case], making: _Pass) -> Records:
         """A harness is run once a trial, unless it writes several trials itself."""
         from floorline.running.targets.harness import unpacked, whole
 
-        records: Records = {}
-        trials = self._job.suite.trials
-        for number in range(trials if cases else 0):
-            call = Call(whole(cases, number), 0)
-            self._complete([call], index, replay, run, judged=False)
-            spends += filter(None, [call.spend])
-            made = unpacked(call.record) if call.record and call.record.output else None
-            run.findings += [f for f in made.findings if f not in run.findings] if made else []
-            depth = max(map(len, made.records.values()), default=1) if made else 1
-            for case in cases:
-                absent = [Record() if made else self._not_run()] * depth
-                found = made.records.get(case.id, absent) if made else absent
-                records.setdefault(case.id, []).extend(map(self._clean, found))
-            if depth * (number + 1) >= trials or any(f.verdict for f in run.findings):
+        records: Records = {case.id: [] for case in cases}
+        trials = 0
+        while cases and trials < self._trials:
+            call = Call(whole(cases, trials), 0)
+            self._complete([call], making, judged=False)
+            made = unpacked(call.record)
+            making.findings += [found for found in made.findings if found not in making.findings]
+            depth = max(map(len, made.records.values()), default=1)
+            absent = [Record() if made.records else self._not_run()] * depth
+            for id, so_far in records.items():
+                so_far += made.records.get(id, absent)
+            if any(finding.verdict for finding in making.findings):
                 break
+            trials += depth
         return records
 
-    def _complete(
-        self, calls: list[Call], index: int, replay: bool, run: Run, *, judged: bool
-    ) -> None:
+    def _complete(self, calls: list[Call], making: _Pass, *, judged: bool) -> None:
         """Fill the calls in from the journal, from the cache, and then by making them."""
         job = self._job
-
-        def unfinished(among: list[Call]) -> list[Call]:
-            return [c for c in among if c.record is None or (judged and self._awaits_judge(c))]
-
-        wanted = unfinished(calls)
+        wanted = self._unfinished(calls, judged=judged)
         if not wanted:
             return
+        making.calls += wanted
         if job.suite.lane == "live":
             from floorline.running.live.permission import require_live
 
             require_live(job)
-        with contextlib.ExitStack() as stack:
-            journal = stack.enter_context(contextlib.closing(Journal(job, index, wanted)))
+        with ExitStack() as stack:
+            journal = stack.enter_context(closing(Journal(job, making.index, wanted)))
             resumed = journal.restore() if job.options.resume else []
-            cache = self._cache(stack) if replay and job.options.cache else None
+            cache = self._cache(stack, wanted) if making.replay else None
             if cache:
                 replayed = cache.restore([call for call in wanted if call.spend is None])
                 self._budget.count([Spend(replayed=len(replayed))])
-            left = unfinished(wanted)
+            left = self._unfinished(wanted, judged=judged)
             judge = self._judge(stack) if judged and left else None
             target = self._target(stack) if any(call.record is None for call in left) else None
             journal.open(resumed)
-            dispatch = Dispatch(job, self._budget, journal, cache, self._clean)
+            dispatch = Dispatch(job, self._budget, journal, cache, self._scrubber.record)
             dispatch.make(left, target, judge)
         if dispatch.halt:
-            run.findings.append(self._halted(dispatch.halt, calls, len(unfinished(left))))
+            making.findings.append(self._halted(dispatch.halt, calls, judged))
 
-    def _cache(self, stack: contextlib.ExitStack) -> "Cache":
+    def _cache(self, stack: ExitStack, calls: list[Call]) -> "Cache":
         from floorline.running.cache import Cache
 
-        return stack.enter_context(contextlib.closing(Cache(self._job)))
+        return stack.enter_context(closing(Cache(self._job, calls)))
 
-    def _judge(self, stack: contextlib.ExitStack) -> "JudgeCaller":
+    def _judge(self, stack: ExitStack) -> "JudgeCaller":
         from floorline.running.live.judging import JudgeCaller
 
-        return stack.enter_context(contextlib.closing(JudgeCaller(self._job)))
+        return stack.enter_context(closing(JudgeCaller(self._job)))
 
-    def _target(self, stack: contextlib.ExitStack) -> Target:
+    def _target(self, stack: ExitStack) -> Target:
         job = self._job
-        self._set_up()
+        if not self._is_set_up:
+            set_up(job, self._cleanup.enter_context(closing(Processes())))
+            self._is_set_up = True
         if job.options.scheduler is None or self._is_harness:
-            return stack.enter_context(contextlib.closing(build_target(job)))
+            return stack.enter_context(closing(build_target(job)))
         if self._cluster is None:
             from floorline.running.cluster import Cluster
 
-            cluster = Cluster(job.options.scheduler)
-            self._cluster = self._cleanup.enter_context(contextlib.closing(cluster))
-        return stack.enter_context(contextlib.closing(self._cluster.target(job)))
-
-    def _set_up(self) -> None:
-        """Once for all runs. A server that `setup` leaves running lasts until they are over."""
-        job = self._job
-        if job.suite.setup is None or self._is_set_up:
-            return
-        processes = self._cleanup.enter_context(contextlib.closing(Processes()))
-        done = processes.run(
-            fill(job.suite.setup, job.suite.args),
-            cwd=job.project.root,
-            env=environment(job),
-            timeout=max(SETUP_SECONDS, job.suite.seconds_per_case),
-            log=job.options.log,
-            capture=False,
-            linger=True,
-        )
-        if failure := done.failure():
-            raise DataError(
-                "setup-failed",
-                f"`setup` {failure}",
-                remedy="Run it by hand in the folder of floorline.toml. No case was run.",
-            )
-        self._is_set_up = True
-
-    def _clean(self, record: Record) -> Record:
-        if record.error is not None:
-            record = msgspec.structs.replace(record, error=self._tidy(record.error))
-        return self._redactor.record(record) if self._hides else record
-
-    def _tidy(self, message: str) -> str:
-        """A message with no key in it, and no word on where the project is checked out."""
-        for root in (self._job.project.root.resolve(), self._job.project.root):
-            if root.parent != root.parent.parent:
-                message = message.replace(f"{root}{os.sep}", "").replace(str(root), ".")
-        return self._redactor.text(message)
+            self._cluster = self._cleanup.enter_context(closing(Cluster(job.options.scheduler)))
+        return stack.enter_context(closing(self._cluster.target(job)))
 
     def _not_run(self) -> Record:
         """Never a wrong answer, whatever `on_missing` says: the system was not asked."""
         is_scored = self._job.suite.on_missing == "fail"
         return Record(error="the run stopped before this case" if is_scored else None)
 
-    def _halted(self, error: DataError, calls: list[Call], left: int) -> Finding:
+    def _halted(self, error: DataError, calls: list[Call], judged: bool) -> Finding:
         finding = Finding.from_error(error, self._job.suite.name)
-        counts = f"{len(calls) - left:,} of {counted(len(calls), 'call')} finished."
-        details = [*map(self._tidy, finding.details), counts]
-        return msgspec.structs.replace(
-            finding, message=self._tidy(finding.message), details=details
-        )
+        done = len(calls) - len(self._unfinished(calls, judged=judged))
+        noun = "trial" if self._trials > 1 else "case"
+        kept = [f"{done:,} of {counted(len(calls), noun)} had finished."] if done else []
+        return msgspec.structs.replace(finding, details=[*finding.details, *kept])
 
-    def _origin(self) -> Origin:
-        is_live = self._job.suite.lane == "live"
-        return Origin(
-            id=os.urandom(8).hex(),
-            ran=True,
-            platform=sys.platform,
-            ci=in_ci(),
-            date=time.strftime("%Y-%m-%d", time.gmtime()) if is_live else None,
-        )
+
+def _origin(is_live: bool) -> Origin:
+    return Origin(
+        id=os.urandom(8).hex(),
+        ran=True,
+        platform=sys.platform,
+        ci=in_ci(),
+        date=time.strftime("%Y-%m-%d", time.gmtime()) if is_live else None,
+    )

@@ -1,26 +1,56 @@
 """The part of `--scheduler` that runs on a Dask worker."""
 
 import dataclasses
+import pickle
 import queue
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 
-from floorline.errors import FloorlineError
+from floorline.errors import FloorlineError, listed
 from floorline.model.cases import Case, Record
+from floorline.project.dependencies import dependencies
+from floorline.project.digests import digest_file
+from floorline.project.files import shown
+from floorline.running.copies import project_files
 from floorline.running.job import Job
+from floorline.running.journal import CODE_SUFFIXES
 from floorline.running.live.secrets import Redactor
 from floorline.running.targets.base import Halt, Target, Transient
 from floorline.running.targets.building import build_target
 from floorline.version import __version__
 
 
-@dataclass(frozen=True)
-class Errand:
-    """`token` names one run."""
+def pack(job: Job) -> bytes:
+    """The job, with what a worker must have for its outputs to be this checkout's."""
+    root = job.project.root
+    code = [shown(path, root) for path in project_files(root) if path.suffix in CODE_SUFFIXES]
+    files = _digests(root, [*code, *dependencies(job.project, job.suite)])
+    return pickle.dumps((__version__, files, job))
 
-    token: str
-    job: Job
-    version: str = field(default_factory=lambda: __version__)
+
+def _digests(root: Path, names: Iterable[str]) -> dict[str, str]:
+    return {name: digest_file(root / name) for name in names if (root / name).is_file()}
+
+
+def _unpack(errand: bytes) -> Job:
+    version, files, job = pickle.loads(errand)
+    assert isinstance(job, Job)
+    here = _digests(job.project.root, files)
+    if version != __version__:
+        problem = f"has floorline {__version__}, not {version}"
+    elif not job.project.root.is_dir():
+        problem = "does not have the project"
+    elif changed := [name for name in files if here.get(name) != files[name]]:
+        problem = f"lacks, or has another version of, {listed(changed)}"
+    else:
+        return job
+    raise Halt(
+        "unfit-worker",
+        f"a Dask worker {problem}",
+        remedy="Give every worker this floorline, and this checkout at the same path.",
+    )
 
 
 @dataclass
@@ -36,15 +66,9 @@ class Outcome:
 class _Visit:
     """The targets of one run on this worker, each busy with one case at most."""
 
-    def __init__(self, errand: Errand) -> None:
-        job = errand.job
-        if errand.version != __version__ or not job.project.root.is_dir():
-            raise Halt(
-                "unfit-worker",
-                "a Dask worker has another version of floorline, or does not have the project",
-                remedy=f"Give every worker floorline {errand.version} and the same checkout at "
-                "the same path.",
-            )
+    def __init__(self, job: Job) -> None:
+        limits = job.suite.max_calls, job.suite.max_cost
+        self.is_counted = job.suite.lane == "live" or limits != (None, None)
         self.redactor = Redactor(job)
         self.printed: queue.SimpleQueue[str] = queue.SimpleQueue()
         options = dataclasses.replace(job.options, log=self.printed.put)
@@ -74,20 +98,19 @@ _visits: dict[str, _Visit | None] = {}
 _lock = threading.Lock()
 
 
-def attempt(errand: Errand, key: str, case: Case, trial: int) -> Outcome:
-    """One attempt, never an exception: floorline's own do not survive pickling."""
-    suite = errand.job.suite
-    is_counted = suite.lane == "live" or (suite.max_calls, suite.max_cost) != (None, None)
-    if is_counted and not _claim(key):
-        return Outcome()
+def attempt(token: str, errand: bytes, key: str, case: Case, trial: int) -> Outcome:
+    """One attempt of the run `token`. floorline's exceptions do not survive pickling."""
     try:
         with _lock:
-            if errand.token not in _visits:
-                _visits[errand.token] = _Visit(errand)
-            visit = _visits[errand.token]
-        return visit.attempt(case, trial) if visit else Outcome()
+            if token not in _visits:
+                _visits[token] = _Visit(_unpack(errand))
+            visit = _visits[token]
+        if visit is None or (visit.is_counted and not _claim(key)):
+            return Outcome()
+        return visit.attempt(case, trial)
     except FloorlineError as error:
-        return Outcome(halt=(error.code, Redactor(errand.job).text(str(error)), error.remedy))
+        said = visit.redactor.text(str(error)) if (visit := _visits.get(token)) else str(error)
+        return Outcome(halt=(error.code, said, error.remedy))
 
 
 def leave(token: str) -> None:

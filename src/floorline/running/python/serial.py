@@ -48,7 +48,7 @@ class Serial:
             if sent < min(done + _AHEAD, len(inputs)):
                 worker.send(list(enumerate(inputs[sent : sent + _AHEAD], sent + 1)))
                 sent += _AHEAD
-            replies = self._next_replies(worker)
+            replies = self._next_replies(worker, done)
             if isinstance(replies, Record):
                 self._worker = None
                 yield [replies]
@@ -61,11 +61,13 @@ class Serial:
             ]
         return done
 
-    def _next_replies(self, worker: Worker) -> list[Reply] | Record:
+    def _next_replies(self, worker: Worker, done: int) -> list[Reply] | Record:
         """More replies, or the record of the case that took the worker down."""
         try:
             replies = self._inbox.get(timeout=self._launch.timeout)
         except queue.Empty:
             worker.kill()
             return timed_out(self._launch.timeout)
-        return replies or Record(error=f"the target {worker.death()}")
+        if replies and replies[-1][0] == done + len(replies):  # else they would be misjoined
+            return replies
+        return Record(error=f"the target {worker.death()}")

@@ -18,6 +18,7 @@ from floorline.running.commands import environment, fill, fill_text
 from floorline.running.job import Job
 from floorline.running.journal import CODE_SUFFIXES
 from floorline.running.processes import Processes
+from floorline.running.scrubbing import Scrubber
 from floorline.running.targets.base import Target
 
 
@@ -26,9 +27,9 @@ def whole(cases: Sequence[Case], number: int) -> Case:
     return Case(id=f"harness {number}", input={case.id: digest(case.input) for case in cases})
 
 
-def unpacked(record: Record) -> Run:
-    """The run inside the record of a `whole` case."""
-    return msgspec.convert(record.output, Run)
+def unpacked(record: Record | None) -> Run:
+    """The run inside the record of a `whole` case; an empty one if it never ran."""
+    return msgspec.convert(record.output, Run) if record else Run({}, "fresh")
 
 
 class HarnessTarget(Target):
@@ -59,7 +60,8 @@ class HarnessTarget(Target):
         except DataError as error:
             failed: Records = {id: [Record(error=str(error))] for id in ids}
             run = Run(failed, "fresh", findings=[Finding.from_error(error, self.job.suite.name)])
-        run.records = {id: run.records[id] for id in ids if id in run.records}
+        clean = Scrubber(self.job).record
+        run.records = {id: list(map(clean, run.records[id])) for id in ids if id in run.records}
         records = [record for trials in run.records.values() for record in trials]
         is_whole = len(run.records) == len(ids) and all(
             record.error is None and record.output is not None for record in records
