@@ -85,7 +85,7 @@ class Continuous(PassOrFail):
 class Labels(PassOrFail):
     """Five labels, from common to rare. A failure gives one of the other four."""
 
-    grader = GraderSpec("label", {"labels": list(LABELS)})
+    grader = GraderSpec("label")
 
     def __init__(self, cases, rng):
         super().__init__(cases, rng)

@@ -38,7 +38,8 @@ def test_the_documented_formula():
     variance = max(runs.var(0, ddof=1).sum(), runs.sum(1).var(ddof=1))
     z = stats.norm.isf(0.005)
     unseen = z**2 / 10
-    room = unseen + np.sqrt(unseen**2 + z**2 * variance * (1 / 3 + 1 / 5)) + 1 / 6
+    room = unseen + np.sqrt(unseen**2 + z**2 * variance * (1 / 3 + 1 / 5))
+    room += (z**2 - 1) / 6 * (1 / 3 - 1 / 5) + 1 / 6
     limit = calibrated(of_scores(runs)).limits[KEY]
     assert 0 <= runs.mean() - room / 200 - limit.floor < 1e-4
     assert limit == Limit(floor=limit.floor, measured=runs.mean(), basis="noise", runs=5, confirm=3)

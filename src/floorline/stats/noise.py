@@ -56,13 +56,16 @@ class Noise:
     def room(self, chance: float, confirm: int) -> float:
         """How far under the measured mean the mean of `confirm` new runs falls with `chance`.
 
-        A score-type bound: the variance is taken at the floor, not at the mean, which leaves
-        room for cases that can fail but did not in the runs seen.
+        A score bound: the variance is taken at the floor, not at the mean, which leaves room for
+        cases that can fail but did not in the runs seen. Rare failures also make the lower tail
+        longer than the normal's, and move the metric by whole steps.
         """
-        unseen = upper_quantile(chance) ** 2 * self.step / (2 * self.runs)
+        z = upper_quantile(chance)
+        unseen = z**2 * self.step / (2 * self.runs)
         quantile = upper_quantile(chance, self._freedom())
         spread = quantile**2 * self.variance * (1 / confirm + 1 / self.runs)
-        return unseen + math.sqrt(unseen**2 + spread) + self.step / (2 * confirm)
+        skew = self.step * max(0.0, z**2 - 1) / 6 * max(0.0, 1 / confirm - 1 / self.runs)
+        return unseen + math.sqrt(unseen**2 + spread) + skew + self.step / (2 * confirm)
 
     def caught(self, room: float) -> float:
         """The smallest lasting drop that puts a run under a floor `room` down, 95 times in 100."""
@@ -141,9 +144,10 @@ def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, 
     """A case that goes wrong loses whichever of its counts is worth most to the metric."""
     credited = {tally: times for tally, times in seen.items() if dict(tally).get("score")}
     keys = {key for tally in credited for key, _ in tally if not key.startswith("latency:")}
-    slopes = {key: worth(metric, totals, key) for key in keys}
+    value = metric.value(totals) or 0.0
+    worths = {key: worth(metric, totals, value, key) for key in keys}
     losses = [
-        (max(0.0, *(slopes.get(key, 0.0) * amount for key, amount in tally)), times)
+        (max(0.0, *(worths.get(key, 0.0) * amount for key, amount in tally)), times)
         for tally, times in credited.items()
     ]
     return _typical(losses) or 1 / (totals.get(metric.over) or totals["n"])

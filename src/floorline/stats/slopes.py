@@ -8,6 +8,7 @@ import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 
+from floorline.metrics.labels import pair_key, pairs
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.grades import Tally
 
@@ -36,17 +37,21 @@ def sum_of_squares(
     return math.fsum(slope * slope for slope in slopes)
 
 
-def worth(metric: Metric, totals: Totals, key: str) -> float:
-    """What the metric loses for each unit of one total, when all of that total is taken away.
+def worth(metric: Metric, totals: Totals, value: float, key: str) -> float:
+    """What a metric now at `value` loses with each unit of one total.
 
-    A nudge would not do: a precision of 1 stays 1 with a right answer fewer.
+    A nudge would not tell: a precision of 1 stays 1 with a right answer fewer. So all of the total
+    is taken away. Kappa outlives even that, so a right label is also turned into a wrong one.
     """
-    try:
-        without = metric.value({**totals, key: 0.0})
-    except ZeroDivisionError:
-        without = None
     amount = totals.get(key)
-    return ((metric.value(totals) or 0.0) - (without or 0.0)) / amount if amount else 0.0
+    if not amount:
+        return 0.0
+    losses = [(value - _or_zero(metric, {**totals, key: 0.0})) / amount]
+    for gold, _ in pairs({key: amount}):
+        miss, moved = pair_key(gold, f"not {gold}"), min(amount, 1.0)
+        spoilt = {**totals, key: amount - moved, miss: totals.get(miss, 0.0) + moved}
+        losses.append((value - _or_zero(metric, spoilt)) / moved)
+    return max(losses)
 
 
 def difference(before: Tally, after: Tally) -> Tally:
@@ -69,6 +74,13 @@ def _slope(metric: Metric, totals: Totals, value: float, direction: Mapping[str,
     if nudged is None or abs(nudged - value) <= 1e-14 * abs(value):
         return 0.0
     return (nudged - value) / size
+
+
+def _or_zero(metric: Metric, totals: Totals) -> float:
+    try:
+        return metric.value(totals) or 0.0
+    except ZeroDivisionError:
+        return 0.0
 
 
 def _sign(index: int) -> int:
