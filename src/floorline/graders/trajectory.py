@@ -147,7 +147,7 @@ def _call_fault(wanted: Expectations, calls: list[Step], pairs: dict[int, int]) 
         order = "" if wanted.mode == "any_order" else " in order"
         count = f"it made {len(pairs)} of {counted(len(rules), 'expected call')}{order}"
         return f"{count}, and not {unmet[0]}" + (f"; it did call {_shown(near)}" if near else "")
-    if spare and wanted.mode == "exact":
+    if spare and (wanted.mode == "exact" or not rules):
         return f"it made {counted(len(spare), 'extra call')}, the first being {_shown(spare[0])}"
     return None
 

@@ -1,5 +1,6 @@
 """Telling a transcript's format, and reading it."""
 
+import contextlib
 import re
 from collections.abc import Callable
 from typing import Any
@@ -8,6 +9,7 @@ from floorline.transcripts import claude_code, codex, messages, otel, spans
 from floorline.transcripts.documents import as_text, documents, items, mapping
 from floorline.transcripts.steps import CUT_OFF, Step, Transcript, call_in
 
+DEEPEST = 64
 _Values = list[dict[str, Any]]
 _READERS: dict[str, tuple[Callable[[dict[str, Any]], bool], Callable[[_Values], Transcript]]] = {
     "claude-code": (claude_code.recognises, claude_code.read),
@@ -29,10 +31,17 @@ def read_transcript(output: object, format: str = "auto") -> Transcript:
     """
     if format == "text":
         return plain(output)
-    try:
-        return _read(output, format)
-    except RecursionError:
-        return Transcript(format=format, error="the transcript is nested too deeply to read")
+    with contextlib.suppress(RecursionError):
+        transcript = _read(output, format)
+        if not _too_deep([call.arguments for call in transcript.calls]):
+            return transcript
+    return Transcript(format=format, error=f"the transcript is nested over {DEEPEST} deep")
+
+
+def _too_deep(level: list[Any]) -> bool:
+    for _ in range(DEEPEST):
+        level = [inner for value in level for inner in (items(value) or mapping(value).values())]
+    return bool(level)
 
 
 def _read(output: object, format: str) -> Transcript:

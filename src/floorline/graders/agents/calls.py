@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 from floorline.errors import suggest
 from floorline.graders import patterns
 from floorline.graders.agents.conduct import Unseen
-from floorline.graders.values import as_text, shown, texts_in
+from floorline.graders.values import shown, texts_in
 from floorline.transcripts.documents import mapping
 from floorline.transcripts.steps import ARGUMENT_KEYS, Step, call_in
 
@@ -39,7 +39,7 @@ def rule_in(item: object) -> Rule:
     call = call_in(item)
     if call is None or not call.name:
         raise ValueError(f"{shown(item)} does not name a tool")
-    pattern = as_text(mapping(item).get("matches")) or None
+    pattern = str(mapping(item).get("matches") or "") or None
     if pattern:
         patterns.compiled(pattern)
     return Rule(call.name, call.arguments, pattern)

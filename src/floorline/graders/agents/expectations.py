@@ -18,7 +18,7 @@ ADDED = ("forbidden", *PATTERNS)
 
 
 class Expectations(Struct, frozen=True, kw_only=True):
-    """`calls` is None when any calls will do. Calls and forbidden calls are `Rule`s."""
+    """`calls` is None when any calls will do, and empty when none may be made. Each is a `Rule`."""
 
     calls: tuple[Any, ...] | None = None
     mode: Mode = "in_order"

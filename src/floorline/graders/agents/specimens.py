@@ -42,7 +42,7 @@ def wrong(wanted: Expectations, records: Records) -> Iterator[Specimen]:
     good = right(wanted, records)
     if good != Specimen():
         yield Specimen()
-    if wanted.calls is not None and wanted.mode == "exact":
+    if wanted.calls == () or (wanted.calls and wanted.mode == "exact"):
         yield good._replace(calls=(*good.calls, _STRAY))
     if wanted.calls:
         yield good._replace(calls=good.calls[1:])

@@ -125,11 +125,11 @@ class Goldens:
         inner = local.relative_to(top.resolve()) if top else Path()
         source = str(top or local) if local.exists() else revision.git
         plain_git(root, "clone", "--quiet", "--no-checkout", "--", source, str(clone))
-        names = (f"{revision.rev}^{{commit}}", f"origin/{revision.rev}^{{commit}}")
-        asked = (
-            git.ask(top or clone, "rev-parse", "--verify", "--end-of-options", n) for n in names
+        commit = git.ask(
+            top or clone, "rev-parse", "--verify", "--end-of-options", f"{revision.rev}^{{commit}}"
         )
-        commit = next(filter(None, asked), None)
+        if not local.exists() and not _is_pinned(revision.rev, commit, clone):
+            raise _unusable(revision, "with a URL, rev must be a commit or a tag that it has")
         if commit is None:
             raise _unusable(revision, "it has no such revision (is the clone shallow?)")
         plain_git(clone, "checkout", "--quiet", "--detach", commit)
@@ -142,6 +142,12 @@ class Goldens:
             *self._gold,
             *(gold if is_ours else ()),
         ]
+
+
+def _is_pinned(rev: str, commit: str | None, clone: Path) -> bool:
+    """An offline gate cannot see a remote branch move, and would trust a stale recording."""
+    is_tag = git.ask(clone, "rev-parse", "--verify", f"refs/tags/{rev}")
+    return bool(is_tag or (commit or "").startswith(rev.lower()))
 
 
 def _unusable(workspace: Workspace | None, why: str) -> DataError:

@@ -14,6 +14,7 @@ from floorline.project import git
 from floorline.running.agents.golden import gold_paths
 from floorline.running.commands import environment, fill
 from floorline.running.job import Job
+from floorline.running.python.launch import interpreter
 
 _INTERPRETER = re.compile(
     r"(?:python[\d.]*|pypy[\d.]*|node|bun|ruby|perl|(?:ba|z|da)?sh)(?:\.exe)?"
@@ -37,7 +38,7 @@ class Launcher:
         self._checkout = (git.top_level(self._root) or self._root).resolve()
         self._gold = gold_paths(job.project)
         self._wrap = spec.wrap
-        self._args = {"root": str(self._root), "python": sys.executable, **job.suite.args}
+        self._args = {"root": str(self._root), "python": interpreter(job.project), **job.suite.args}
         self._env = self._unlinked(environment(job)) | dict(job.env)
 
     def agent(self, command: Command, copy: Path, session: str | None) -> Command:

@@ -4,8 +4,9 @@ import filecmp
 import os
 import re
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 
 from floorline.project import git
@@ -34,44 +35,30 @@ class Copy:
         shutil.copytree(self.golden / ".git", books)
         (books / "info").mkdir(exist_ok=True)
         (books / "info" / "attributes").write_text("* !diff !filter\n", encoding="utf-8")
-        ignored = [f"--exclude={name}/" for name in _LITTER]
-        if (self.golden / ".gitignore").is_file():
-            ignored.append(f"--exclude-from={self.golden / '.gitignore'}")
-        here = (
-            self.path,
-            f"--git-dir={books}",
-            "--work-tree=.",
-            "-c",
-            f"core.bigFileThreshold={LARGEST_FILE}",
-        )
         try:
-            changed = plain_git(*here, "ls-files", "-z", "--others", "--modified", *ignored)
-            if not changed:
-                return ""
-            plain_git(
-                *here,
-                "update-index",
-                "--add",
-                "--remove",
-                "--replace",
-                "-z",
-                "--stdin",
-                stdin=changed,
-            )
-            style = (
-                "--no-color",
-                "--no-ext-diff",
-                "--no-renames",
-                "--src-prefix=a/",
-                "--dst-prefix=b/",
-            )
-            return plain_git(*here, "diff-index", "--cached", "--patch", *style, "HEAD").decode(
-                errors="replace"
-            )
+            return self._patch(partial(plain_git, self.path, f"--git-dir={books}", "--work-tree=."))
         except git.GitError as error:
             raise OSError(0, str(error).rpartition("\n")[2]) from error
         finally:
             remove_tree(books)
+
+    def _patch(self, ask: Callable[..., bytes]) -> str:
+        ignored = [f"--exclude={name}/" for name in _LITTER]
+        if (self.golden / ".gitignore").is_file():
+            ignored.append(f"--exclude-from={self.golden / '.gitignore'}")
+        ask("add", "--update")
+        new = git.paths(ask("ls-files", "-z", "--others", *ignored))
+        # git lists a repo inside the copy as one folder.
+        inner = [
+            top + name for top in new if top.endswith("/") for name in _entries(self.path / top)
+        ]
+        if new:
+            names = b"".join(os.fsencode(name) + b"\0" for name in (*new, *inner))
+            ask("update-index", "--add", "--replace", "-z", "--stdin", stdin=names)
+        large = f"core.bigFileThreshold={LARGEST_FILE}"
+        return ask("-c", large, "diff-index", "--cached", "--patch", "HEAD").decode(
+            errors="replace"
+        )
 
     def restore(self, globs: Sequence[str]) -> list[str]:
         """Make all that `globs` match as it was at the start. Returns the files that were not.
