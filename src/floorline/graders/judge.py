@@ -1,8 +1,7 @@
 """A model grades each answer against criteria. The run records its reply; grading reads it."""
 
-import codecs
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,29 +9,22 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
-from floorline.graders import applying
+from floorline.graders.applying import extracted
 from floorline.graders.base import Grader
-from floorline.graders.judge_prompt import ROLE, Verdict, mark_of, messages_for, read_verdicts
+from floorline.graders.criteria import Criteria, Statement, files_in, graded, statements_of, text_of
+from floorline.graders.judge_prompt import ROLE, mark_of, messages_for, read_verdicts
+from floorline.graders.label import Label
 from floorline.graders.values import fold, is_blank, member, shown
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
-from floorline.model.grades import Grade, Tier
-from floorline.model.remote import CREDENTIAL, VARIABLE, Api, ModelSpec, Price, names_file
+from floorline.model.grades import Grade
+from floorline.model.remote import CREDENTIAL, VARIABLE, Api, ModelSpec, Price
 
-Criteria = str | list[str] | dict[str, str]
-
+_OF_ENDPOINT = ("model", "params", "api", "base_url", "api_key_env", "headers", "price")
 _PASS, _FAIL = "pass", "fail"
 _LABELS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), _PASS) | dict.fromkeys(
     ("fail", "failed", "no", "n", "false", "0", "0.0"), _FAIL
 )
-
-
-class Statement(NamedTuple):
-    """`wanted` is the verdict that a good answer gets."""
-
-    name: str
-    text: str
-    wanted: bool
 
 
 class Question(NamedTuple):
@@ -51,7 +43,6 @@ class Judge(Grader):
     """
 
     name: ClassVar[str] = "judge"
-    tier: ClassVar[Tier] = "acceptance"
     needs_gold: ClassVar[bool] = False
 
     root: Path = Path()
@@ -71,10 +62,8 @@ class Judge(Grader):
     price: Price | None = None
 
     def __post_init__(self) -> None:
-        if not self.statements or not all(item.text for item in self.statements):
-            raise ValueError("`criteria` must say what a good answer does, and none may be empty")
-        if len({item.name for item in self.statements}) < len(self.statements):
-            raise ValueError("`criteria` and `forbidden` use the same name")
+        if not self.statements:
+            raise ValueError("`criteria` must say what a good answer does")
         if not 0 < self.threshold <= 1:
             raise ValueError("`threshold` must be above 0 and at most 1")
         if self.agreement and self.validated_by:
@@ -87,25 +76,15 @@ class Judge(Grader):
 
     @cached_property
     def endpoint(self) -> ModelSpec:
-        keys = ("model", "params", "api", "base_url", "api_key_env", "headers", "price")
-        return ModelSpec(**{key: getattr(self, key) for key in keys})
+        return ModelSpec(**{key: getattr(self, key) for key in _OF_ENDPOINT})
 
     @cached_property
     def role(self) -> str:
-        return self._read(self.prompt) if self.prompt else ROLE
+        return text_of(self.prompt, self.root) if self.prompt else ROLE
 
     @cached_property
     def statements(self) -> list[Statement]:
-        found: list[Statement] = []
-        for given, wanted in ((self.criteria, True), (self.forbidden, False)):
-            if not isinstance(given, dict):
-                texts = [given] if isinstance(given, str) else given
-                given = {str(n): text for n, text in enumerate(texts, len(found) + 1)}
-            found += (
-                Statement(name, self._read(text) if names_file(text) else text.strip(), wanted)
-                for name, text in given.items()
-            )
-        return found
+        return statements_of(self.criteria, self.forbidden, self.root)
 
     def identity(self) -> dict[str, Any]:
         """What makes it this judge. Prices, key names and what it is used for are left out."""
@@ -116,12 +95,13 @@ class Judge(Grader):
             "threshold": self.threshold,
         }
 
+    def settings(self, options: Mapping[str, Any]) -> dict[str, Any]:
+        others = {key: value for key, value in options.items() if key not in _OF_ENDPOINT}
+        return others | self.endpoint.identity()
+
     def files(self) -> list[str]:
-        named = [self.prompt] if self.prompt else []
-        for given in (self.criteria, self.forbidden):
-            texts = given.values() if isinstance(given, dict) else given
-            named += filter(names_file, [given] if isinstance(given, str) else texts)
-        return named
+        named = files_in(self.criteria, self.forbidden)
+        return [self.prompt, *named] if self.prompt else named
 
     def prepare(self, cases: Sequence[Case]) -> "Judge":
         """All cases are judged one way: a case that lost its reference is not judged without."""
@@ -137,9 +117,7 @@ class Judge(Grader):
         if record.error is not None or record.output is None or self._unfit(case):
             return None
         try:
-            answer = (
-                applying.extracted(self.extract, record.output) if self.extract else record.output
-            )
+            answer = extracted(self.extract, record.output) if self.extract else record.output
         except TimeoutError:
             return None
         return None if answer is None else self._question(case, answer)
@@ -157,9 +135,10 @@ class Judge(Grader):
         if problem := self._unfit(case) or self._unanswered(case, record.output, entry):
             return Grade.unscorable(problem)
         try:
-            grade = self._graded(read_verdicts(entry.get("reply"), len(self.statements)))
+            verdicts = read_verdicts(entry.get("reply"), len(self.statements))
         except ValueError as error:
             return Grade.unscorable(f"the judge's reply {error}: {shown(entry.get('reply'), 200)}")
+        grade = graded(self.statements, verdicts, self.threshold)
         if not self.agreement:
             return grade
         verdict = _PASS if grade.ok else _FAIL
@@ -189,8 +168,6 @@ class Judge(Grader):
 
     @cached_property
     def _labels(self) -> Grader:
-        from floorline.graders.label import Label
-
         return Label(labels=(_PASS, _FAIL))
 
     def _reference(self, case: Case) -> object:
@@ -216,23 +193,6 @@ class Judge(Grader):
         messages = messages_for(self.role, [item.text for item in self.statements], material)
         return Question(messages, mark_of([self.endpoint.identity(), messages]))
 
-    def _graded(self, verdicts: list[Verdict]) -> Grade:
-        pairs = list(zip(self.statements, verdicts, strict=True))
-        parts = {item.name: float(said.is_true == item.wanted) for item, said in pairs}
-        missed = [
-            f"{'not met' if item.wanted else 'forbidden'}: {shown(item.text)} {said.reason}".strip()
-            for item, said in pairs
-            if not parts[item.name]
-        ]
-        score = sum(parts.values()) / len(parts)
-        return Grade.scored(
-            score,
-            "; ".join(missed),
-            ok=score >= self.threshold - 1e-9,
-            parts=parts,
-            details={item.name: said.reason for item, said in pairs if said.reason} or None,
-        )
-
     def _should_pass(self, case: Case) -> bool:
         return not self.agreement or _labelled(case).expected == _PASS
 
@@ -242,17 +202,6 @@ class Judge(Grader):
         reply = json.dumps({"verdicts": [item.wanted == is_good for item in self.statements]})
         judge = {"asked": self._question(case, output).digest, "reply": reply}
         return Record(output=output, extra={"judge": judge})
-
-    def _read(self, name: str) -> str:
-        try:
-            content = (self.root / name).read_bytes()
-            is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = content.decode("utf-16" if is_wide else "utf-8-sig")
-        except OSError as error:
-            raise ValueError(f"{name} cannot be read: {error.strerror}") from None
-        except UnicodeDecodeError:
-            text = content.decode("cp1252", errors="replace")
-        return text.replace("\r\n", "\n").strip()
 
 
 def _entry(record: Record) -> dict[str, Any]:

@@ -6,11 +6,11 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from floorline.errors import DataError
+from floorline.graders.values import steps
 
 Builder = Callable[[Any], Any]
 
 _STRING_OR_EXPRESSION = re.compile(r'"(?:[^"\\]|\\.)*"|\{\{(.+?)(?:\|\s*tojson\s*)?\}\}', re.DOTALL)
-_STEP = re.compile(r"[^.\[\]]+")
 
 
 def body_builder(body: Any, args: Mapping[str, Any]) -> Builder:
@@ -56,13 +56,13 @@ def answer_at(document: Any, path: str) -> Any:
     """The value at `choices[0].text` or `hits.*.id`. Raises LookupError if it is not there."""
     if isinstance(document, dict) and path in document:
         return document[path]
-    return _follow(document, _STEP.findall(path.removeprefix("$").replace("[]", ".*")))
+    return _follow(document, steps(path.removeprefix("$").replace("[]", ".*")))
 
 
-def _follow(value: Any, steps: list[str]) -> Any:
-    if not steps:
+def _follow(value: Any, path: list[str]) -> Any:
+    if not path:
         return value
-    step, rest = steps[0], steps[1:]
+    step, rest = path[0], path[1:]
     if isinstance(value, dict):
         return _follow(value[step], rest)
     if isinstance(value, list) and step == "*":
