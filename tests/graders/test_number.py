@@ -88,6 +88,7 @@ def test_brackets_are_no_sign_and_a_bound_is_no_answer(finding):
         ("17 or 18", "first", False),
         ("between 15 and 17", "last", False),
         ("17+", "last", False),
+        ("9 + 8 => 17", "last", True),
         ("It is 17", None, False),
         ('```json\n{"answer": 17}\n```', None, True),
     ],

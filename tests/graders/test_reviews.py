@@ -1,6 +1,7 @@
 import pytest
 
-from support.grading import graded
+from floorline.model.cases import Case
+from support.grading import graded, grader
 
 GOLD = {
     "expectedStatus": "fail",
@@ -107,3 +108,12 @@ def test_skill_gate(change, reason):
 
 def test_skill_gold_that_asserts_nothing():
     assert graded("skill_gate", {"expectedGates": []}, {"gates": ["A"]}).state == "unscorable"
+
+
+def test_only_what_is_read_counts_as_gold():
+    def gold(**agents):
+        case = Case("c", None, {"description": str(agents), "agents": agents})
+        return grader("verdict", agent="arch").gold(case)
+
+    assert gold(arch=GOLD) == gold(arch=GOLD, naming={"expectedStatus": "pass"})
+    assert gold(arch=GOLD) != gold(arch=GOLD | {"mustMention": ["layer"]})

@@ -72,12 +72,10 @@ class Anchoring(Asserting[Source]):
             return Metric(name, lambda t: ratio(t.get("anchored", 0), t.get("claims", 0)))
         return super().metric(name)
 
-    def gold(self, case: Case) -> object:
-        try:
-            text, barren = self.wanted(case)
-        except BadGold:
-            return None
-        return {"source": text.replace("\r\n", "\n"), "barren": barren}
+    def asserted(self, case: Case) -> object:
+        text, barren = self.wanted(case)
+        source = None if text == case.input else text.replace("\r\n", "\n")
+        return {"source": source, "barren": barren}
 
     def wanted(self, case: Case) -> Source:
         text = self._named_source(case)

@@ -48,6 +48,16 @@ class Asserting(Grader, Generic[Wanted]):
     def wrong(self, wanted: Wanted) -> list[object]:
         raise NotImplementedError
 
+    def asserted(self, case: Case) -> object:
+        """The gold less what is never read, such as notes. Raises BadGold."""
+        return case.expected
+
+    def gold(self, case: Case) -> object:
+        try:
+            return self.asserted(case)
+        except BadGold:
+            return case.expected
+
     def grade(self, case: Case, record: Record) -> Grade:
         try:
             return self.assess(self.wanted(case), record.output)

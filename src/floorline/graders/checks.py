@@ -97,7 +97,7 @@ class Checks(Asserting[Gold]):
     def metrics(self) -> Sequence[str]:
         return (*self.default_metrics, *(f"score[{name}]" for name in self.names))
 
-    def gold(self, case: Case) -> object:
+    def asserted(self, case: Case) -> object:
         return case.expected if self.per_case else None
 
     def _own(self, case: Case) -> Gold:

@@ -22,7 +22,7 @@ _IN_TEXT = re.compile(
     rf"(?:e[+-]?\d+|/\d+| ?(?:{'|'.join(numerals.SCALES)})(?![a-z]))?"
 )
 _HEDGE_BEFORE = re.compile(
-    r"(?:[<>≤≥≠^]=?|!=|\d ?-|\b(?:not|n't|than|least|most|over|under|above|below|up to)"
+    r"(?:(?<![-=])[<>≤≥≠^]=?|!=|\d ?-|\b(?:not|n't|than|least|most|over|under|above|below|up to)"
     r"|\d (?:or|to)|between [\d.,]+ and|between)[ (*]*$"
 )
 _HEDGE_AFTER = re.compile(r"\+(?! ?\d)|\^| ?- ?\d| (?:or|to) (?:-?\d|more|less|fewer)")

@@ -90,8 +90,11 @@ class Rubric(Asserting[Gold]):
     def metrics(self) -> Sequence[str]:
         return (*self.default_metrics, *(f"score[{part}]" for part in self.parts))
 
+    def asserted(self, case: Case) -> dict[str, Any]:
+        return keyed(case.expected, KEYS)
+
     def wanted(self, case: Case) -> Gold:
-        given = keyed(case.expected, KEYS)
+        given = self.asserted(case)
         switch = fold(as_text(given.get("zero_if_missing")))
         if switch in ("true", "false"):
             given["zero_if_missing"] = given.get("citations") if switch == "true" else None

@@ -42,6 +42,9 @@ class SkillGate(Asserting[Gold]):
         refuse_unread_columns(cases, KEYS)
         return self
 
+    def asserted(self, case: Case) -> object:
+        return named_gold(case.expected, KEYS, self.skill, "skill")[1]
+
     def wanted(self, case: Case) -> Gold:
         skill, given = named_gold(case.expected, KEYS, self.skill, "skill")
         lists = {name: needles(given.get(key), key, _SEPARATORS) for name, key in LISTS.items()}

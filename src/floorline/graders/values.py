@@ -1,5 +1,6 @@
 """Reading loosely shaped values: JSON inside text, lists in a cell, paths, and folded text."""
 
+import functools
 import json
 import re
 import unicodedata
@@ -36,6 +37,7 @@ def fold(text: str) -> str:
     return " ".join(text.lower().split())
 
 
+@functools.lru_cache(maxsize=4096, typed=True)
 def key_of(name: object) -> str:
     """One spelling for `mustMention`, `must_mention` and `Must mention`."""
     return _SEPARATORS.sub("", str(name)).casefold()

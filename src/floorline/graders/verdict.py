@@ -53,6 +53,9 @@ class Verdict(Asserting[Gold]):
         refuse_unread_columns(cases, KEYS)
         return self
 
+    def asserted(self, case: Case) -> object:
+        return named_gold(case.expected, KEYS, self.agent, "agent")[1]
+
     def wanted(self, case: Case) -> Gold:
         agent, given = named_gold(case.expected, KEYS, self.agent, "agent")
         ranges = {
