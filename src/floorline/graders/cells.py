@@ -27,7 +27,7 @@ def cell_number(value: Any) -> float | None:
     """A finite number, also from "0,5" or "80%". "1,234" could mean two things and gives None."""
     scale = 1
     if isinstance(value, str):
-        value = value.strip().replace("\N{MINUS SIGN}", "-")
+        value = unicodedata.normalize("NFKC", value).strip().replace("\N{MINUS SIGN}", "-")
         if value.endswith("%"):
             value, scale = value[:-1].rstrip(), 100
         if not _NUMBER.fullmatch(value) or (scale == 1 and _THOUSANDS_OR_DECIMAL.fullmatch(value)):

@@ -13,7 +13,7 @@ from floorline.project.collector import paused
 from floorline.project.keys import input_key
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
-from floorline.project.records import records_of, run_of, singly, with_trials
+from floorline.project.records import records_of, run_of, with_trials
 
 __all__ = ["CaseFile", "Layout", "load_cases"]
 
@@ -138,7 +138,9 @@ def _inline(
     records, findings = records_of(
         table, layout, columns.role_values(table, layout, "output") or []
     )
-    by_id = singly(keys, records) if groups is None else with_trials(records, groups)
+    by_id = (
+        dict(zip(keys, records, strict=True)) if groups is None else with_trials(records, groups)
+    )
     return run_of(path, table, by_id, findings)
 
 

@@ -42,8 +42,6 @@ def trials_by_key(
 ) -> dict[str, list[int]]:
     """The rows of each key in trial order. Without a trial column, a repeated key is refused."""
     found = columns.find(table, layout.fields.trial or "trial")
-    if found is None and layout.fields.trial:
-        raise columns.missing(table, layout.fields.trial, "trial")
     trials = [""] * len(keys) if found is None else id_keys(found)
     groups: dict[str, dict[str, int]] = {}
     repeats: list[tuple[int, int]] = []
@@ -51,6 +49,8 @@ def trials_by_key(
         first = groups.setdefault(keys[index], {}).setdefault(trials[index], index)
         if first != index:
             repeats.append((first, index))
+    if repeats and found is None and layout.fields.trial:
+        raise columns.missing(table, layout.fields.trial, "trial")
     if repeats:
         raise _repeated(table, keys, trials, repeats, noun)
     order = {trial: _natural(trial) for trial in set(trials)}

@@ -27,7 +27,14 @@ def join(table: Table, gold: GoldSet, layout: Layout, known: Set[str]) -> tuple[
         return "input", keys
     if table.keys is not None:
         return "id", list(map(input_key, table.keys))
+    if ids is not None and all(map(str.isdecimal, ids)) and ids != sorted(ids, key=_as_counted):
+        what = "has ids that are out of order, and the cases have none to match them with"
+        raise _cannot_join(table, what, 'Give the cases those ids: fields = { id = "..." }')
     return "id", _by_line(table, gold, layout)
+
+
+def _as_counted(digits: str) -> tuple[int, str]:
+    return len(digits), digits
 
 
 def _ids(table: Table, layout: Layout) -> list[str] | None:

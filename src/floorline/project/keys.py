@@ -1,6 +1,6 @@
 """The keys by which outputs are joined to cases."""
 
-import unicodedata
+import re
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,11 +8,17 @@ from floorline.graders.cells import cell_text
 from floorline.project.digests import digest_bytes
 
 _LONGEST = 80
+_WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0")
 
 
 def id_keys(values: list[Any]) -> list[str]:
-    """7 and "7" are one id, and "01" is another. An empty id is ""."""
+    """7 and "7" are one id, and "01" is another. An empty id is "".
+
+    A column of nothing but "1.0", "2.0" ... is whole numbers, as a data frame saved them.
+    """
     kinds = set(map(type, values))
+    if kinds == {str} and all(map(_WHOLE_FLOAT.fullmatch, values)):
+        return [value.removesuffix(".0") for value in values]
     if kinds == {int}:
         return list(map(str, values))
     if kinds == {str} and all(map(str.isascii, values)):
@@ -38,5 +44,5 @@ def input_key(value: Any) -> str:
     text = cell_text(value)
     if len(text) <= _LONGEST and "\n" not in text:
         return text
-    start = " ".join(unicodedata.normalize("NFC", text[: _LONGEST - 20]).split())
+    start = " ".join(text[: _LONGEST - 20].split())
     return f"{start}...{digest_bytes(text.encode())}"

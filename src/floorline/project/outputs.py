@@ -1,17 +1,18 @@
 """Loading a file of recorded outputs, and joining them to the cases."""
 
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any
 
 from floorline.errors import counted, listed
-from floorline.model.cases import GoldSet, Record, Run
+from floorline.model.cases import GoldSet, Run
 from floorline.model.findings import Finding
 from floorline.project import columns, identity
 from floorline.project.collector import paused
 from floorline.project.joins import join
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
-from floorline.project.records import records_of, run_of, singly, with_trials
+from floorline.project.records import records_of, run_of, with_trials
 
 
 @paused()
@@ -21,12 +22,12 @@ def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
     table = layout.read(path, "outputs", known)
     if not table.rows:
         return run_of(path, table, {}, table.findings)
-    records, findings = records_of(table, layout, _outputs(table, layout))
-    _add_slice_fields(table, gold, layout, records)
+    slices = [name for name in layout.columns if all(name not in c.fields for c in gold.cases)]
+    records, findings = records_of(table, layout, _outputs(table, layout), slices)
     noun, keys = join(table, gold, layout, known)
     identity.refuse_blanks(table, keys, range(len(keys)), noun)
-    by_id = singly(keys, records)
-    strangers = by_id.keys() - known
+    by_id = dict(zip(keys, records, strict=True))
+    strangers = set(filterfalse(known.__contains__, keys))
     if len(by_id) < len(keys):
         excluded = strangers.intersection(gold.excluded)
         rows = [index for index, key in enumerate(keys) if key not in excluded]
@@ -49,16 +50,6 @@ def _outputs(table: Table, layout: Layout) -> list[Any]:
         return [None] * len(errors)
     absent = [name for name in layout.named("output") if columns.find(table, name) is None]
     raise columns.missing(table, absent[0] if absent else "output", "output")
-
-
-def _add_slice_fields(table: Table, gold: GoldSet, layout: Layout, records: list[Record]) -> None:
-    for name in layout.columns:
-        if any(name in case.fields for case in gold.cases):
-            continue
-        for record, value in zip(records, columns.find(table, name) or (), strict=False):
-            if value is not None:
-                record.extra = record.extra or {"fields": {}}
-                record.extra["fields"][name] = value
 
 
 def _unknown(table: Table, keys: list[str], gold: GoldSet, noun: str, joined: bool) -> Finding:

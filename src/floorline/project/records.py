@@ -11,7 +11,7 @@ from floorline.model.findings import Finding
 from floorline.project import columns
 from floorline.project.digests import digest, digest_file
 from floorline.project.layout import Layout
-from floorline.project.readers.table import Table
+from floorline.project.readers.table import Table, folded
 
 _USAGE = {
     "latency": {"latency": 1, "latency_s": 1, "latency_seconds": 1, "latency_ms": 1000},
@@ -21,23 +21,57 @@ _USAGE = {
 """The columns that give each measure, and how many of their units make one of ours."""
 
 _NO_ERROR = ("", "-", "false", "n/a", "na", "nan", "no", "none", "null", "ok", "[]", "{}")
+_LARGE = 20_000
+
+Trials = list[list[Record]]
+"""Each row's record, alone in a list: the form in which a case with one trial keeps it."""
 
 
 def records_of(
-    table: Table, layout: Layout, outputs: list[Any]
-) -> tuple[list[Record], list[Finding]]:
+    table: Table, layout: Layout, outputs: list[Any], slices: Sequence[str] = ()
+) -> tuple[Trials, list[Finding]]:
+    """`slices` are the columns to keep with each record."""
+    found = _side_columns(table, layout, slices, is_answer=outputs is table.values)
+    if not found:
+        return _plain(outputs), []
     records = list(map(Record, outputs))
-    taken = layout.role_columns()
-    if outputs is table.values:  # the row is the answer, so its keys say nothing of the run
-        return records, []
     for measure, units in _USAGE.items():
-        for name in (name for name in reversed(units) if name not in taken):
-            for record, value in zip(records, columns.find(table, name) or (), strict=False):
+        for name in reversed(units):
+            for record, value in zip(records, found.get(name, ()), strict=False):
                 if (amount := cell_number(value)) is not None and amount >= 0:
                     amount /= units[name]
                     setattr(record, measure, round(amount) if measure == "tokens" else amount)
-    errors = None if "error" in taken else columns.find(table, "error")
-    return records, _mark_errors(table, records, errors or ())
+    for name in slices:
+        for record, value in zip(records, found.get(name, ()), strict=False):
+            if value is not None:
+                record.extra = record.extra or {"fields": {}}
+                record.extra["fields"][name] = value
+    findings = _mark_errors(table, records, found.get("error", ()))
+    return [[record] for record in records], findings
+
+
+def _side_columns(
+    table: Table, layout: Layout, slices: Sequence[str], is_answer: bool
+) -> dict[str, list[Any]]:
+    """Where the whole row is the answer, its keys say nothing about the run."""
+    about_run = {"error"}.union(*_USAGE.values())
+    taken = layout.role_columns()
+    names = [name for name in about_run if folded(name) not in taken and not is_answer]
+    found = {name: columns.find(table, name) for name in (*names, *slices)}
+    return {name: values for name, values in found.items() if values is not None}
+
+
+def _plain(outputs: list[Any]) -> Trials:
+    """In a large file of labels, the rows with one output share one record."""
+    repeats = (
+        len(outputs) > _LARGE
+        and set(map(type, outputs)) - {type(None)} in ({str}, {int}, {float}, {bool})
+        and len(set(outputs[:_LARGE])) < _LARGE / 4
+    )
+    if not repeats:
+        return [[record] for record in map(Record, outputs)]
+    shared = {output: [Record(output)] for output in set(outputs)}
+    return list(map(shared.__getitem__, outputs))
 
 
 def _mark_errors(table: Table, records: list[Record], errors: Iterable[Any]) -> list[Finding]:
@@ -72,17 +106,13 @@ def _message(error: Any, table: Table) -> str | None:
     return None if text.lower() in _NO_ERROR or cell_number(text) is not None else text
 
 
-def with_trials(records: list[Record], groups: dict[str, list[int]]) -> Records:
+def with_trials(records: Trials, groups: dict[str, list[int]]) -> Records:
     """A case with fewer trials than the others has lost a row: that trial has no output."""
     most = max(map(len, groups.values()), default=0)
     return {
-        key: [records[index] for index in rows] + [Record() for _ in range(most - len(rows))]
+        key: [records[index][0] for index in rows] + [Record() for _ in range(most - len(rows))]
         for key, rows in groups.items()
     }
-
-
-def singly(keys: Sequence[str], records: Sequence[Record]) -> Records:
-    return dict(zip(keys, [[record] for record in records], strict=True))
 
 
 def run_of(path: Path, table: Table, records: Records, findings: list[Finding]) -> Run:

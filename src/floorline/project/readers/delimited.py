@@ -82,7 +82,7 @@ def _lines(
         delimiter=separator,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
         skipinitialspace=padded and separator != " ",
-        strict=not padded,
+        strict=True,
     )
     line = 1
     try:

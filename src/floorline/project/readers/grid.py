@@ -1,6 +1,7 @@
 """Rows of text cells, from a CSV file or a sheet: finding the header and naming the cells."""
 
 import itertools
+import re
 from collections.abc import Iterable, Sequence
 
 from floorline.errors import DataError, counted
@@ -13,6 +14,9 @@ Line = tuple[int, list[str]]
 
 HEAD = 50
 """The header is looked for among this many rows."""
+
+_SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+_FIGURE = re.compile(r"[-+\d.,%\s]+")
 
 
 def header_at(head: Sequence[Line], request: Request) -> int:
@@ -35,9 +39,21 @@ def table_of(lines: Iterable[Line], request: Request) -> Table:
     names = _names(head[at], request)
     body = _with_gaps(head[at:]) if len(names) == 1 else head[at + 1 :]
     table = _named(itertools.chain(body, rest), head[at][1], names, request)
+    if len(table.rows) > 1 and _is_summary(table.rows[-1], names):
+        table.findings.append(_summary_row(table.line(len(table.rows) - 1), request))
+        table.rows.pop()
     if len(names) > 1 and any(_filled(cells) >= len(names) for _, cells in head[:at]):
         table.findings.append(_rows_above(head[at][0], request))
     return table
+
+
+def _is_summary(row: Row, names: list[str]) -> bool:
+    """A spreadsheet's closing row: a word such as "Total", then only figures and gaps."""
+    first, *rest = row.values()
+    if not rest or not _SUMMARY.fullmatch((first or "").strip()):
+        return False
+    is_set_apart = None in rest or "id" in folded(names[0]).split()
+    return is_set_apart and any(rest) and all(_FIGURE.fullmatch(cell) for cell in rest if cell)
 
 
 def _with_gaps(lines: Sequence[Line]) -> Iterable[Line]:
@@ -111,6 +127,16 @@ def _short_rows(lines: list[int], width: int, request: Request) -> Finding:
         "Check that no cell is missing from the middle, and end each row with its separators.",
         file=request.file,
         line=lines[0],
+    )
+
+
+def _summary_row(line: int | None, request: Request) -> Finding:
+    return Finding.note(
+        "summary-row",
+        f"{request.file}:{line}: the last row is a total, and was not read",
+        "If it is a case, move it up or rename it.",
+        file=request.file,
+        line=line,
     )
 
 

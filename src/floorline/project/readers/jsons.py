@@ -3,7 +3,10 @@
 import functools
 import json
 import re
+from collections import deque
 from collections.abc import Iterator
+from itertools import repeat
+from operator import setitem
 from typing import Any
 
 import msgspec
@@ -14,7 +17,7 @@ from floorline.project.readers.documents import Steps, repeated_key, rows_of
 from floorline.project.readers.table import Request, Table, malformed, of_values
 from floorline.project.readers.text import whole_characters
 
-_CHUNK = 1 << 18
+_CHUNK = 1 << 16
 _GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
@@ -107,9 +110,9 @@ class _SharedText:
             self.columns = [name for name in rows[0] if self._repeats(name, rows)]
         keep = self.copies.setdefault
         for name in self.columns:
-            for row in rows:
-                if type(value := row.get(name)) is str:
-                    row[name] = keep(value, value)
+            texts = list(map(dict.get, rows, repeat(name)))
+            if set(map(type, texts)) == {str}:
+                deque(map(setitem, rows, repeat(name), map(keep, texts, texts)), maxlen=0)
 
     @staticmethod
     def _repeats(name: str, rows: list[Any]) -> bool:

@@ -42,7 +42,7 @@ def read_table(path: Path, root: Path, request: Request) -> Table:
     content = read_bytes(path, root)
     if (binary := _binary(content, request)) is not None:
         return binary
-    content = as_utf8(content, request.file)
+    content = _unfenced(as_utf8(content, request.file))
     if len(content) > limits.LINES:
         limits.check_shape(content.count(b"\n"), 0, request.file)
     name = path.name.lower().removesuffix(".gz")
@@ -71,6 +71,14 @@ def _binary(content: bytes, request: Request) -> Table | None:
     raise unreadable("is a zip, but not a workbook or an Inspect log", request.file, _EXPORT)
 
 
+def _unfenced(content: bytes) -> bytes:
+    """A file copied from a chat keeps its Markdown fence. Lines keep their numbers."""
+    if not content.startswith(b"```") or content.count(b"\n```") != 1:
+        return content
+    body = content.rstrip()
+    return body[body.index(b"\n") : -3] if body.endswith(b"\n```") else content
+
+
 def _text_reader(content: bytes, name: str, request: Request) -> Reader:
     suffix = Path(name).suffix
     reader = BY_SUFFIX.get(suffix)
@@ -81,7 +89,7 @@ def _text_reader(content: bytes, name: str, request: Request) -> Reader:
 
         return read_junit
     if _JSON_ROWS.match(content):
-        return read_json
+        return _read_objects
     if trec.is_run(content):
         return trec.read_run
     if trec.is_qrels(content, name):
@@ -89,6 +97,14 @@ def _text_reader(content: bytes, name: str, request: Request) -> Reader:
     if suffix == ".csv" or names_columns(content, request):
         return read_delimited
     return read_delimited if reader and _has_columns(content) else read_lines
+
+
+def _read_objects(content: bytes, request: Request) -> Table:
+    """JSON under another suffix. Objects with no wanted column are one value a line."""
+    table = read_json(content, request)
+    if table.values is None and not request.hits(table.columns):
+        table.values = table.rows
+    return table
 
 
 def _has_columns(content: bytes) -> bool:
