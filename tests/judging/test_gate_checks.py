@@ -104,7 +104,12 @@ def test_with_one_baseline_run_the_written_room_grows_but_not_the_margin(baselin
 
 def test_a_floor_lowered_by_hand_is_not_lowered_again_in_proportion():
     limit = Limit(floor=0.5, measured=0.88, basis="noise", runs=5, confirm=3)
-    assert 0.46 < checked(limit, [passing(40)], NOISY).floor < 0.5
+    assert 0.45 < checked(limit, [passing(40)], NOISY).floor < 0.5
+
+
+def test_recording_a_wild_baseline_does_not_open_the_gate():
+    limit = Limit(floor=0.86, measured=0.9, basis="noise", runs=5, confirm=3)
+    assert checked(limit, [passing(70)], [passing(100), passing(20)]).floor == pytest.approx(0.82)
 
 
 @pytest.mark.parametrize("runs", [1, 3])

@@ -97,8 +97,8 @@ class _Judge:
     def _widening(self, key: Key) -> float:
         """The further room that a `noise` floor needs when its confirming runs cannot be had.
 
-        The written room grows as the standard error does. The baseline's own noise caps that, so
-        a floor that was lowered by hand is not lowered further in proportion.
+        The baseline's noise says how much. A baseline of one run cannot, and then the written room
+        grows as the standard error does. Twice that is the most, however noisy a new baseline is.
         """
         limit, judged_on = self.limits[key], len(self.sample.runs)
         if not self.final or limit.basis != "noise" or judged_on >= (limit.confirm or 1):
@@ -112,7 +112,7 @@ class _Judge:
         if noise is None:
             return extra
         chance = self._chances[key]
-        return min(extra, noise.room(chance, judged_on) - noise.room(chance, limit.confirm))
+        return min(2 * extra, noise.room(chance, judged_on) - noise.room(chance, limit.confirm))
 
     def _noise_found(self, key: Key) -> float:
         """The room under a `deterministic` floor, now that the repeats differ.

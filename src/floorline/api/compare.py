@@ -1,0 +1,100 @@
+"""`compare`: whether B differs from A beyond chance, case by case."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Unpack
+
+import msgspec
+
+from floorline.errors import UsageError
+from floorline.model.floors import Floors
+from floorline.model.report import Report
+from floorline.model.suites import Project
+from floorline.pipeline.ad_hoc import ad_hoc_project
+from floorline.pipeline.closing import reported
+from floorline.pipeline.comparing import compare_sides
+from floorline.pipeline.opening import opened
+from floorline.pipeline.sides import scope_of, side_in_project, side_of_file
+from floorline.pipeline.supply import Supply
+from floorline.project.collector import paused
+from floorline.project.config import StrPath, load_project, nearest_config
+from floorline.running.job import RunFlags, RunOptions
+
+
+def compare(
+    a: StrPath,
+    b: StrPath,
+    *,
+    suite: str | None = None,
+    config: StrPath | None = None,
+    cases: StrPath | None = None,
+    grader: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    fields: Mapping[str, str | Sequence[str]] | None = None,
+    exclude: Mapping[str, Any] | None = None,
+    slices: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+    max_unjudged: int | str | None = None,
+    on_missing: str | None = None,
+    strict: bool = False,
+    **flags: Unpack[RunFlags],
+) -> Report:
+    """Each side is an outputs file, a saved run, an arm, a suite or `"baseline"`.
+
+    They are graded as `suite` says, or else against `cases` with the arguments of `score`.
+    `metrics` and `slices` serve both ways.
+    """
+    grading: dict[str, Any] = {
+        "grader": grader,
+        "options": options,
+        "fields": fields,
+        "exclude": exclude,
+        "max_unjudged": max_unjudged,
+        "on_missing": on_missing,
+    }
+    if cases is None:
+        if any(value not in (None, {}) for value in grading.values()):
+            raise _mixed("the flags that say how to grade need --cases")
+        project = _reporting(load_project(config), metrics, slices)
+        return reported(
+            "compare", project.root, lambda: _in_project(a, b, project, suite, flags, strict)
+        )
+    if suite is not None or config is not None:
+        raise _mixed("--cases cannot be given with --suite or --config")
+    project, only = ad_hoc_project(cases, slices=slices, metrics=metrics, **grading)
+
+    @paused()
+    def work() -> Report:
+        with Supply(project, Floors(), RunOptions(**flags)) as supply:
+            sides = side_of_file(a, project, only), side_of_file(b, project, only)
+            return compare_sides(supply, *sides, strict=strict)
+
+    return reported("compare", (nearest_config() or project.config).parent, work)
+
+
+def _in_project(
+    a: StrPath, b: StrPath, project: Project, suite: str | None, flags: RunFlags, strict: bool
+) -> Report:
+    scope = scope_of(project, suite)
+    sides = side_in_project(a, project, scope), side_in_project(b, project, scope)
+    with opened(project, flags) as supply:
+        return compare_sides(supply, *sides, strict=strict)
+
+
+def _reporting(project: Project, metrics: Sequence[str], slices: Sequence[str]) -> Project:
+    """The project with these metrics and slices, where any are given, in place of its own."""
+    suites = {
+        name: msgspec.structs.replace(
+            suite, metrics=tuple(metrics) or suite.metrics, slices=tuple(slices) or suite.slices
+        )
+        for name, suite in project.suites.items()
+    }
+    return msgspec.structs.replace(project, suites=suites)
+
+
+def _mixed(problem: str) -> UsageError:
+    return UsageError(
+        "bad-setting",
+        problem,
+        remedy="Either give --suite, which takes the cases and the grader from floorline.toml, "
+        "or give --cases with the flags of `score`.",
+    )
