@@ -1,1 +1,1 @@
-"""One function a command. `import floorline` offers them."""
+"""One function a command. Each returns the Report that the command prints."""

@@ -23,6 +23,7 @@ COMMANDS = {
     "compare": "Compare two runs, case by case.",
     "prove": "Show that the gate can fail, and accepts right answers.",
     "report": "Render the last report again.",
+    "announce": "Post the last report to GitHub: summary, annotations, comment.",
     "publish": "Write metrics.json from the committed baselines.",
     "claims": "Check the figures that documents quote.",
     "fresh": "Regenerate committed files and compare.",

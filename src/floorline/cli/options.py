@@ -65,6 +65,9 @@ from_option = click.option(
     multiple=True,
     help="Take a saved run, a shard or an outputs file, and run nothing. Repeat for several.",
 )
+save_folder_option = click.option(
+    "--save", type=PATH, help="Write the files into this folder, for a person to commit."
+)
 base_option = click.option(
     "--base", metavar="REF", help="The commit to compare the gate itself with."
 )
@@ -128,7 +131,10 @@ def score_options(command: Command) -> Command:
     """Gives the keyword arguments of `pipeline.ad_hoc.ad_hoc_project`."""
     return _with(
         command,
-        click.option("--grader", help="A grader's name, or module:Name. By default exact."),
+        click.option(
+            "--grader",
+            help="A name or module:Name. By default exact; value for a harness's results.",
+        ),
         pairs_option(
             "--option", "options", "KEY=VALUE", "A grader's option, as JSON or text.", _json_or_text
         ),

@@ -32,14 +32,20 @@ def apply(grader: Grader, case: Case, record: Record, *, fail_missing: bool = Fa
         return Grade.unscorable(f"the grader raised {type(error).__name__}: {error}")
 
 
-def _grade_extracted(grader: Grader, pattern: str, case: Case, record: Record) -> Grade:
-    output = record.output
+def extracted(pattern: str, output: object) -> str | None:
+    """The first group that took part in the match, or the whole match if there is no group."""
     text = output if isinstance(output, str) else msgspec.json.encode(output).decode()
     match = patterns.search(pattern, text)
     if match is None:
-        lost = grader.missing(case)
-        if lost.state != "scored":
-            return lost
-        return msgspec.structs.replace(lost, reason=f"nothing in the output matches {pattern!r}")
-    answer = next((group for group in match.groups() if group is not None), match[0])
-    return grader.grade(case, msgspec.structs.replace(record, output=answer))
+        return None
+    return next((group for group in match.groups() if group is not None), match[0])
+
+
+def _grade_extracted(grader: Grader, pattern: str, case: Case, record: Record) -> Grade:
+    answer = extracted(pattern, record.output)
+    if answer is not None:
+        return grader.grade(case, msgspec.structs.replace(record, output=answer))
+    lost = grader.missing(case)
+    if lost.state != "scored":
+        return lost
+    return msgspec.structs.replace(lost, reason=f"nothing in the output matches {pattern!r}")

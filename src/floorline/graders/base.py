@@ -1,7 +1,7 @@
 """What every grader is."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
 from typing import ClassVar
 
 from floorline.metrics.common import common_metric
@@ -61,6 +61,11 @@ class Grader:
     def is_current(self, case: Case, record: Record) -> bool:
         """False when what was recorded for grading (a judge's reply) answers another question."""
         return True
+
+    def settings(self, written: Mapping[str, object]) -> dict[str, object]:
+        """Those of the written options that shape a grade. They are shown, so hold no secret."""
+        defaults = {f.name for f in fields(self) if getattr(self, f.name) == f.default}
+        return {name: value for name, value in written.items() if name not in defaults}
 
     def files(self) -> list[str]:
         """Files of the project that shape the grades, such as a judge's criteria."""

@@ -1,1 +1,1 @@
-"""Pure: results and floors in, findings out."""
+"""Grades and floors in, findings out. Nothing here reads a file or runs anything."""

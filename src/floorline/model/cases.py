@@ -1,5 +1,6 @@
 """Gold cases, and what a target did with them."""
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 from msgspec import Struct
@@ -76,7 +77,8 @@ class GoldSet(Struct):
     """A suite's cases, sorted by id, less the rows that `exclude` names.
 
     `keyed_by` says what the ids are, and so how outputs are joined to them. `inline` holds the
-    outputs that stand in the cases file itself, when it has any.
+    outputs that stand in the cases file itself, when it has any. `order` has every row's id as the
+    file has them, for a join by line. `harness` is the tool that wrote the file, if one did.
     """
 
     cases: list[Case]
@@ -84,3 +86,5 @@ class GoldSet(Struct):
     keyed_by: Literal["id", "input", "line"] = "id"
     inline: Run | None = None
     findings: list[Finding] = []
+    order: Sequence[str] = ()
+    harness: str | None = None

@@ -6,6 +6,8 @@ from msgspec import Struct
 
 OVERALL = "overall"
 TOLERANCE = 1e-9
+STALE = "stale baseline: "
+"""How the `what` of a Change starts when it is no weakening."""
 
 Basis = Literal["noise", "deterministic", "declared"]
 
@@ -59,3 +61,7 @@ class Floors(Struct):
 
     suites: dict[str, Limits] = {}
     waivers: list[Waiver] = []
+
+    @property
+    def excused(self) -> set[Change]:
+        return {waiver.change for waiver in self.waivers}

@@ -20,7 +20,8 @@ counted once: most suites have only a handful of distinct ones.
 class Grade(Struct, frozen=True, gc=False):
     """A case's state, and for a scored case its score and tally. Build one with a class method.
 
-    `details` are JSON values that reports show beside the case, such as what was missed.
+    `details` are JSON values that reports show beside the case, such as what was missed. Of a
+    case with several trials, `trial` is the one that the reason speaks of, counted from 0.
     """
 
     state: State
@@ -29,6 +30,7 @@ class Grade(Struct, frozen=True, gc=False):
     reason: str = ""
     tally: Tally | None = None
     details: Mapping[str, Any] | None = None
+    trial: int = 0
 
     @classmethod
     def scored(

@@ -126,7 +126,8 @@ class Tiers(Struct):
 class Report(Struct, kw_only=True, omit_defaults=True):
     """`skipped` gives the reason for each suite that was left out; `wrote` names files written.
 
-    `summary` is a sentence for commands whose result is not a table of suites.
+    `summary` is a sentence for commands whose result is not a table of suites. `calls` are those
+    that a dry run counted for each suite.
     """
 
     format: int
@@ -139,6 +140,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     skipped: dict[str, str] = {}
     waivers: list[Waiver] = []
     wrote: list[str] = []
+    calls: dict[str, int] | None = None
     grids: list[Grid] = []
     paired: int | None = None
     deltas: dict[str, dict[str, Delta]] | None = None

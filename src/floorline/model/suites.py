@@ -66,8 +66,7 @@ class SuiteSettings(Table, frozen=True):
     depends_on: tuple[Text, ...] = ()
     corpus: dict[str, Corpus] = {}
     setup: Command | None = None
-    max_unjudged: Concurrency = Annotated[int, Meta(ge=1, le=10_000)]
-Allowance = 0
+    max_unjudged: Allowance = 0
     on_missing: Literal["unscored", "fail"] = "unscored"
     timeout: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
     retries: Annotated[int, Meta(ge=0, le=100)] = 3

@@ -36,6 +36,12 @@ def find_config(path: StrPath | None) -> Path:
     return found.parent.resolve() / found.name
 
 
+def home(path: StrPath | None = None) -> Path:
+    """The project's folder, or with no project the current one."""
+    found = nearest_config() if path is None else find_config(path)
+    return found.parent if found else Path.cwd()
+
+
 def load_project(path: StrPath | None = None) -> Project:
     config = find_config(path)
     return parse_project(toml_text(config, config.parent), config)

@@ -8,6 +8,7 @@ from pathlib import Path
 from floorline.errors import DataError
 
 SCRATCH = ".floorline"
+LAST_REPORT = f"{SCRATCH}/report.json"
 
 
 def shown(path: Path, root: Path) -> str:

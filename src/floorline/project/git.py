@@ -58,9 +58,24 @@ def paths(listing: bytes) -> list[str]:
     return [os.fsdecode(path) for path in listing.split(b"\0") if path]
 
 
+def has_checkout(folder: Path) -> bool:
+    return any((above / ".git").exists() for above in (folder, *folder.parents))
+
+
 def top_level(folder: Path) -> Path | None:
     """The root of the checkout that holds `folder`."""
-    if not any((above / ".git").exists() for above in (folder, *folder.parents)):
+    if not has_checkout(folder):
         return None
     top = ask(folder, "rev-parse", "--show-toplevel")
     return Path(top) if top else None
+
+
+def ignored(folder: Path, names: list[str]) -> set[str]:
+    """Those of the paths that git ignores and does not track."""
+    if not names or not has_checkout(folder):
+        return set()
+    try:
+        asked = b"\0".join(map(os.fsencode, names))
+        return set(paths(git(folder, "check-ignore", "-z", "--stdin", stdin=asked, ok=(0, 1))))
+    except GitError:
+        return set()

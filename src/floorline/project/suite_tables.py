@@ -8,7 +8,7 @@ import msgspec
 from floorline.errors import listed, suggest
 from floorline.model.agents import AgentSpec
 from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
-from floorline.model.remote import HttpSpec, ModelSpec
+from floorline.model.remote import HttpSpec, ModelSpec, RemoteSpec
 from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
 from floorline.model.targets import (
     CommandSpec,
@@ -98,6 +98,11 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
     }
     settings = convert(plain, SuiteSettings)
     target = _target(table["target"]) if "target" in table else OutputsSpec()
+    if isinstance(target, RemoteSpec):
+        try:
+            target = target.with_args(settings.args)
+        except ValueError as error:
+            raise Misfit(["args"], str(error), "Correct the value that fills the target.") from None
     grader = _grader(table)
     lane = table.get("lane", "live" if grader.name == "judge" else target.lane)
     if lane not in get_args(Lane):

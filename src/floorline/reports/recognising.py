@@ -4,7 +4,12 @@ import re
 from pathlib import Path
 
 _START = re.compile(
-    rb'\s*\Z|\{\s*"format": ?\d+,\s*"verdict"|floorline \w+: |<.*?floorline', re.DOTALL
+    rb"\s*\Z"
+    rb'|\{\s*"format": ?\d+,\s*"verdict"'
+    rb"|floorline \w+: "
+    rb"|## [^\n]{1,40} floorline \w+\n"
+    rb"|<.*?floorline",
+    re.DOTALL,
 )
 
 

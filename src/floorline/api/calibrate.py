@@ -1,0 +1,39 @@
+"""`calibrate`: measure the noise, and write floors and a baseline."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from floorline.model.report import Report
+from floorline.pipeline.calibrating import calibrate_suite, runs_wanted
+from floorline.pipeline.closing import reported
+from floorline.pipeline.opening import opened
+from floorline.pipeline.refreshing import Refresh, refresh
+from floorline.project.config import StrPath, load_project
+from floorline.running.job import RunFlags
+
+
+def calibrate(
+    *suites: str,
+    config: StrPath | None = None,
+    tiers: Sequence[str] = (),
+    runs: int | None = None,
+    from_: StrPath | Sequence[StrPath] = (),
+    lower: bool = False,
+    save: StrPath | None = None,
+    dry_run: bool = False,
+    **flags: Unpack[RunFlags],
+) -> Report:
+    """Write floors, baseline and sidecar for each healthy suite; with `save`, into that folder."""
+    project = load_project(config)
+
+    def work() -> Report:
+        with opened(project, flags, from_, reuse="live", dry_run=dry_run) as supply:
+            job = Refresh(
+                "calibrate",
+                lambda suite: calibrate_suite(supply, suite, runs, lower=lower),
+                lambda suite: range(runs_wanted(supply, suite, runs)),
+            )
+            return refresh(job, supply, suites, tiers, Path(save) if save else None)
+
+    return reported("calibrate", project.root, work)

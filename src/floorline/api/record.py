@@ -1,0 +1,38 @@
+"""`record`: refresh a baseline and leave the floors alone."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Unpack
+
+from floorline.model.report import Report
+from floorline.pipeline.closing import reported
+from floorline.pipeline.opening import opened
+from floorline.pipeline.refreshing import Refresh, refresh
+from floorline.pipeline.rerecording import record_suite, run_numbers
+from floorline.project.config import StrPath, load_project
+from floorline.running.job import RunFlags
+
+
+def record(
+    *suites: str,
+    config: StrPath | None = None,
+    tiers: Sequence[str] = (),
+    runs: int = 1,
+    from_: StrPath | Sequence[StrPath] = (),
+    save: StrPath | None = None,
+    dry_run: bool = False,
+    **flags: Unpack[RunFlags],
+) -> Report:
+    """Add `runs` runs to each baseline whose fingerprint stands, and replace the others."""
+    project, new = load_project(config), max(runs, 1)
+
+    def work() -> Report:
+        with opened(project, flags, from_, reuse="all", dry_run=dry_run) as supply:
+            job = Refresh(
+                "record",
+                lambda suite: record_suite(supply, suite, new),
+                lambda suite: run_numbers(supply, suite, new),
+            )
+            return refresh(job, supply, suites, tiers, Path(save) if save else None)
+
+    return reported("record", project.root, work)

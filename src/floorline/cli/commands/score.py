@@ -1,0 +1,32 @@
+"""`floorline score`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from floorline.api.score import score
+from floorline.cli import options
+from floorline.cli.output import emit
+
+_LIMIT = "METRIC=VALUE"
+
+
+@click.command("score")
+@click.argument("cases", type=options.PATH)
+@click.argument("outputs", type=options.PATH, required=False)
+@options.score_options
+@options.pairs_option(
+    "--floor", "floors", _LIMIT, "The least allowed; for one slice, COLUMN=VALUE:METRIC=0.9.", float
+)
+@options.pairs_option("--ceiling", "ceilings", _LIMIT, "The most allowed.", float)
+@options.release_option
+@click.option("--live", is_flag=True, help="Let the judge grader call its model.")
+@options.strict_option
+@options.report_options
+def command(format: str | None, out: Path | None, **given: Any) -> int:
+    """Grade OUTPUTS against CASES, with no config.
+
+    With no OUTPUTS, the `output` field of CASES is graded. Exit 1 when a floor is missed.
+    """
+    return emit(score(**given), format, out)

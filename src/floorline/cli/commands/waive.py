@@ -1,0 +1,24 @@
+"""`floorline waive`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from floorline.api.waive import waive
+from floorline.cli import options
+from floorline.cli.output import emit
+
+
+@click.command("waive")
+@click.option("--reason", required=True, help="Why. Every report shows it.")
+@options.base_option
+@options.release_option
+@options.config_option
+@options.report_options
+def command(format: str | None, out: Path | None, **given: Any) -> int:
+    """Accept exactly the weakenings and stale baselines that stand now.
+
+    The base is by default where this checkout left the main line.
+    """
+    return emit(waive(**given), format, out)

@@ -1,0 +1,139 @@
+"""Grading whole runs: a grade for each case, its trials taken together."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import msgspec
+
+from floorline.graders.applying import apply
+from floorline.graders.base import Grader
+from floorline.judging.sample import Sample
+from floorline.judging.slices import Slices
+from floorline.metrics.common import trials_key, usage_counts
+from floorline.metrics.metric import count, total
+from floorline.model.cases import Case, Record, Run
+from floorline.model.grades import Grade
+from floorline.model.suites import Suite
+
+_NOTHING = Record()
+_MOST_REMEMBERED = 50_000
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Runs over the same cases. `grades[r][i]` is the grade of `cases[i]` in `runs[r]`."""
+
+    cases: Sequence[Case]
+    runs: Sequence[Run]
+    grades: Sequence[Sequence[Grade]]
+    slices: Slices
+
+    @cached_property
+    def sample(self) -> Sample:
+        tallies = [[grade.tally for grade in grades] for grades in self.grades]
+        return Sample([case.id for case in self.cases], tallies, self.slices)
+
+    def only(self, ids: Collection[str] | None) -> "Graded":
+        """The same runs on those of the cases that have these ids; with None, on all."""
+        if ids is None:
+            return self
+        kept = [at for at, case in enumerate(self.cases) if case.id in ids]
+        if len(kept) == len(self.cases):
+            return self
+        moved = {old: new for new, old in enumerate(kept)}
+        return Graded(
+            [self.cases[at] for at in kept],
+            self.runs,
+            [[grades[at] for at in kept] for grades in self.grades],
+            {name: [moved[at] for at in ats if at in moved] for name, ats in self.slices.items()},
+        )
+
+    def plus(self, more: "Graded") -> "Graded":
+        return Graded(
+            self.cases, [*self.runs, *more.runs], [*self.grades, *more.grades], self.slices
+        )
+
+
+def grade_run(
+    grader: Grader, cases: Sequence[Case], run: Run, suite: Suite, *, usage: bool = False
+) -> list[Grade]:
+    """With `usage` the tallies hold cost, tokens and latency too."""
+    grade: Callable[[Case, Record], Grade]
+    grade = partial(apply, grader, fail_missing=suite.on_missing == "fail")
+    if grader.by_value:
+        grade = _remembering(grade)
+    if usage:
+        grade = partial(_with_usage, grade)
+    found = run.records.get
+    trials = _trials_due(run, suite)
+    if trials == 1 and max(map(len, run.records.values()), default=1) == 1:
+        return [grade(case, got[0] if (got := found(case.id)) else _NOTHING) for case in cases]
+    return [
+        _over_trials([grade(case, record) for record in _padded(found(case.id, []), trials)])
+        for case in cases
+    ]
+
+
+def _remembering(grade: Callable[[Case, Record], Grade]) -> Callable[[Case, Record], Grade]:
+    known: dict[tuple[str, str], Grade] = {}
+
+    def remembered(case: Case, record: Record) -> Grade:
+        gold, output = case.expected, record.output
+        if type(gold) is not str or type(output) is not str or record.error is not None:
+            return grade(case, record)
+        result = known.get((gold, output))
+        if result is None:
+            result = grade(case, record)
+            if len(known) < _MOST_REMEMBERED:
+                known[gold, output] = result
+        return result
+
+    return remembered
+
+
+def _with_usage(grade: Callable[[Case, Record], Grade], case: Case, record: Record) -> Grade:
+    result = grade(case, record)
+    if result.tally is None:
+        return result
+    return msgspec.structs.replace(result, tally=(*result.tally, *usage_counts(record).items()))
+
+
+def _trials_due(run: Run, suite: Suite) -> int:
+    """A file's usual number of trials is due from every case, or a failed one could be dropped."""
+    usual = Counter(map(len, run.records.values()))
+    return max(suite.trials, max(usual, key=lambda trials: (usual[trials], trials), default=1))
+
+
+def _padded(records: list[Record], trials: int) -> list[Record]:
+    return records + [_NOTHING] * (trials - len(records))
+
+
+def _over_trials(grades: list[Grade]) -> Grade:
+    """The mean of the trials. The case has a score only if every trial has one."""
+    if len(grades) == 1:
+        return grades[0]
+    for number, grade in enumerate(grades, 1):
+        if grade.tally is None:
+            reason = f"trial {number} of {len(grades)}: {grade.reason}"
+            return msgspec.structs.replace(grade, reason=reason, trial=number - 1)
+    passed = sum(grade.ok for grade in grades)
+    means = {k: v / len(grades) for k, v in total(count(g.tally for g in grades)).items()}
+    worst = min(grades, key=lambda grade: (grade.ok, grade.score))
+    reason = f"{passed} of {len(grades)} trials passed" + f": {worst.reason}" * bool(worst.reason)
+    tally = (*sorted(means.items()), (trials_key(passed, len(grades)), 1.0))
+    return msgspec.structs.replace(
+        worst, score=means["score"], reason=reason, tally=tally, trial=grades.index(worst)
+    )
+
+
+def trials_of(grade: Grade) -> tuple[int, int]:
+    """How many of a case's trials passed, and how many were scored."""
+    if grade.tally is None:
+        return 0, 0
+    key = grade.tally[-1][0]
+    if not key.startswith("trials:"):
+        return int(grade.ok), 1
+    passed, _, trials = key.removeprefix("trials:").partition("/")
+    return int(passed), int(trials)

@@ -1,0 +1,79 @@
+"""Which cases share a value of a column."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from floorline.errors import DataError
+from floorline.judging.releases import natural
+from floorline.model.cases import Case, Run
+from floorline.model.floors import OVERALL
+
+MOST_VALUES = 10_000
+Slices = dict[str, Sequence[int]]
+"""The positions of each slice's cases, `overall` first."""
+
+
+def column_of(slice: str) -> str | None:
+    return slice.partition("=")[0] if "=" in slice else None
+
+
+def names_in(value: Any) -> list[str]:
+    """The slice values that a field holds. A list, or a JSON list in a cell, holds several."""
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            value = msgspec.json.decode(value)
+        except (msgspec.DecodeError, RecursionError):
+            return [value.strip()]
+    items = value if isinstance(value, list | tuple) else [value]
+    return sorted({name for item in items if item is not None and (name := _name(item))})
+
+
+def _name(item: object) -> str:
+    return item.strip() if isinstance(item, str) else msgspec.json.encode(item).decode()
+
+
+def membership(case: Case, columns: Iterable[str]) -> list[str]:
+    return [f"{col}={name}" for col in columns for name in names_in(case.fields.get(col))]
+
+
+def slices_of(cases: Sequence[Case], columns: Iterable[str], runs: Sequence[Run] = ()) -> Slices:
+    """A column that the cases lack may stand in the outputs."""
+    slices: Slices = {OVERALL: range(len(cases))}
+    for column in columns:
+        groups = _groups([case.fields.get(column) for case in cases], column)
+        groups = groups or _groups([_beside_output(case, column, runs) for case in cases], column)
+        slices |= {f"{column}={name}": groups[name] for name in sorted(groups, key=natural)}
+    return slices
+
+
+def _beside_output(case: Case, column: str, runs: Sequence[Run]) -> object:
+    for run in runs:
+        for record in run.records.get(case.id, ()):
+            if record.extra and column in record.extra.get("fields", ()):
+                return record.extra["fields"][column]
+    return None
+
+
+def _groups(values: list[Any], column: str) -> dict[str, list[int]]:
+    by_text: defaultdict[str, list[int]] = defaultdict(list)
+    groups: defaultdict[str, list[int]] = defaultdict(list)
+    for position, value in enumerate(values):
+        if type(value) is str:
+            by_text[value].append(position)
+        elif value is not None:
+            by_text[msgspec.json.encode(value if type(value) is list else [value]).decode()].append(
+                position
+            )
+    for text, positions in by_text.items():
+        for name in names_in(text):
+            groups[name] += positions
+    if len(groups) > MOST_VALUES:
+        raise DataError(
+            "too-many-slices",
+            f'the column "{column}" has {len(groups):,} values, and the limit is {MOST_VALUES:,}',
+            remedy="Slice by a column whose values many cases share.",
+        )
+    return {name: sorted(positions) for name, positions in groups.items()}

@@ -1,0 +1,173 @@
+"""Gating one suite: where its runs come from, and what they are held to."""
+
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import msgspec
+
+from floorline.errors import suggest
+from floorline.model.baselines import Baseline
+from floorline.model.cases import Run
+from floorline.model.findings import Finding
+from floorline.model.floors import Change
+from floorline.model.suites import Suite
+from floorline.pipeline import freshness
+from floorline.pipeline.assessing import Outcome, Terms, assess
+from floorline.pipeline.freshness import Staleness
+from floorline.pipeline.loading import Loaded
+from floorline.pipeline.scenarios import announce_look
+from floorline.pipeline.supply import Supply
+from floorline.project.baselines import has_baseline, load_baseline, mend
+from floorline.project.ci import in_ci
+from floorline.project.files import shown
+from floorline.project.floors_file import floors_path
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A suite's committed files. `replayed` stands in for a run, where one would cost money.
+
+    `stale` is by suite, since a suite may grade the baseline of another.
+    """
+
+    baseline: Baseline | None
+    replayed: Baseline | None
+    stale: list[tuple[Loaded, list[Staleness]]]
+
+    @property
+    def changes(self) -> list[Change]:
+        """What waivers could excuse."""
+        return [stale.change for _, found in self.stale for stale in found if stale.change]
+
+    def obstacles(self, excused: Collection[Change]) -> list[Finding]:
+        left = (
+            (loaded, [s for s in found if s.change not in excused]) for loaded, found in self.stale
+        )
+        return [finding for each in left for finding in freshness.stale_findings(*each)]
+
+
+def standing(supply: Supply, suite: Suite, recorded: Suite | None) -> Standing:
+    """`recorded` is the suite whose baseline is to be replayed. Raises DataError for a baseline
+    that is needed and is missing, or that is there and was edited."""
+    project, loaded = supply.project, supply.loaded(suite)
+    baseline = replayed = None
+    if loaded.has_measured_floors or recorded is suite or has_baseline(project, suite):
+        baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
+    stale = [(loaded, freshness.of_calibration(loaded, baseline) if baseline else [])]
+    if recorded is not None:
+        source = supply.loaded(recorded)
+        replayed = baseline if baseline and recorded is suite else load_baseline(project, recorded)
+        found = freshness.of_recording(source, replayed, supply.fingerprint(recorded))
+        stale = [(loaded, found + stale[0][1])] if recorded is suite else [*stale, (source, found)]
+    return Standing(baseline, replayed, stale)
+
+
+def gate_suite(supply: Supply, suite: Suite) -> Outcome:
+    loaded, payer = supply.loaded(suite), supply.payer(suite)
+    given = supply.given(suite)
+    files = standing(supply, suite, None if given or supply.options.live else payer)
+    terms = Terms(
+        limits=loaded.limits if suite.gate else {},
+        calibrated=freshness.calibration(loaded, files.baseline),
+        obstacles=files.obstacles(supply.floors.excused),
+    )
+    notes = [*_unfloored(loaded), *_measured_elsewhere(loaded, terms)]
+    if files.replayed is not None:
+        outcome = assess(loaded, files.replayed.runs, terms)
+    elif terms.obstacles and payer and not given:
+        outcome = Outcome(list(terms.obstacles))
+    else:
+        terms = replace(terms, earlier=_comparable(loaded, files.baseline))
+        notes += [] if given else announce_look(supply, suite, "gate")
+        outcome = assess(loaded, given, terms) if given else _run_afresh(supply, loaded, terms)
+    outcome.findings += notes
+    outcome.waivers = [w for w in supply.floors.waivers if w.change in files.changes]
+    return outcome
+
+
+def _run_afresh(supply: Supply, loaded: Loaded, terms: Terms) -> Outcome:
+    suite = loaded.suite
+    may_replay = loaded.grader.tier == "integration" and bool(suite.depends_on)
+    first = supply.run(suite, replay=may_replay and suite.target.kind != "model")
+    if not can_repeat(supply, suite):
+        return assess(loaded, [first], terms)
+    return assess(loaded, [first], terms, lambda index: supply.run(suite, index))
+
+
+def can_repeat(supply: Supply, suite: Suite) -> bool:
+    """Recorded outputs give the same run every time, unless a judge is asked anew."""
+    return any(link.target.runs or link.grader.name == "judge" for link in supply.chain(suite))
+
+
+def _comparable(loaded: Loaded, baseline: Baseline | None) -> list[Run]:
+    """The baseline's runs, on the cases whose input is what it was."""
+    if baseline is None:
+        return []
+    same = {case for case, now in loaded.inputs.items() if baseline.inputs.get(case) == now}
+    return [
+        msgspec.structs.replace(run, records={c: r for c, r in run.records.items() if c in same})
+        for run in baseline.runs
+    ]
+
+
+def _unfloored(loaded: Loaded) -> list[Finding]:
+    project, suite = loaded.project, loaded.suite
+    if loaded.limits or not suite.gate:
+        return []
+    return [
+        Finding.unjudged(
+            "no-floors",
+            f"{suite.name}: cannot be judged, it has no floor",
+            f"Measure floors with `{mend('calibrate', project, suite)}`, or declare one in "
+            f"{shown(floors_path(project), project.root)}.",
+        )
+    ]
+
+
+def unmatched_floors(supply: Supply) -> list[Finding]:
+    project = supply.project
+    file = shown(floors_path(project), project.root)
+    return [
+        Finding.unjudged(
+            "unmatched-floor",
+            f'{file} has limits for "{name}", which is not a suite',
+            f"Correct the name, or remove them. {suggest(name, project.suites)}",
+            file=file,
+        )
+        for name, limits in supply.floors.suites.items()
+        if limits and name not in project.suites
+    ]
+
+
+def _measured_elsewhere(loaded: Loaded, terms: Terms) -> list[Finding]:
+    if terms.calibrated is None or terms.calibrated.ci or not in_ci():
+        return []
+    return [
+        Finding.note(
+            "calibrated-elsewhere",
+            f"{loaded.suite.name}: its floors were measured outside CI, and this gate runs in CI",
+            "If results differ between machines, save runs in CI with `floorline run --save` and "
+            "pass them to `floorline calibrate --from`.",
+        )
+    ]
+
+
+def published(supply: Supply, suite: Suite) -> tuple[Outcome, Baseline]:
+    """The suite's own baseline, regraded and held to its limits. No waiver excuses staleness."""
+    loaded = supply.loaded(suite)
+    files = standing(supply, suite, suite)
+    assert files.baseline is not None
+    terms = Terms(
+        limits=loaded.limits,
+        calibrated=freshness.calibration(loaded, files.baseline),
+        obstacles=files.obstacles(()),
+    )
+    return assess(loaded, files.baseline.runs, terms), files.baseline
+
+
+def as_information(outcome: Outcome) -> Outcome:
+    """A suite with `gate = false` is reported, and nothing in it sways the verdict."""
+    outcome.findings = [
+        msgspec.structs.replace(finding, level="note", verdict=None) for finding in outcome.findings
+    ]
+    return outcome

@@ -1,0 +1,165 @@
+"""A suite made ready to grade: its grader built, its cases read, its metrics resolved."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+
+from floorline.errors import DataError, UsageError, suggest
+from floorline.graders.base import Grader
+from floorline.graders.building import build
+from floorline.judging.grading import Graded, grade_run
+from floorline.judging.releases import is_deferred
+from floorline.judging.slices import column_of, slices_of
+from floorline.metrics.common import NAMES
+from floorline.metrics.metric import Metric
+from floorline.model.cases import Case, GoldSet, Run
+from floorline.model.floors import Limits
+from floorline.model.suites import Project, Suite
+from floorline.model.targets import OutputsSpec
+from floorline.project import corpus, fingerprints
+from floorline.project.cases import Layout, load_cases
+from floorline.project.digests import digest
+from floorline.project.fingerprints import Fingerprint
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """`cases` are those that are not deferred. `metrics` and `columns` are the suite's own, and
+    any more that `limits` name."""
+
+    project: Project
+    suite: Suite
+    built: Grader
+    grader: Grader
+    layout: Layout
+    gold: GoldSet
+    cases: Sequence[Case]
+    limits: Limits
+    metrics: dict[str, Metric]
+
+    @property
+    def deferred(self) -> int:
+        return len(self.gold.cases) - len(self.cases)
+
+    @property
+    def columns(self) -> Sequence[str]:
+        return self.layout.columns
+
+    @property
+    def has_measured_floors(self) -> bool:
+        return any(limit.is_measured for limit in self.limits.values())
+
+    def narrowed(self, cases: Sequence[Case], allowance: int) -> "Loaded":
+        """The suite on only some of its cases, of which `allowance` may go without a score."""
+        gold = msgspec.structs.replace(self.gold, cases=list(cases))
+        suite = msgspec.structs.replace(self.suite, max_unjudged=allowance, slices=())
+        return replace(self, suite=suite, gold=gold, cases=cases)
+
+    def grade(self, *runs: Run) -> Graded:
+        usage = any(metric.usage for metric in self.metrics.values())
+        grades = [grade_run(self.grader, self.cases, run, self.suite, usage=usage) for run in runs]
+        return Graded(self.cases, runs, grades, slices_of(self.cases, self.columns, runs))
+
+    def other_outputs(self, run: Run) -> list[str]:
+        """Where the cases file holds the outputs: the cases for which the run has others."""
+        if self.suite.target != OutputsSpec() or self.gold.inline is None:
+            return []
+        now = self.gold.inline.records
+        return [
+            case.id
+            for case in self.cases
+            if case.id in run.records
+            and digest([record.output for record in run.records[case.id]])
+            != digest([record.output for record in now.get(case.id, ())])
+        ]
+
+    @cached_property
+    def corpora(self) -> dict[str, Path]:
+        """Where each corpus is. Raises DataError if one lacks anything that the gold names."""
+        places = corpus.locate(self.suite, self.project.root)
+        if places and (relevant := getattr(self.grader, "relevant", None)):
+            corpus.check_documents(places, self.cases, relevant)
+        return places
+
+    @cached_property
+    def inputs(self) -> dict[str, str]:
+        return fingerprints.input_digests(self.cases, self.suite, self.project.root)
+
+    @cached_property
+    def target_fingerprint(self) -> Fingerprint:
+        return fingerprints.target_fingerprint(self.project, self.suite, self.corpora)
+
+    @cached_property
+    def grader_fingerprint(self) -> Fingerprint:
+        return fingerprints.grader_fingerprint(self.suite.grader, self.built, self.project.root)
+
+
+def load_suite(
+    project: Project,
+    suite: Suite,
+    release: str | None = None,
+    limits: Limits | None = None,
+    grader: Grader | None = None,
+) -> Loaded:
+    """Raises UsageError for a bad grader or metric, and DataError for bad cases."""
+    limits = limits or {}
+    built = grader or build(suite.grader, project.root)
+    layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
+    gold = load_cases(project.root / suite.cases, layout)
+    cases = [c for c in gold.cases if not is_deferred(c, release)] if release else gold.cases
+    ready = built.prepare(gold.cases)
+    metrics = _metrics(suite, ready, [metric for _, metric in limits])
+    return Loaded(project, suite, built, ready, layout, gold, cases, limits, metrics)
+
+
+def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = ()) -> Layout:
+    columns = dict.fromkeys([*suite.slices, *filter(None, map(column_of, slices))])
+    return Layout(
+        root,
+        suite.fields,
+        suite.exclude,
+        grader.gold_columns,
+        tuple(columns),
+        needs_gold=grader.needs_gold,
+        needs_input=suite.target.runs and not getattr(suite.target, "writes", None),
+    )
+
+
+def known_metrics(grader: Grader) -> list[str]:
+    return [*grader.metric_names, *NAMES]
+
+
+def own_metrics(suite: Suite, grader: Grader) -> list[str]:
+    """What the suite reports and calibrates."""
+    over_trials = [f"pass@{suite.trials}", f"pass^{suite.trials}"] * (suite.trials > 1)
+    return list(suite.metrics or [*grader.metrics(), *over_trials])
+
+
+def _metrics(suite: Suite, grader: Grader, limited: Sequence[str]) -> dict[str, Metric]:
+    """A limit on an unknown metric is left for the gate, which cannot judge it."""
+    own, metrics = own_metrics(suite, grader), {}
+    for name in dict.fromkeys([*own, *limited]):
+        if (metric := grader.metric(name)) is not None:
+            metrics[name] = metric
+        elif name in own:
+            raise UsageError(
+                "unknown-metric",
+                f'{suite.name}: the grader "{suite.grader.name}" has no metric "{name}"',
+                remedy=suggest(name, known_metrics(grader)),
+            )
+    return metrics
+
+
+def check_columns(loaded: Loaded, graded: Graded) -> None:
+    """Refuse a slice column that no row has, which would silently get no floor."""
+    for column in loaded.suite.slices:
+        is_used = any(column_of(name) == column for name in graded.slices)
+        if not is_used and not any(column in case.fields for case in loaded.gold.cases):
+            raise DataError(
+                "unknown-slice",
+                f'no case has a field "{column}" to slice by',
+                remedy=suggest(column, loaded.gold.cases[0].fields),
+            )

@@ -1,0 +1,76 @@
+"""What agents' scenarios add to a command: checks before the run, and grids after it."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from floorline.judging.grading import Graded, trials_of
+from floorline.judging.grids import check_arms, degradation_findings, expected_to_fail, grid_of
+from floorline.model.findings import Finding
+from floorline.model.grids import Cell, Grid
+from floorline.model.suites import Suite
+from floorline.pipeline.held_out import check_prompts, count_use
+from floorline.pipeline.loading import Loaded
+from floorline.pipeline.supply import Supply
+
+if TYPE_CHECKING:
+    from floorline.pipeline.assessing import Outcome
+
+_MOST_ROWS = 200
+
+
+def _arms(loaded: Loaded) -> list[str]:
+    family = (s for s in loaded.project.suites.values() if s.family == loaded.suite.family)
+    return [suite.arm for suite in family if suite.arm]
+
+
+def check_scenarios(loaded: Loaded) -> None:
+    check_prompts(loaded.project, loaded.suite, loaded.cases)
+    check_arms(loaded.cases, _arms(loaded), loaded.suite.cases)
+
+
+def announce_look(
+    supply: Supply, suite: Suite, command: str, saved: Path | None = None
+) -> list[Finding]:
+    """Count the use of a held-out suite, before it runs: a look that crashes is still a look."""
+    held = next((link for link in supply.chain(suite) if link.held_out), None)
+    if held is None or supply.planned is not None:
+        return []
+    return [count_use(supply.project, held, command, saved)]
+
+
+def grids_of(
+    supply: Supply, outcomes: Mapping[str, "Outcome"], *, judged: bool
+) -> tuple[list[Grid], list[Finding]]:
+    """A grid for each suite with arms. One with too many cases to read has only its checks."""
+    families: dict[str, dict[str, Graded]] = {}
+    sound = set()
+    for name, outcome in outcomes.items():
+        suite = supply.project.suites[name]
+        if suite.arm and outcome.graded:
+            families.setdefault(suite.family, {})[suite.arm] = outcome.graded
+            is_healthy = all(f.verdict != "cannot_judge" for f in outcome.findings)
+            sound |= {name} if judged and suite.gate and is_healthy else set()
+    grids, findings = [], []
+    for family, arms in families.items():
+        checked = {
+            case.id
+            for graded in arms.values()
+            for case in graded.cases
+            if case.fields.get("expect_fail")
+        }
+        grid = grid_of(family, {arm: _cells(arm, graded, checked) for arm, graded in arms.items()})
+        gated = {arm for arm in arms if f"{family}/{arm}" in sound}
+        findings += degradation_findings(grid, judged=gated, checked=checked)
+        grids += [grid] if grid.rows else []
+    return grids, findings
+
+
+def _cells(arm: str, graded: Graded, checked: set[str]) -> dict[str, Cell]:
+    cells = {}
+    for at, case in enumerate(graded.cases):
+        if len(graded.cases) <= _MOST_ROWS or case.id in checked:
+            counts = [trials_of(grades[at]) for grades in graded.grades]
+            passed, trials = map(sum, zip(*counts, strict=True))
+            cells[case.id] = Cell(passed, trials, expected_to_fail(case, arm))
+    return cells

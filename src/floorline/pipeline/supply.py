@@ -1,0 +1,264 @@
+"""Where each suite's runs come from, within one command."""
+
+import contextlib
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, Self
+
+import msgspec
+
+from floorline.errors import DataError
+from floorline.graders.base import Grader
+from floorline.graders.building import build
+from floorline.model.baselines import Baseline
+from floorline.model.cases import Case, Records, Run, Spend
+from floorline.model.floors import Floors
+from floorline.model.grades import Tier
+from floorline.model.suites import Project, Suite
+from floorline.model.targets import OutputsSpec, SuiteSpec
+from floorline.pipeline.loading import Loaded, load_suite
+from floorline.pipeline.offered import Offered, refuse_repeats
+from floorline.project import corpus
+from floorline.project.baselines import load_baseline
+from floorline.project.digests import digest
+from floorline.project.fingerprints import Fingerprint
+from floorline.project.outputs import load_outputs
+from floorline.running.job import Job, RunOptions
+
+if TYPE_CHECKING:
+    from floorline.running.runner import Runner
+
+Reuse = Literal["none", "live", "all"]
+"""Whose recorded runs are kept as a command's first runs, while their fingerprint stands."""
+
+
+class Supply:
+    """Makes each run once, so that one paid run can feed several graders."""
+
+    def __init__(
+        self,
+        project: Project,
+        floors: Floors,
+        options: RunOptions,
+        offered: Offered | None = None,
+        reuse: Reuse = "none",
+    ) -> None:
+        self.project = project
+        self.floors = floors
+        self.options = options
+        self.offered = offered or Offered()
+        self.reuse = reuse
+        self.planned: dict[str, int] | None = None
+        """Set to a dict for a dry run: the calls are counted into it, and none is made."""
+        self._graders: dict[str, Grader] = {}
+        self._loaded: dict[str, Loaded] = {}
+        self._kept: dict[str, Baseline | None] = {}
+        self._runs: dict[tuple[str, int], Run] = {}
+        self._runners: dict[str, Runner] = {}
+        self._open = contextlib.ExitStack()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._open.close()
+
+    def grader(self, suite: Suite) -> Grader:
+        if suite.name not in self._graders:
+            self._graders[suite.name] = build(suite.grader, self.project.root)
+        return self._graders[suite.name]
+
+    def tier(self, suite: Suite) -> Tier | None:
+        """None for a grader that cannot be imported: its suite must be taken, and fail."""
+        try:
+            return self.grader(suite).tier
+        except DataError:
+            return None
+
+    def loaded(self, suite: Suite) -> Loaded:
+        if suite.name not in self._loaded:
+            limits = self.floors.suites.get(suite.name)
+            self._loaded[suite.name] = load_suite(
+                self.project, suite, self.options.release, limits, self.grader(suite)
+            )
+        return self._loaded[suite.name]
+
+    def chain(self, suite: Suite) -> list[Suite]:
+        """The suite, then in turn each one whose outputs it grades."""
+        if isinstance(suite.target, SuiteSpec):
+            return [suite, *self.chain(self.project.suites[suite.target.suite])]
+        return [suite]
+
+    def payer(self, suite: Suite) -> Suite | None:
+        """The nearest suite of the chain that is live."""
+        return next((link for link in self.chain(suite) if link.lane == "live"), None)
+
+    def fingerprint(self, suite: Suite) -> Fingerprint:
+        parts: Fingerprint = {}
+        for link in self.chain(suite):
+            own = self.loaded(link).target_fingerprint
+            parts |= {p if link is suite else f"{p} of {link.name}": d for p, d in own.items()}
+        return parts
+
+    def spend(self, suite: Suite) -> Spend | None:
+        from floorline.running.spending import total
+
+        runs = (run for (name, _), run in self._runs.items() if name == suite.name)
+        spends = [run.spend for run in runs if run.spend]
+        return total(spends) if spends else None
+
+    def offering(self, suite: Suite) -> Suite | None:
+        """The nearest suite of the chain that `--from` has runs for."""
+        return next((link for link in self.chain(suite) if self.offered.covers(link.name)), None)
+
+    def given(self, suite: Suite, start: int = 0) -> list[Run]:
+        """The offered runs, if any, as the command's runs from number `start` on."""
+        link = self.offering(suite)
+        runs = self.offered.runs(self.loaded(link), self.fingerprint(link)) if link else []
+        refuse_repeats(runs)
+        made = {(suite.name, n): self._judged(suite, run, n) for n, run in enumerate(runs, start)}
+        self._runs |= made
+        return list(made.values())
+
+    def kept(self, suite: Suite) -> Baseline | None:
+        """The baseline whose runs this command builds on."""
+        if suite.name not in self._kept:
+            self._kept[suite.name] = None
+            if self.reuse == "all" or (self.reuse == "live" and suite.lane == "live"):
+                with contextlib.suppress(DataError):
+                    baseline = load_baseline(self.project, suite)
+                    if baseline.sidecar.fingerprints.target == self.fingerprint(suite):
+                        self._kept[suite.name] = baseline
+        return self._kept[suite.name]
+
+    def run(
+        self,
+        suite: Suite,
+        index: int = 0,
+        cases: Sequence[Case] | None = None,
+        replay: bool = False,
+    ) -> Run:
+        """The command's run of this number. With `replay` the cache may serve it."""
+        if (suite.name, index) not in self._runs:
+            loaded = self.loaded(suite)
+            cases = loaded.cases if cases is None else cases
+            baseline = self.kept(suite) if self.payer(suite) in (None, suite) else None
+            if baseline and index < len(baseline.runs):
+                made = self._topped_up(loaded, baseline, index)
+            elif suite.target.runs:
+                made = self._called(suite, cases, index, None, replay)
+            else:
+                made = self._judged(
+                    suite, self._read(suite, index, cases, replay), index, cases, replay
+                )
+            self._runs[suite.name, index] = made
+        return self._runs[suite.name, index]
+
+    def _read(self, suite: Suite, index: int, cases: Sequence[Case], replay: bool) -> Run:
+        loaded, target = self.loaded(suite), suite.target
+        if isinstance(target, SuiteSpec):
+            source = self.project.suites[target.suite]
+            theirs = None
+            if cases is not loaded.cases:
+                wanted = {case.id for case in cases}
+                theirs = [case for case in self.loaded(source).cases if case.id in wanted]
+            return msgspec.structs.replace(self.run(source, index, theirs, replay), spend=None)
+        assert isinstance(target, OutputsSpec)
+        if suite.setup and self.planned is None:
+            self._set_up(suite)
+        if target.outputs:
+            return load_outputs(self.project.root / target.outputs, loaded.gold, loaded.layout)
+        if loaded.gold.inline is None:
+            raise DataError(
+                "no-outputs",
+                "there is no target, and the cases have no `output` field",
+                remedy='Name a target, an outputs file, or the column: fields = { output = "..." }',
+            )
+        return loaded.gold.inline
+
+    def _judged(
+        self,
+        suite: Suite,
+        run: Run,
+        index: int,
+        cases: Sequence[Case] | None = None,
+        replay: bool = False,
+    ) -> Run:
+        """The run, with a judge's reply for each record that lacks one."""
+        loaded = self.loaded(suite)
+        if suite.grader.name != "judge":
+            return run
+        due = _outdated(loaded, loaded.cases if cases is None else cases, run.records)
+        if not due:
+            return run
+        given = {case.id: run.records[case.id] for case in due}
+        return _merged(run, self._called(suite, due, index, given, replay), keep_origin=False)
+
+    def _topped_up(self, loaded: Loaded, baseline: Baseline, index: int) -> Run:
+        """A recorded run, with calls only for the cases that it lacks or got another input for."""
+        suite, old = loaded.suite, baseline.runs[index]
+        same = {case for case, now in loaded.inputs.items() if baseline.inputs.get(case) == now}
+        same -= set(loaded.other_outputs(old))
+        records = {case: trials for case, trials in old.records.items() if case in same}
+        if suite.grader.name != "judge":
+            same -= {case.id for case in _outdated(loaded, loaded.cases, records)}
+        run = msgspec.structs.replace(old, records=records)
+        if new := [case for case in loaded.cases if case.id not in same]:
+            if suite.target.runs:
+                more = self._called(suite, new, index, None, replay=False)
+            else:
+                read = self._read(suite, index, loaded.cases, replay=False)
+                more = msgspec.structs.replace(read, records=read.records | records)
+            run = _merged(run, more, keep_origin=True)
+        judged = self._judged(suite, run, index)
+        return msgspec.structs.replace(judged, origin=old.origin)
+
+    def job(self, suite: Suite) -> Job:
+        loaded = self.loaded(suite)
+        return Job(
+            project=self.project,
+            suite=suite,
+            grader=loaded.grader,
+            gold=loaded.gold,
+            env=corpus.environment(suite, loaded.corpora),
+            fingerprint=digest(self.fingerprint(suite)),
+            options=self.options,
+        )
+
+    def _set_up(self, suite: Suite) -> None:
+        """The `setup` of a suite that has no target to run may be what writes its outputs."""
+        from floorline.running.preparing import set_up
+        from floorline.running.processes import Processes
+
+        set_up(self.job(suite), self._open.enter_context(contextlib.closing(Processes())))
+
+    def _called(
+        self, suite: Suite, cases: Sequence[Case], index: int, given: Records | None, replay: bool
+    ) -> Run:
+        from floorline.running.runner import Runner
+
+        if suite.name not in self._runners:
+            self._runners[suite.name] = self._open.enter_context(Runner(self.job(suite)))
+        runner = self._runners[suite.name]
+        if self.planned is None:
+            return runner.run(cases, index=index, given=given, replay=replay)
+        calls = runner.planned_calls(cases, given)
+        self.planned[suite.name] = self.planned.get(suite.name, 0) + calls
+        return Run(given or {}, "fresh")
+
+
+def _outdated(loaded: Loaded, cases: Sequence[Case], records: Records) -> list[Case]:
+    current = loaded.grader.is_current
+    return [c for c in cases if not all(current(c, record) for record in records.get(c.id, ()))]
+
+
+def _merged(run: Run, more: Run, *, keep_origin: bool) -> Run:
+    from floorline.running.spending import total
+
+    spends = [part.spend for part in (run, more) if part.spend]
+    return Run(
+        run.records | more.records,
+        more.source,
+        run.origin if keep_origin else more.origin,
+        total(spends) if spends else None,
+        [*run.findings, *more.findings],
+    )

@@ -1,0 +1,85 @@
+"""Finding the commit that a change is measured against."""
+
+import os
+from pathlib import Path
+
+from floorline.errors import DataError
+from floorline.project import git
+from floorline.project.ci import github_event
+
+_MAIN_LINES = ("origin/HEAD", "origin/main", "origin/master", "main", "master", "HEAD")
+
+
+def find_base(root: Path, named: str | None) -> str | None:
+    """The id of the base commit, or None outside a pull request when none is named.
+
+    Raises DataError for a base that should be there and is not.
+    """
+    ref = named or _from_github(root) or _from_gitlab()
+    if ref is None:
+        return None
+    commit = _commit(root, ref)
+    if commit is None:
+        in_repo = git.top_level(root) is not None
+        cause = "was not fetched, or does not exist" if in_repo else "needs a git checkout"
+        raise DataError(
+            "base-not-fetched",
+            f"the base {ref} {cause}, so a weakened gate would go unseen",
+            remedy="Fetch it. On GitHub give actions/checkout `fetch-depth: 2` (0 for a merge "
+            "queue, or when it checks out the branch itself); on GitLab set `GIT_DEPTH: 0`.",
+        )
+    return _fork_point(root, commit)
+
+
+def likely_base(root: Path) -> str | None:
+    """Where the work in this checkout left the main line."""
+    commit = next(filter(None, (_commit(root, ref) for ref in _MAIN_LINES)), None)
+    return commit and _fork_point(root, commit)
+
+
+def _commit(root: Path, ref: str) -> str | None:
+    return git.ask(root, "rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}")
+
+
+def _fork_point(root: Path, commit: str) -> str:
+    """What the base branch gained since this one left it is not something this one removed."""
+    return git.ask(root, "merge-base", commit, "HEAD") or commit
+
+
+def _from_github(root: Path) -> str | None:
+    event = os.environ.get("GITHUB_EVENT_NAME", "")
+    if event == "merge_group":
+        return _text(github_event("merge_group", "base_sha")) or "of the merge queue"
+    branch = os.environ.get("GITHUB_BASE_REF")
+    if not event.startswith("pull_request") and not branch:
+        return None
+    # The payload's base can be older than the one that the test merge was really built on.
+    return (
+        _merge_parent(root)
+        or _text(github_event("pull_request", "base", "sha"))
+        or (f"origin/{branch}" if branch else "of the pull request")
+    )
+
+
+def _merge_parent(root: Path) -> str | None:
+    """The first parent, if HEAD is GitHub's test merge. The commit names it even at depth 1."""
+    header = (git.ask(root, "cat-file", "commit", "HEAD") or "").partition("\n\n")[0]
+    parents = [line[7:] for line in header.split("\n") if line.startswith("parent ")]
+    head, tip = _commit(root, "HEAD"), github_event("pull_request", "head", "sha")
+    if len(parents) != 2 or head == tip:
+        return None
+    return parents[0] if parents[1] == tip or head == os.environ.get("GITHUB_SHA") else None
+
+
+def _from_gitlab() -> str | None:
+    names = ("CI_MERGE_REQUEST_TARGET_BRANCH_SHA", "CI_MERGE_REQUEST_DIFF_BASE_SHA")
+    if commit := next(filter(None, map(os.environ.get, names)), None):
+        return commit
+    if branch := os.environ.get("CI_MERGE_REQUEST_TARGET_BRANCH_NAME"):
+        return f"origin/{branch}"
+    is_request = os.environ.get("CI_PIPELINE_SOURCE") == "merge_request_event"
+    return "of the merge request" if is_request else None
+
+
+def _text(value: object) -> str | None:
+    return value if isinstance(value, str) else None

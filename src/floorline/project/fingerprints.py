@@ -1,0 +1,94 @@
+"""What made a suite's outputs and what graded them, as named parts, so a change can be named."""
+
+import functools
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from floorline.graders.base import Grader
+from floorline.graders.registry import BUILT_IN
+from floorline.model.agents import AgentSpec, Revision, Workspace, workspace_of
+from floorline.model.cases import Case
+from floorline.model.suites import GraderSpec, Project, Suite
+from floorline.project.corpus import digest_corpus
+from floorline.project.dependencies import dependencies, files_in
+from floorline.project.digests import digest, digest_file
+
+Fingerprint = dict[str, str]
+"""From a part, such as a file's path or `(args)`, to its digest."""
+
+ABSENT = "absent"
+
+
+def target_fingerprint(project: Project, suite: Suite, corpora: Mapping[str, Path]) -> Fingerprint:
+    """Leaves out what cannot shape an output: concurrency, time-outs, retries, budgets."""
+    settings = {
+        "target": suite.target.identity(),
+        "workspace": _revision(getattr(suite.target, "workspace", None), project.root),
+        "args": suite.args,
+        "setup": suite.setup,
+        "trials": suite.trials > 1 and suite.trials,
+        "output field": not suite.target.runs and suite.fields.output,
+    }
+    parts = {f"({name})": digest(value) for name, value in settings.items() if value}
+    parts |= {f"(corpus {name})": digest_corpus(place) for name, place in corpora.items()}
+    return parts | {name: _of_file(project.root / name) for name in dependencies(project, suite)}
+
+
+def grader_fingerprint(spec: GraderSpec, grader: Grader, root: Path) -> Fingerprint:
+    """`grader` is as built, before it has seen the cases."""
+    parts = {"(grader)": digest([spec.name, grader.version, grader.settings(spec.options)])}
+    if spec.name not in BUILT_IN:
+        from floorline.graders.importing import reference
+        from floorline.project.sources import digest_source
+
+        parts |= digest_source(reference(spec.name), lambda name: read_or_none(root / name))
+    files = (file for name in grader.files() for file in files_in(root, name))
+    return parts | {name: _of_file(root / name) for name in files}
+
+
+def read_or_none(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
+def _of_file(path: Path) -> str:
+    try:
+        return digest_file(path)
+    except OSError:
+        return ABSENT
+
+
+def _revision(workspace: object, root: Path) -> str | None:
+    """A branch can move, so a golden repo in git counts by its content."""
+    if not isinstance(workspace, Revision):
+        return None
+    from floorline.project.revisions import tree_of
+
+    return tree_of(workspace, root)
+
+
+def input_digests(cases: Sequence[Case], suite: Suite, root: Path) -> dict[str, str]:
+    """For each case, all of it that the target gets, a golden repo of its own included."""
+    target = suite.target
+    if not isinstance(target, AgentSpec):
+        return {case.id: digest(case.input) for case in cases}
+
+    @functools.cache
+    def content(workspace: Workspace | None) -> object:
+        if isinstance(workspace, str):
+            return digest({name: _of_file(root / name) for name in files_in(root, workspace)})
+        return _revision(workspace, root)
+
+    def given(case: Case) -> list[object]:
+        own = content(workspace_of(case, target)) if case.fields.get("workspace") else None
+        return [case.input, *map(case.fields.get, target.case_fields), own]
+
+    return {case.id: digest(given(case)) for case in cases}
+
+
+def differences(old: Fingerprint, new: Fingerprint) -> list[tuple[str, str, str]]:
+    """Each part that differs, with its old and new digest."""
+    parts = ((part, old.get(part, ABSENT), new.get(part, ABSENT)) for part in sorted(old | new))
+    return [part for part in parts if part[1] != part[2]]
