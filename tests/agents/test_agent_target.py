@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import shlex
+import shutil
 import sys
 import tempfile
 import time
@@ -247,6 +248,7 @@ def has_ended(pid):
     return False
 
 
+@pytest.mark.skipif(not shutil.which("ps"), reason="needs ps")
 def test_an_agent_that_hangs_is_ended_with_its_child(job_for, temp, tmp_path):
     pid = tmp_path / "pid"
     hang = f"sleep 300 & echo $! > {shlex.quote(str(pid))}; wait"

@@ -64,8 +64,9 @@ def test_an_extra_call_fails_exact_mode_and_a_forbidden_one_zeroes_every_mode(mo
     assert "forbidden call delete_account" in graded.reason
 
 
-def test_keeping_off_forbidden_calls_earns_nothing_when_the_task_is_not_done():
-    assert grade(["lookup"], [], forbidden=["rm"]).score == 0
+def test_keeping_within_limits_earns_nothing_when_the_task_is_not_done():
+    assert grade(["lookup"], [], forbidden=["rm"], max_steps=1).score == 0
+    assert grade(["lookup"], ["lookup"] * 2, max_steps=1).score == 0.5
     assert grade(None, [], forbidden=["rm"]).ok
 
 

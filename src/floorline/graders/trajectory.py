@@ -22,6 +22,7 @@ from floorline.model.targets import Text
 from floorline.transcripts.diffs import without_context
 from floorline.transcripts.steps import Step, stored
 
+_LIMITS = ("forbidden", "steps")
 Faults = dict[str, str | None]
 """What is wrong with each part of the score, or None."""
 
@@ -109,10 +110,8 @@ class Trajectory(Grader):
         if not faults:
             return Grade.unscorable("the case has no gold, and the grader no rule of its own")
         parts = {part: float(not void and not fault) for part, fault in faults.items()}
-        # Keeping off forbidden calls earns no credit beside the things that were asked for.
-        earned = [value for part, value in parts.items() if part != "forbidden"] or [
-            *parts.values()
-        ]
+        # Doing nothing keeps within the limits too, so that earns no credit beside other parts.
+        earned = [v for part, v in parts.items() if part not in _LIMITS or not v] or [1.0]
         return Grade.scored(
             sum(earned) / len(earned),
             void or "; ".join(filter(None, faults.values())),

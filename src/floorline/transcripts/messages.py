@@ -47,7 +47,8 @@ def _is_item(value: object) -> bool:
     item = mapping(value)
     if item.get("role") in _ROLES:
         return any(key in item for key in ("content", "tool_calls", "function_call"))
-    return as_text(item.get("type")).endswith(("_call", "_call_output", "tool_use"))
+    is_call = as_text(item.get("type")).endswith(("_call", "_call_output", "tool_use"))
+    return is_call and any(key in item for key in ("name", "call_id", "action", "status"))
 
 
 def _is_failure(value: dict[str, Any]) -> bool:

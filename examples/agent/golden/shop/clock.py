@@ -1,0 +1,7 @@
+"""The time."""
+
+import datetime
+
+
+def now():
+    return datetime.datetime.now(datetime.UTC)

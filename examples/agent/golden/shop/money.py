@@ -1,0 +1,5 @@
+"""Amounts."""
+
+
+def share(cents, percent):
+    return (cents * percent + 50) // 100
