@@ -46,7 +46,7 @@ def run(
         with opened(project, flags, dry_run=dry_run) as supply:
             selection = select(project, suites, tiers, supply.tier)
             if not (suites or dry_run or supply.options.live):
-                selection = selection.without(lambda s: supply.payer(s) and "live; add --live")
+                selection = selection.without(lambda s: "live; add --live" * bool(supply.payer(s)))
             selection = _with_cases(supply, selection, ids) if ids else selection
             running = _Running(supply, ids, part, path)
             outcomes = {s.name: attend(supply, s, running.one) for s in selection.suites}

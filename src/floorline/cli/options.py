@@ -102,7 +102,9 @@ def run_options(command: Command) -> Command:
     )
 
 
-def pairs_option(flag: str, name: str, form: str, help: str, read: Callable[[str], Any]) -> Any:
+def pairs_option(
+    flag: str, name: str, form: str, help: str, read: Callable[[str], Any]
+) -> Callable[[Command], Command]:
     """A repeated `KEY=VALUE` flag, given as a dict from each key to all of its values."""
 
     def parsed(_: click.Context, __: click.Parameter, texts: tuple[str, ...]) -> dict[str, Any]:

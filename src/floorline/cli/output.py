@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 import sys
 from pathlib import Path
@@ -28,7 +29,7 @@ def write(stream: TextIO | None, text: str) -> None:
     if stream is None:
         return
     try:
-        if stream is sys.__stdout__ or stream is sys.__stderr__:
+        if isinstance(stream, io.TextIOWrapper):
             stream.flush()
             stream.buffer.write(text.encode(errors="backslashreplace"))
         else:

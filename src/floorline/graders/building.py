@@ -19,6 +19,7 @@ ROOT = "root"
 
 def build(spec: GraderSpec, root: Path) -> Grader:
     """Raises UsageError for an unknown grader or a bad option."""
+    grader: Grader
     try:
         if spec.name in BUILT_IN:
             grader = instance(built_in(spec.name), spec.options, root)

@@ -80,7 +80,7 @@ def missed(
     about["details"] = [
         *filter(None, [_arithmetic(check, sample, metric), _runs(check, sample, metric)]),
         str(health),
-        *([] if metric.usage else _flipped(book, failing, broken)),
+        *([] if metric.usage else _flipped(book, check.slice, failing, broken)),
     ]
     about["cases"] = [book.graded.cases[at].id for at in (broken or failing)[:_MOST_IDS]]
     if check.floor is not None and check.value < check.floor - TOLERANCE:
@@ -106,7 +106,7 @@ def _arithmetic(check: Check, sample: Sample, metric: Metric) -> str:
     limit, totals = check.limit, sample.totals(0, check.slice)
     facts = []
     is_count = metric.name in ("accuracy", "pass_rate") and totals["passed"].is_integer()
-    if is_count and check.floor is not None and len(sample.runs) == 1:
+    if is_count and check.floor is not None and len(set(sample.values(check.slice, metric))) == 1:
         needs = math.ceil((check.floor - TOLERANCE) * totals["n"])
         facts.append(f"{totals['passed']:.0f} of {totals['n']:.0f} right; the floor needs {needs}.")
     if limit.is_measured and limit.measured is not None and limit.runs:
@@ -120,18 +120,21 @@ def _arithmetic(check: Check, sample: Sample, metric: Metric) -> str:
 
 def _runs(check: Check, sample: Sample, metric: Metric) -> str:
     values = sample.values(check.slice, metric)
-    return f"The mean of {len(values)} runs: {', '.join(map(figure, values))}." * (len(values) > 1)
+    if len(set(values)) == 1:
+        return f"All {len(values)} runs gave that." * (len(values) > 1)
+    return f"The mean of {len(values)} runs: {', '.join(map(figure, values))}."
 
 
-def _flipped(book: Casebook, failing: list[int], broken: list[int]) -> list[str]:
+def _flipped(book: Casebook, slice: str, failing: list[int], broken: list[int]) -> list[str]:
     def ids(positions: list[int]) -> str:
         return listed(book.graded.cases[at].id for at in positions[:6])
 
     lines = []
     if broken:
+        where = _hot_spot(book, broken) if slice == OVERALL else ""
         lines.append(
             f"{counted(len(broken), 'case')} that always passed before now "
-            f"fail{'s' * (len(broken) == 1)}{_hot_spot(book, broken)}: {ids(broken)}"
+            f"fail{'s' * (len(broken) == 1)}{where}: {ids(broken)}"
         )
     if flaky := [at for at in failing if book.flips.get(at) == "flaky"]:
         lines.append(
@@ -147,6 +150,11 @@ def _hot_spot(book: Casebook, broken: list[int]) -> str:
     counts = Counter({name: len(wanted.intersection(slices[name])) for name in slices})
     del counts[OVERALL]
     for name, inside in counts.most_common(1):
-        if inside > 1 and inside * 2 > len(broken):
+        is_denser = (
+            inside / len(slices[name]) > 1.2 * len(broken) / len(slices[OVERALL])
+            if inside
+            else False
+        )
+        if inside > 1 and inside * 2 > len(broken) and is_denser:
             return f", {inside} of them in {name}"
     return ""

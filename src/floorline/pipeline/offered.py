@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import msgspec
+
 from floorline.errors import DataError, counted, listed
-from floorline.model.cases import Run
+from floorline.model.cases import Run, Source
 from floorline.model.suites import Project
 from floorline.pipeline.loading import Loaded
 from floorline.project.fingerprints import Fingerprint, differences
@@ -57,8 +59,18 @@ def checked(saved: SavedRun, loaded: Loaded, fingerprint: Fingerprint) -> Run:
             f"the saved run was made with another {listed(changed)}",
             remedy="Save a run from this checkout with `floorline run --save`.",
         )
-    saved.run.source = "file"
-    return saved.run
+    source: Source = "cache" if saved.run.source == "cache" else "file"
+    return msgspec.structs.replace(saved.run, source=source)
+
+
+def refuse_replays(runs: Sequence[Run]) -> None:
+    if any(run.source == "cache" for run in runs):
+        raise DataError(
+            "repeated-recording",
+            "a saved run was replayed from the cache, in whole or in part",
+            details=["A replay is a reproduction, and not a second sample."],
+            remedy="Save it again with `floorline run --no-cache --save`.",
+        )
 
 
 def refuse_repeats(runs: Sequence[Run]) -> None:

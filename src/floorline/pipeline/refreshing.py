@@ -10,6 +10,7 @@ from floorline.model.suites import Suite
 from floorline.pipeline.assessing import Outcome
 from floorline.pipeline.calibrating import Refreshed, gather
 from floorline.pipeline.closing import attend, conclude, planned
+from floorline.pipeline.offered import refuse_replays
 from floorline.pipeline.recording import destination, write
 from floorline.pipeline.scenarios import announce_look
 from floorline.pipeline.selecting import Selection, select
@@ -50,6 +51,7 @@ def refresh(
             raise DataError(
                 "foreign-run", "--from holds no run of it", remedy="Save one with `run --save`."
             )
+        refuse_replays([saved.run for saved in supply.offered.saved if saved.suite == suite.name])
         notes = [] if supply.offering(suite) else announce_look(supply, suite, job.command, save)
         outcome = job.work(suite)
         outcome.findings += notes

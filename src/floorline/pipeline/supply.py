@@ -240,6 +240,9 @@ class Supply:
             self._runners[suite.name] = self._open.enter_context(Runner(self.job(suite)))
         runner = self._runners[suite.name]
         if self.planned is None:
+            for other in self._runners.values() if suite.target.runs else ():
+                if other is not runner:  # or this arm would talk to the server of another's setup
+                    other.rest()
             return runner.run(cases, index=index, given=given, replay=replay)
         calls = runner.planned_calls(cases, given)
         self.planned[suite.name] = self.planned.get(suite.name, 0) + calls

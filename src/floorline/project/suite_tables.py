@@ -109,7 +109,7 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         raise Misfit(["lane"], f"{lane!r} is not a lane", suggest(str(lane), get_args(Lane)))
     concurrency: int = convert(
         table.get("concurrency", 8 if lane == "live" else 1),
-        Concurrency,  # type: ignore[arg-type]
+        Concurrency,
         "concurrency",
     )
     suite = Suite(

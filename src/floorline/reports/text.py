@@ -3,10 +3,12 @@
 import shlex
 import unicodedata
 from collections.abc import Iterator, Sequence
+from itertools import groupby
 from typing import NamedTuple
 
 from floorline.errors import counted
 from floorline.model.figures import figure, limit_figure
+from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
 from floorline.model.grids import Grid
 from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
@@ -14,7 +16,7 @@ from floorline.reports import outline
 from floorline.reports.plain import VERDICTS, as_text, log_line, visible
 from floorline.reports.sections import Section, sections
 
-_MOST_CASES = 8
+_MOST_CASES = 5
 _MOST_ROWS = 60
 _MOST_LABELS = 8
 _WIDTH = 160
@@ -44,22 +46,35 @@ def render(report: Report, *, coloured: bool = False) -> str:
 
 def _lines(report: Report) -> Iterator[Line]:
     verdict, style = VERDICTS[report.verdict], _OF_VERDICT[report.verdict]
-    yield Line(f"floorline {report.command}: {verdict}. {outline.headline(report)}".strip(), style)
+    said = outline.headline(report)
+    said = said if report.verdict == "measured" and said else f"{verdict}. {said}".strip()
+    yield Line(f"floorline {report.command}: {said}", style)
     for name, suite in report.suites.items():
         yield from _suite(name, suite, confusion=report.command in ("score", "run"))
     for section in (*map(outline.grid_section, _telling_grids(report)), *sections(report)):
         yield from _section(section)
-    for finding in report.findings:
-        first, *rest = finding.lines()
-        yield from (Line(), Line(first, _OF_LEVEL[finding.level]), *map(Line, rest))
+    yield from _findings(report.findings)
     for name, suite in report.suites.items():
-        if suite.verdict in ("regression", "cannot_judge") or report.command in ("score", "run"):
-            yield from _cases(name, suite, _red_slices(report, name))
+        red = _red_slices(report, name)
+        if red or suite.verdict == "cannot_judge" or report.command in ("score", "run"):
+            yield from _cases(name, suite, red)
     closing = [Line(f"Waived: {outline.waived(waiver)}", _YELLOW) for waiver in report.waivers]
     closing += map(Line, outline.scope(report))
-    if report.suites or report.findings:
+    if report.verdict != "measured":
         closing.append(Line(f"{verdict} (exit {report.exit_code})", style))
     yield from [Line(), *closing] if closing else []
+
+
+def _findings(findings: Sequence[Finding]) -> Iterator[Line]:
+    """In a row of findings of one kind on one suite, what was just said is not said again."""
+    for _, alike in groupby(findings, key=lambda finding: (finding.code, finding.suite)):
+        said: set[str] = set()
+        yield Line()
+        for finding in alike:
+            first, *rest = finding.lines()
+            yield Line(first, _OF_LEVEL[finding.level])
+            yield from (Line(line) for line in rest if line not in said)
+            said.update(rest)
 
 
 def _telling_grids(report: Report) -> list[Grid]:
@@ -164,7 +179,7 @@ def _red_slices(report: Report, suite: str) -> set[str]:
     return {
         f.slice
         for f in report.findings
-        if f.suite == suite and f.slice and f.verdict == "regression"
+        if f.suite == suite and f.slice and f.code in ("below-floor", "above-ceiling")
     }
 
 

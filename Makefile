@@ -1,0 +1,59 @@
+# Every target sets up what it needs. PYTHON chooses the interpreter of a new environment.
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/.tools/bin:$(PATH)
+export DO_NOT_TRACK := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+
+.PHONY: demo test lint schema bench bench-noise bench-optimize test-real
+
+demo: .venv/.floorline
+	$(BIN)/floorline demo
+
+test: lint
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -q -n auto --dist worksteal
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+schema: .venv/.floorline
+	$(BIN)/floorline schema > floorline.schema.json
+
+bench: .venv-bench/.ready
+	.venv-bench/bin/python -m compileall -q src
+	.venv-bench/bin/python -m benchmarks.speed
+	.venv-bench/bin/python -m benchmarks.concurrency
+
+bench-noise: .venv/.floorline
+	$(BIN)/python -m benchmarks.noise
+
+bench-optimize: .venv/.floorline
+	$(BIN)/python -m benchmarks.optimize
+
+test-real: .venv-real/.ready
+	.venv-real/bin/pytest -q tests_real
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+.venv/.floorline: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e .
+	touch $@
+
+.venv/.dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install -q -e '.[dev]'
+	touch $@ .venv/.floorline
+
+.venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-bench
+	.venv-bench/bin/python -m pip install -q -e . -r benchmarks/requirements.txt
+	touch $@
+
+.venv-real/.ready: pyproject.toml tests_real/requirements.txt
+	$(PYTHON) -m venv .venv-real
+	.venv-real/bin/python -m pip install -q -e '.[dev]' -r tests_real/requirements.txt
+	touch $@
