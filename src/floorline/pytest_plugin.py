@@ -10,6 +10,8 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 if TYPE_CHECKING:
+    from floorline.errors import FloorlineError
+    from floorline.model.findings import Finding
     from floorline.model.report import Report
     from floorline.model.suites import Project
     from floorline.reports.outcomes import Outcome
@@ -70,8 +72,8 @@ class Gate:
         health = self._outcomes.get((suite, HEALTH))
         if health and health.state == "skipped":
             return health
-        state = "error" if self.report().exit_code else "skipped"
-        return Outcome(suite, name, state, ["not judged: see the other floorline tests"])
+        lines = ["not judged: see the other floorline tests"]
+        return Outcome(suite, name, "error" if self.report().exit_code else "skipped", lines)
 
     def report(self) -> "Report":
         import msgspec
@@ -107,7 +109,7 @@ class Gate:
         path = self.project.config
         inside = path.is_relative_to(self._config.rootpath)
         name = path.relative_to(self._config.rootpath).as_posix() if inside else path.name
-        file = Config.from_parent(session, path=path, nodeid=name, gate=self)
+        file = ConfigFile.from_parent(session, path=path, nodeid=name, gate=self)
         items.extend(session.genitems(file))
 
     @pytest.hookimpl(optionalhook=True)
@@ -129,7 +131,7 @@ class Gate:
                 terminalreporter.line(log_line(line))
 
 
-class Config(pytest.File):
+class ConfigFile(pytest.File):
     """floorline.toml, as the file that holds the tests."""
 
     def __init__(self, *, gate: Gate, **node: Any) -> None:
@@ -156,7 +158,7 @@ class Check(pytest.Item):
         outcome = self._gate.outcome(*self._key)
         message = "\n".join(map(log_line, outcome.lines))
         if outcome.state == "skipped":
-            raise pytest.skip.Exception(message, _use_item_location=True)
+            pytest.skip(message)
         if outcome.state != "passed":
             pytest.fail(message, pytrace=False)
 
@@ -169,7 +171,7 @@ class Check(pytest.Item):
         return self.path, 0, self.name
 
 
-def _finding(error: Any) -> Any:
+def _finding(error: "FloorlineError") -> "Finding":
     from floorline.model.findings import Finding
 
     return Finding.from_error(error)

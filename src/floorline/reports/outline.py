@@ -109,7 +109,9 @@ def value_text(measurement: Measurement) -> str:
 
 
 def baseline_text(measurement: Measurement) -> str:
-    return "" if measurement.baseline is None else figure(measurement.baseline)
+    if measurement.baseline is None:
+        return ""
+    return figure(measurement.baseline, measurement.floor)
 
 
 def limit_text(measurement: Measurement) -> str:

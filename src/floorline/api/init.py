@@ -1,0 +1,148 @@
+"""`init`: a config and the CI files. No file that is there is ever changed."""
+
+import os
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, get_args
+
+from floorline.errors import UsageError, counted, suggest
+from floorline.model.converting import Misfit, convert
+from floorline.model.findings import Finding
+from floorline.model.report import Report
+from floorline.model.suites import Fields
+from floorline.project import git
+from floorline.project.config import CONFIG, StrPath, load_project, parse_project
+from floorline.project.files import shown, write_whole
+from floorline.scaffold import first_suite
+from floorline.scaffold.pipelines import GITLAB_FILE, Pipelines, Service
+from floorline.scaffold.schema import schema_text
+from floorline.scaffold.source import is_url, source_of
+
+
+def init(
+    folder: StrPath = ".",
+    *,
+    cases: StrPath | None = None,
+    target: str | None = None,
+    command: str | None = None,
+    grader: str | None = None,
+    fields: Mapping[str, Any] | None = None,
+    ci: Service = "github",
+    source: str | None = None,
+) -> Report:
+    """Set `folder` up to gate `cases` (a path from there), or a starter if there are none.
+
+    Where it has a floorline.toml already, only the CI files that are missing are written.
+    """
+    if ci not in get_args(Service):
+        raise _misuse(f'there is no CI service "{ci}"', suggest(ci, get_args(Service)))
+    root = Path(folder).resolve()
+    system = {kind: at for kind, at in (("python", target), ("command", command)) if at}
+    files = _suite_files(root, cases, system, grader, fields or {})
+    config = root / CONFIG
+    project = parse_project(files[config], config) if files else load_project(config)
+    if files:
+        files[root / first_suite.SCHEMA] = schema_text()
+    findings = [_next_commands(is_new=bool(files))]
+    if ci != "none":
+        top = git.top_level(root) or root
+        pipelines = Pipelines(project, top, source_of(source, top))
+        ci_files = pipelines.github() if ci == "github" else pipelines.gitlab()
+        files |= ci_files
+        findings += _advice(pipelines, ci, next(iter(ci_files)))
+    new = {path: text.encode() for path, text in files.items() if not os.path.lexists(path)}
+    write_whole(new, root)
+    kept = [_kept(shown(path, root)) for path in files if path not in new]
+    summary = f"Wrote {counted(len(new), 'file')}." if new else "Every file is there already."
+    report = Report.of("init", kept + findings, summary=summary)
+    report.wrote = [shown(path, root) for path in new]
+    return report
+
+
+def _suite_files(
+    root: Path,
+    cases: StrPath | None,
+    system: dict[str, str],
+    grader: str | None,
+    fields: Mapping[str, Any],
+) -> dict[Path, str]:
+    """No files if the project has its config and no other was asked for."""
+    if len(system) > 1:
+        raise _misuse("--target and --command both name the system", "Give one of them.")
+    if cases is None and (system or grader or fields):
+        raise _misuse("there is no gold file to set up", "Name it with --cases FILE.")
+    if cases is None and (root / CONFIG).exists():
+        return {}
+    try:
+        convert(fields, Fields, "--field")
+    except Misfit as misfit:
+        raise _misuse(str(misfit), misfit.remedy) from None
+    if cases is None:
+        files = first_suite.starter(root)
+    else:
+        files = first_suite.for_cases(root, root / cases, system, grader, fields)
+    for path, text in files.items():
+        if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == text.encode()):
+            raise UsageError(
+                "already-there",
+                "exists already, so nothing was written",
+                file=shown(path, root),
+                remedy=f"Add the suite to {CONFIG} by hand, or move this file away. Once there "
+                f"is a {CONFIG}, a bare `floorline init` adds the CI files that are missing.",
+            )
+    return files
+
+
+def _misuse(message: str, remedy: str) -> UsageError:
+    return UsageError("bad-init", message, remedy=remedy)
+
+
+def _kept(file: str) -> Finding:
+    return Finding.note("file-kept", f"{file} exists already, and was left as it is")
+
+
+def _next_commands(*, is_new: bool) -> Finding:
+    return Finding.note(
+        "next-commands",
+        "run these two commands, then commit" if is_new else "a suite with no floors needs these",
+        details=[
+            "floorline calibrate    # measures the noise; writes the floors and a baseline",
+            "floorline gate         # what CI will run",
+        ],
+    )
+
+
+def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Finding]:
+    top, project = pipelines.top, pipelines.project
+    if not is_url(pipelines.source) and not pipelines.source.startswith("./"):
+        yield Finding.warning(
+            "local-source",
+            "the CI files install floorline from a path outside this repo, which a runner may lack",
+            "Put a git URL in their install line, or remove them and run "
+            "`floorline init --source git+https://HOST/OWNER/floorline@TAG`.",
+        )
+    if ci == "gitlab" and first_file.name != GITLAB_FILE:
+        yield Finding.warning(
+            "include-needed",
+            f"the gate will not run until {GITLAB_FILE} includes it",
+            f"Add to it: include: [{{ local: {shown(first_file, top)} }}]",
+        )
+    guarded = [project.config, project.evals, first_file]
+    guarded += [project.root / suite.cases for suite in project.suites.values()]
+    owned = {
+        shown(path, top).replace(" ", "\\ ")
+        for path in guarded
+        if project.evals not in path.parents
+    }
+    setting = {
+        "github": f'make the check "{pipelines.job}" required (Settings > Rules)',
+        "gitlab": 'turn on "Pipelines must succeed" (Settings > Merge requests)',
+    }
+    yield Finding.note(
+        "protect-the-gate",
+        f"{setting[ci]}, or a red gate can be merged",
+        details=[
+            "A change can edit its own gate, so put these in CODEOWNERS and require that review:",
+            *(f"/{path} @OWNER" for path in sorted(owned)),
+        ],
+    )

@@ -1,0 +1,111 @@
+"""What action.yml runs: fetch the base, gate, show the report, and exit as the gate did."""
+
+import os
+import shlex
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from floorline.cli.announcing import announce
+from floorline.cli.fetching import fetch_base
+from floorline.cli.output import render, save, say, write
+from floorline.errors import UsageError
+from floorline.model.findings import Finding
+from floorline.model.report import EXIT_CODES, Report
+from floorline.project.config import find_config
+from floorline.reports.annotations import annotations
+
+_FILES = {"html": "report.html", "markdown": "report.md", "junit": "report.xml"}
+
+
+@dataclass(frozen=True)
+class Inputs:
+    suites: list[str]
+    config: str
+    base: str
+    args: list[str]
+    comment: bool
+    comment_key: str
+    token: str
+
+    @classmethod
+    def taken(cls) -> "Inputs":
+        """Read from the environment and removed from it, so that no target inherits the token."""
+
+        def take(name: str) -> str:
+            return os.environ.pop(f"FLOORLINE_INPUT_{name}", "").strip()
+
+        comment = take("COMMENT").lower()
+        if comment not in ("true", "false"):
+            raise _bad_input("comment", f'is "{comment}"', "Give it true or false.")
+        try:
+            args = shlex.split(take("ARGS"))
+        except ValueError as error:
+            raise _bad_input("args", f"cannot be split ({error})", "Close the quote.") from None
+        suites = take("SUITES").replace(",", " ").split()
+        config, base, key, token = map(take, ("CONFIG", "BASE", "COMMENT_KEY", "TOKEN"))
+        return cls(suites, config, base, args, comment == "true", key, token)
+
+    def arguments(self) -> list[str]:
+        flags = {"--config": self.config, "--base": self.base}
+        return [*self.args, *(f"{flag}={value}" for flag, value in flags.items() if value)]
+
+    def key(self) -> str:
+        """By default, two uses share a comment only if they gate the same thing in the same job."""
+        place = [os.environ.get("GITHUB_JOB", ""), os.fspath(Path.cwd())]
+        return self.comment_key or shlex.join([*place, self.config, *self.args, *self.suites])
+
+
+def _bad_input(name: str, problem: str, remedy: str) -> UsageError:
+    return UsageError("bad-input", f"the Action's input `{name}` {problem}", remedy=remedy)
+
+
+def main() -> int:
+    try:
+        inputs = Inputs.taken()
+        config = find_config(inputs.config or None)
+    except UsageError as error:
+        write(sys.stdout, annotations([Finding.from_error(error)])[0] + "\n")
+        return error.exit_code
+    fetch_base(config.parent, inputs.base or None, inputs.token)
+    folder = Path(tempfile.mkdtemp(prefix="floorline-", dir=os.environ.get("RUNNER_TEMP")))
+    code, report = _gate(inputs, folder / "report.json")
+    try:
+        _set_outputs({"verdict": report.verdict, "exit-code": str(code), "reports": str(folder)})
+        for format, name in _FILES.items():
+            save(render(report, format, config), folder / name)
+        token = inputs.token if inputs.comment else None
+        announce(report, config.parent, token=token, key=inputs.key())
+    except Exception as error:  # whatever goes wrong in showing a verdict, it stands
+        say(f"floorline could not show the report: {type(error).__name__}: {error}")
+    return code
+
+
+def _gate(inputs: Inputs, out: Path) -> tuple[int, Report]:
+    """With no report, one is made up that says so: it must replace an earlier, green comment."""
+    gate = [sys.executable, "-P", "-m", "floorline", "gate", *inputs.arguments()]
+    command = [*gate, "--format=json", f"--out={out}", "--", *inputs.suites]
+    code = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode
+    try:
+        return code, msgspec.json.decode(out.read_bytes(), type=Report)
+    except (OSError, msgspec.MsgspecError):
+        finding = Finding.unjudged(
+            "no-verdict",
+            f"the gate ended with exit {code} and no report, so nothing was judged",
+            "The job's log has the cause.",
+        )
+        return max(code, 0) or EXIT_CODES["cannot_judge"], Report.of("gate", [finding])
+
+
+def _set_outputs(outputs: dict[str, str]) -> None:
+    if path := os.environ.get("GITHUB_OUTPUT"):
+        with Path(path).open("a", encoding="utf-8") as file:
+            file.writelines(f"{name}={value}\n" for name, value in outputs.items())
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,128 @@
+"""The CI files for a project, for GitHub or GitLab."""
+
+import re
+import shlex
+import sys
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from floorline.graders.registry import BUILT_IN, built_in
+from floorline.model.remote import PROVIDERS, VARIABLE, ModelSpec
+from floorline.model.suites import Project, Suite
+from floorline.project import git
+from floorline.project.files import shown
+from floorline.running.live.secrets import endpoints
+from floorline.scaffold.source import requirement
+from floorline.scaffold.templating import filled
+
+Service = Literal["github", "gitlab", "none"]
+GITLAB_FILE = ".gitlab-ci.yml"
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    """`top` is the root of the repository, from which CI runs every command."""
+
+    project: Project
+    top: Path
+    source: str
+
+    @property
+    def job(self) -> str:
+        """The check to require. Each project of a repository has its own."""
+        parts = re.findall(r"\w+", shown(self.project.root, self.top), re.ASCII)
+        return "-".join(["floorline", *parts])
+
+    @property
+    def live(self) -> list[Suite]:
+        """A held-out suite is for a person to run, never for a schedule."""
+        suites = self.project.suites.values()
+        return [suite for suite in suites if suite.lane == "live" and not suite.held_out]
+
+    def github(self) -> dict[Path, str]:
+        kinds = {"gate": "", "calibrate": "-calibrate"} | ({"live": "-live"} if self.live else {})
+        folder = self.top / ".github" / "workflows"
+        return {
+            folder / f"{self.job}{suffix}.yml": self._filled(f"github-{kind}.yml.j2")
+            for kind, suffix in kinds.items()
+        }
+
+    def gitlab(self) -> dict[Path, str]:
+        """The pipeline itself, or a file to include in the one that the repository has."""
+        main = self.top / GITLAB_FILE
+        is_free = not main.exists() or f"\n.{self.job}:".encode() in main.read_bytes()
+        path = main if is_free else self.top / ".gitlab" / f"{self.job}.yml"
+        return {path: self._filled("gitlab.yml.j2")}
+
+    def _filled(self, template: str) -> str:
+        config = shown(self.project.config, self.top)
+        return filled(
+            template,
+            job=self.job,
+            branch=_default_branch(self.top),
+            python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            install=list(self._install()),
+            config="" if self.project.root == self.top else f" --config {shlex.quote(config)}",
+            evals=shown(self.project.evals, self.top),
+            tiers="".join(f" --tier {tier}" for tier in self._tiers()),
+            live=shlex.join(suite.name for suite in self.live),
+            keys=sorted({key for suite in self.live for key in _keys(suite)}),
+        )
+
+    def _tiers(self) -> list[str]:
+        """A bare `gate` takes only the unit tier, and would let other recordings go stale."""
+        graders = {suite.grader.name for suite in self.live} & BUILT_IN.keys()
+        more = {built_in(name).tier for name in graders} - {"unit"}
+        return ["unit", *sorted(more)] if more else []
+
+    def _install(self) -> Iterator[str]:
+        root, pip = self.project.root, "python -m pip install"
+        if (root / "requirements.txt").is_file():
+            yield f"{pip} -r {shlex.quote(shown(root / 'requirements.txt', self.top))}"
+        elif _is_package(root):
+            folder = "." if root == self.top else f"./{shown(root, self.top)}"
+            yield f"{pip} -e {shlex.quote(folder)}"
+        else:
+            yield "# Install here whatever the system under test needs."
+        extras = {extra for suite in self.project.suites.values() for extra in _extras(suite)}
+        yield f"{pip} {shlex.quote(requirement(self.source, sorted(extras)))}"
+
+
+def _is_package(root: Path) -> bool:
+    try:
+        settings = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        settings = {}
+    return "project" in settings or "build-system" in settings or (root / "setup.py").is_file()
+
+
+def _extras(suite: Suite) -> Iterator[str]:
+    for spec in endpoints(suite):
+        if isinstance(spec, ModelSpec) and spec.provider in PROVIDERS:
+            yield spec.provider
+    if suite.grader.name == "similarity":
+        yield "similarity"
+    if suite.cases.lower().endswith(".parquet"):
+        yield "parquet"
+
+
+def _keys(suite: Suite) -> set[str]:
+    """The variables that the suite's endpoints name; for the user's own code, the usual ones."""
+    keys: set[str] = set()
+    for spec in endpoints(suite):
+        if isinstance(spec, ModelSpec) and spec.key_variable:
+            keys.add(spec.key_variable)
+        for text in (spec.url or "", *spec.headers.values()):
+            keys.update(found[1] for found in VARIABLE.finditer(text) if found[2] is None)
+    named = {key for key in keys if key.isidentifier()}
+    return named or {f"{provider.upper()}_API_KEY" for provider in PROVIDERS}
+
+
+def _default_branch(top: Path) -> str:
+    remote = git.ask(top, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    usual = git.ask(top, "branch", "--list", "--format=%(refname:short)", "main", "master")
+    current = git.ask(top, "symbolic-ref", "--short", "HEAD")
+    return (remote or usual or current or "main").split("\n")[0].removeprefix("origin/")
