@@ -73,6 +73,7 @@ def test_the_path_to_the_answer(target, server, path, answer):
         ("", Raw(b'\xef\xbb\xbf"a"'), "a", None),
         ("", Raw(b"a", 200, {"content-type": "text/plain; charset=hex"}), "a", None),
         ("", Raw(gzip.compress(b"[1]"), 200, {"content-encoding": "gzip"}), [1], None),
+        ("", Raw(b"[" * 600 + b"]" * 600), None, "nested more than 100 deep"),
         ("", Raw(b"", 204), None, None),
         ("", Raw(b'{"a": '), None, "not JSON"),
         (', answer = "a"', Raw({"a": "", "error": "index down"}), None, "index down"),
@@ -105,6 +106,7 @@ def test_headers_come_from_the_environment_and_cookies_are_dropped(target, serve
         (", body = '{\"a\": }'", None, "bad-template"),
         (', body = { a = "{{ expected }}" }', None, "bad-template"),
         ("", "localhost/ask", "bad-url"),
+        ("", "http://a..localhost/", "bad-url"),
         ("", "http://localhost:port/", "bad-url"),
     ],
 )
@@ -112,3 +114,10 @@ def test_a_target_that_cannot_work_is_refused(target, server, keys, url, code):
     with pytest.raises(DataError) as raised:
         target(keys, url=url or server.root)
     assert raised.value.code == code
+
+
+def test_an_unusable_proxy_is_a_clear_error(target, monkeypatch):
+    monkeypatch.setenv("ALL_PROXY", "gopher://me:hunter2@127.0.0.1")
+    with pytest.raises(DataError) as raised:
+        target()()
+    assert raised.value.code == "bad-network-settings" and "hunter2" not in str(raised.value)

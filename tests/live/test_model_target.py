@@ -223,3 +223,9 @@ def test_identity_holds_what_shapes_outputs_and_no_secret(job):
     assert identity(', headers = { X-Route = "a" }') != identity(', headers = { X-Route = "b" }')
     url = identity(', base_url = "http://me:hunter2@localhost/v1?v=2&api_key=hunter2"')["base_url"]
     assert url == "http://localhost/v1?v=2"
+
+
+def test_an_empty_base_url_variable_is_refused(job, server, monkeypatch):
+    monkeypatch.setenv("OPENAI_BASE_URL", "")
+    with pytest.raises(DataError, match="OPENAI_BASE_URL"):
+        ModelTarget(job('target = { model = "openai:m" }'))

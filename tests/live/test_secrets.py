@@ -60,9 +60,11 @@ def test_ordinary_words_in_answers_are_left_alone(job, monkeypatch):
     for name in ("SORT_KEY", "MAX_TOKENS", "TOKENIZERS_PARALLELISM", "GIT_AUTHOR_NAME"):
         monkeypatch.setenv(name, "priority")
     monkeypatch.setenv("OPENAI_API_KEY", "test")
+    monkeypatch.setenv("POSTGRES_PASSWORD", "postgres")
     redactor = Redactor(job('target = { model = "openai:m" }'))
     record = redactor.record(Record("priority test", "the latest key is test"))
     assert (record.output, record.error) == ("priority test", f"the latest key is {MASK}")
+    assert (redactor.value("postgres"), redactor.text("postgres")) == ("postgres", MASK)
 
 
 def test_an_echoed_key_is_hidden_before_the_message_is_cut(job, server):

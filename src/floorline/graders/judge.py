@@ -95,9 +95,9 @@ class Judge(Grader):
             "threshold": self.threshold,
         }
 
-    def settings(self, options: Mapping[str, Any]) -> dict[str, Any]:
-        others = {key: value for key, value in options.items() if key not in _OF_ENDPOINT}
-        return others | self.endpoint.identity()
+    def settings(self, written: Mapping[str, object]) -> dict[str, object]:
+        others = {key: value for key, value in written.items() if key not in _OF_ENDPOINT}
+        return super().settings(others) | self.endpoint.identity()
 
     def files(self) -> list[str]:
         named = files_in(self.criteria, self.forbidden)

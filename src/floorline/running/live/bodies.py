@@ -1,7 +1,13 @@
-"""Reading a reply's body within a size and a deadline."""
+"""Reading a reply's body within a size, a depth and a deadline."""
 
+import contextlib
 import time
 from collections.abc import Iterable
+from typing import Any
+
+import msgspec
+
+from floorline.project.readers.limits import DEPTH, is_too_deep
 
 
 class TooLarge(Exception):
@@ -31,3 +37,12 @@ def decoded(content: bytes, charset: str | None = None) -> str:
     except (LookupError, ValueError):
         text = content.decode("utf-8", "replace")
     return text.removeprefix("\ufeff")
+
+
+def json_value(text: str) -> Any:
+    """Raises ValueError for what is not JSON, or is nested too deeply to be stored."""
+    with contextlib.suppress(RecursionError):
+        value = msgspec.json.decode(text)
+        if not is_too_deep([value]):
+            return value
+    raise ValueError(f"it is nested more than {DEPTH} deep")

@@ -39,8 +39,9 @@ class Chat:
         settings = _settings(spec, environment.environment_of(job))
         self._sdk = _sdk(spec.provider)
         client = self._sdk.Anthropic if spec.provider == "anthropic" else self._sdk.OpenAI
-        # A redirect could carry the key to another host.
-        http = self._sdk.DefaultHttpxClient(follow_redirects=False)
+        with environment.network_settings():
+            # A redirect could carry the key to another host.
+            http = self._sdk.DefaultHttpxClient(follow_redirects=False)
         self._client = client(**settings, http_client=http, max_retries=0, timeout=self._seconds)
         resource = operator.attrgetter(self._dialect.resource)(self._client)
         self._create = resource.with_streaming_response.create
@@ -111,7 +112,7 @@ def _settings(spec: ModelSpec, env: environment.Environment) -> dict[str, Any]:
     fallback = f"{spec.provider.upper()}_BASE_URL"
     if spec.base_url:
         settings["base_url"] = environment.url_from(spec.base_url, env, "base_url")
-    elif env.get(fallback):
+    elif fallback in env:
         settings["base_url"] = environment.url_from(env[fallback], env, fallback)
     return settings
 

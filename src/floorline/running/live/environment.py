@@ -1,8 +1,9 @@
 """Keys, headers and URLs from the environment. No message here quotes a value."""
 
+import contextlib
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from floorline.errors import DataError
@@ -56,15 +57,35 @@ def headers_from(headers: Mapping[str, str], env: Environment) -> dict[str, str]
 
 def url_from(text: str, env: Environment, key: str) -> str:
     url = expand(text, env).strip()
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
-    except ValueError:
-        usable = False
-    if not usable or not url.isprintable():
+    if not _is_usable(url):
         raise DataError(
             "bad-url",
             f"`{key}` is not an http:// or https:// URL",
             remedy=f'Write it in full: {key} = "http://localhost:8000/v1".',
         )
     return url
+
+
+def _is_usable(url: str) -> bool:
+    import httpx
+
+    try:
+        parts = urlsplit(url)
+        host = httpx.URL(url).host.encode("idna")
+        return bool(parts.scheme in ("http", "https") and host and parts.port != 0)
+    except (ValueError, httpx.InvalidURL):
+        return False
+
+
+@contextlib.contextmanager
+def network_settings() -> Iterator[None]:
+    """Around building a client, which reads the variables for proxies and certificates."""
+    try:
+        yield
+    except Exception as error:  # each HTTP library has errors of its own
+        raise DataError(
+            "bad-network-settings",
+            f"an HTTP client cannot be built from this environment ({type(error).__name__})",
+            remedy="Check HTTP_PROXY, HTTPS_PROXY, ALL_PROXY, NO_PROXY, SSL_CERT_FILE and "
+            "SSL_CERT_DIR. A SOCKS proxy needs the socksio package.",
+        ) from error

@@ -8,6 +8,7 @@ from typing import Any
 import msgspec
 
 from floorline.model.cases import Record
+from floorline.running.live.bodies import decoded, json_value
 from floorline.running.live.secrets import Redactor
 from floorline.running.targets.base import Halt, Transient
 
@@ -143,10 +144,10 @@ def _unbilled() -> Record:
 
 
 def _error_in(content: bytes) -> dict[str, Any]:
-    text = content.decode(errors="replace")
+    text = decoded(content)
     try:
-        body = msgspec.json.decode(text)
-    except (ValueError, RecursionError):
+        body = json_value(text)
+    except ValueError:
         return {"message": text}
     error = body.get("error") or body if isinstance(body, dict) else body
     return error if isinstance(error, dict) else {"message": error}

@@ -3,9 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-import msgspec
-
 from floorline.model.remote import Price
+from floorline.running.live.bodies import json_value
 
 _CUT_OFF = {
     "length": "the token limit",
@@ -120,7 +119,7 @@ def usage_in(body: dict[str, Any]) -> Usage | None:
 
 def cost_in(body: dict[str, Any]) -> float | None:
     """What the provider says that it charged, as OpenRouter does."""
-    cost = _object(body.get("usage")).get("cost")
+    cost: Any = _object(body.get("usage")).get("cost")
     return float(cost) if _is_amount(cost) else None
 
 
@@ -135,8 +134,8 @@ def error_in_stream(text: str) -> Any:
 def parsed(text: Any) -> Any:
     """The JSON value that a text holds, or else the text."""
     try:
-        return msgspec.json.decode(text) if isinstance(text, str) else text
-    except (ValueError, RecursionError):
+        return json_value(text) if isinstance(text, str) else text
+    except ValueError:
         return text
 
 

@@ -21,6 +21,8 @@ MASK = "[redacted]"
 SHORTEST = 8
 """A shorter value, such as the stand-in key `test`, may be a real answer too. It is hidden in
 messages and left in outputs."""
+_WORD = re.compile(r"[A-Za-z][a-z]{,11}")
+"""So may the value of POSTGRES_PASSWORD=postgres, which is treated in the same way."""
 
 _SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|PASSWORD|PASSWD)(_?\d+)?$|SECRET_.*KEY", re.I)
 _KEY_NAME = re.compile(r"_(KEY|PAT|AUTH)$", re.I)
@@ -35,23 +37,26 @@ class Redactor:
 
     def __init__(self, job: Job, *others: RemoteSpec) -> None:
         env = environment_of(job)
-        values = set(_named_like_secrets(env))
+        guessed = {value.strip() for value in _named_like_secrets(env)}
+        words = set(filter(_WORD.fullmatch, guessed))
+        values = guessed - words
         suites = (job.suite, *job.project.suites.values())
         for endpoint in (*others, *(spec for suite in suites for spec in endpoints(suite))):
             values.update(_of_endpoint(endpoint, env))
         values = {value.strip() for value in values}
         forms = {form for value in values if len(value) >= SHORTEST for form in _forms(value)}
         self._forms = sorted(forms, key=lambda form: (-len(form), form))
-        short = sorted(re.escape(value) for value in values if 4 <= len(value) < SHORTEST)
-        self._short = re.compile(rf"(?<!\w)(?:{'|'.join(short)})(?!\w)") if short else None
+        words |= {value for value in values if 4 <= len(value) < SHORTEST}
+        any_word = "|".join(sorted(map(re.escape, words)))
+        self._words = re.compile(rf"(?<!\w)(?:{any_word})(?!\w)") if words else None
 
     def __bool__(self) -> bool:
-        return bool(self._forms or self._short)
+        return bool(self._forms or self._words)
 
     def text(self, text: str) -> str:
         """A message, or what a target printed, with every secret hidden."""
         text = self._hide(text)
-        return self._short.sub(MASK, text) if self._short else text
+        return self._words.sub(MASK, text) if self._words else text
 
     def record(self, record: Record) -> Record:
         if not self:

@@ -9,12 +9,11 @@ from collections.abc import Iterator
 import httpx
 import msgspec
 
-from floorline.errors import DataError
 from floorline.model.cases import Case, Record
 from floorline.model.remote import HttpSpec
 from floorline.running.job import Job
 from floorline.running.live import environment
-from floorline.running.live.bodies import TooLarge, decoded, read_body
+from floorline.running.live.bodies import TooLarge, decoded, json_value, read_body
 from floorline.running.live.faults import Faults, RenderError
 from floorline.running.live.payloads import answer_at, body_builder
 from floorline.running.live.secrets import Redactor
@@ -29,7 +28,7 @@ class HttpTarget(Target):
         assert isinstance(job.suite.target, HttpSpec)
         self._spec = job.suite.target
         env = environment.environment_of(job)
-        self._url = _parsed(environment.url_from(self._spec.http, env, "http"))
+        self._url = httpx.URL(environment.url_from(self._spec.http, env, "http"))
         # Uncompressed, so that `max_bytes` bounds the memory used.
         self._headers = httpx.Headers(
             {"content-type": "application/json", "accept-encoding": "identity"}
@@ -37,10 +36,10 @@ class HttpTarget(Target):
         self._headers.update(environment.headers_from(self._spec.headers, env))
         self._body = body_builder(self._spec.body, job.suite.args)
         self._faults = Faults(Redactor(job), "the target's `headers`")
-        is_secure = self._url.scheme == "https"  # loading the certificates takes a while
-        self._tls = (
-            httpx.create_ssl_context() if is_secure else ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        )
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        if self._url.scheme == "https":  # loading the certificates takes a while
+            with environment.network_settings():
+                self._tls = httpx.create_ssl_context()
         self._clients: list[httpx.Client] = []
         self._idle: queue.SimpleQueue[httpx.Client] = queue.SimpleQueue()
 
@@ -74,7 +73,8 @@ class HttpTarget(Target):
             client = self._idle.get_nowait()
         except queue.Empty:
             seconds = self.job.suite.seconds_per_case
-            client = httpx.Client(headers=self._headers, verify=self._tls, timeout=seconds)
+            with environment.network_settings():
+                client = httpx.Client(headers=self._headers, verify=self._tls, timeout=seconds)
             self._clients.append(client)
         try:
             yield client
@@ -89,10 +89,10 @@ class HttpTarget(Target):
         text = decoded(content, reply.charset_encoding)
         path, document = self._spec.answer, text
         try:
-            document = msgspec.json.decode(text)
-        except (ValueError, RecursionError):
+            document = json_value(text)
+        except ValueError as error:
             if path or "json" in reply.headers.get("content-type", ""):
-                return self._faults.errored(f"the reply is not JSON: {text}", used)
+                return self._faults.errored(f"the reply is not JSON ({error}): {text}", used)
         if isinstance(document, dict) and document.get("error") and path != "error":
             return self._faults.inside(document["error"], used)
         if not path:
@@ -102,12 +102,3 @@ class HttpTarget(Target):
             return msgspec.structs.replace(used, output=answer_at(document, path))
         except LookupError:
             return self._faults.errored(f"the reply has nothing at {path}: {text}", used)
-
-
-def _parsed(url: str) -> httpx.URL:
-    try:
-        return httpx.URL(url)
-    except (httpx.InvalidURL, ValueError):
-        raise DataError(
-            "bad-url", "`http` is not a valid URL", remedy="Check its host and its port."
-        ) from None
