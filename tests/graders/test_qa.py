@@ -1,6 +1,7 @@
 import pytest
 
-from support.grading import graded
+from floorline.model.cases import Case
+from support.grading import graded, grader
 
 
 @pytest.mark.parametrize(
@@ -29,6 +30,10 @@ def test_scores(gold, output, f1, exact):
     grade = graded("qa", gold, output)
     assert (grade.score, grade.ok) == (pytest.approx(f1), exact)
     assert grade.ok or grade.reason
+
+
+def test_invisible_gold_still_has_wrong_answers():
+    assert grader("qa").corrupt(Case("c", None, "\u00ad"))
 
 
 def test_a_phrase_can_stand_for_no_answer():

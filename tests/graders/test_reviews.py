@@ -35,7 +35,7 @@ REVIEW = {"status": "FAIL", "issues": [ERROR], "summary": "A bad import."}
     [
         ({}, ""),
         ({"issues": [ERROR, WARNING]}, ""),
-        ({"status": "pass"}, 'the status is "pass", not fail'),
+        ({"status": "pass"}, 'the status is "pass", wanted "fail"'),
         ({"issues": [ERROR, WARNING, WARNING]}, "3 issues, wanted 1 to 2"),
         ({"issues": [ERROR, ERROR]}, "2 error issues, wanted 1"),
         ({"issues": [ERROR, {"message": "x"}]}, "an issue has no severity"),

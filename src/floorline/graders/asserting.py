@@ -152,9 +152,13 @@ def refuse_clash(wanted: Sequence[str], forbidden: Sequence[str]) -> None:
         raise BadGold(f"no output can pass: the gold both needs and forbids {shown(clash[0])}")
 
 
+def either(choices: Iterable[str]) -> str:
+    return " or ".join(map(shown, choices))
+
+
 def filler(avoid: Iterable[str]) -> str:
     """A text that holds none of `avoid`."""
-    taken = [fold(text) for text in avoid]
+    taken = set(map(fold, avoid)) - {""}
     choices = itertools.chain(["nothing to add"], map(chr, range(0x4E00, 0x9FFF)))
     return next(text for text in choices if not any(needle in text for needle in taken))
 

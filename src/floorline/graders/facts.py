@@ -39,7 +39,6 @@ class Reading:
             return None if number is None else written(number)
         text = fold(as_text(_in_key_order(value)))
         if kind == "name":
-            text = re.sub(r"(?<=\b\w)\.(?=\w\b)", "", text)  # L.L.C. is LLC
             return _NAME_MARKS.sub(" ", text).strip() or None
         return text
 

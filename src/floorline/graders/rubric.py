@@ -12,6 +12,7 @@ from floorline.graders.asserting import (
     Asserting,
     BadGold,
     absent_from,
+    either,
     filler,
     found_in,
     keyed,
@@ -135,7 +136,7 @@ class Rubric(Asserting[Gold]):
         if gold.verdict:
             shares["verdict"] = float(fold(verdict or "") in map(fold, gold.verdict))
             if not shares["verdict"]:
-                losses.append(f"the verdict is {shown(verdict)}, not {' or '.join(gold.verdict)}")
+                losses.append(f"the verdict is {shown(verdict)}, wanted {either(gold.verdict)}")
         broken = _broken_rules(gold, cited, texts)
         weights = self._weighed(gold)
         earned = math.fsum(weight * shares[part] for part, weight in weights.items())

@@ -9,6 +9,7 @@ from floorline.errors import suggest
 from floorline.graders.asserting import (
     Asserting,
     BadGold,
+    either,
     filler,
     gold_object,
     needles,
@@ -95,7 +96,7 @@ class Verdict(Asserting[Gold]):
             return Grade.failed(f"issues is {shown(issues)}, not a list of objects")
         faults = _count_faults(wanted, issues)
         if wanted.status and fold(as_text(status)) not in map(fold, wanted.status):
-            faults.insert(0, f"the status is {shown(status)}, not {' or '.join(wanted.status)}")
+            faults.insert(0, f"the status is {shown(status)}, wanted {either(wanted.status)}")
         messages = [member(issue, "message") for issue in issues]
         faults += wanted.keywords.faults(texts_in([messages, summary]))
         return Grade.failed("; ".join(faults)) if faults else Grade.passed()
