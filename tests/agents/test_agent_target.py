@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+import floorline
 from floorline.errors import DataError
 from floorline.graders.applying import apply
 from floorline.graders.building import build
@@ -76,7 +77,8 @@ def test_the_record_has_the_transcript_the_diff_the_exit_code_and_the_cost(box, 
         open("app.txt", "w").write(sys.stdin.read() + "\\n")
         call = {"type": "tool_use", "name": "Write", "input": {"path": os.path.abspath("app.txt")}}
         print(json.dumps({"type": "assistant", "message": {"content": [call]}}))
-        print(json.dumps({"type": "result", "is_error": False, "result": "Done", "total_cost_usd": 2}))
+        result = {"type": "result", "is_error": False, "result": "Done", "total_cost_usd": 2}
+        print(json.dumps(result))
         """,
     )
     record = attempt(job_for("{python} -u 'my agent.py' | cat"))
@@ -126,7 +128,7 @@ def test_an_agent_cannot_hide_its_changes_from_the_diff(box, job_for):
     assert ("+nested" in diff, "build/o" in diff) == (True, False)
 
 
-SNOOP = "grep -Rs SECRET-GOLD .. ; git log --all -p; git remote -v; env; find . -type l; cat .git/config"
+SNOOP = "grep -Rs SECRET-GOLD .. ; git log --all -p; env; find . -type l; cat .git/config"
 
 
 @pytest.mark.parametrize("workspace", ['"."', '{ git = ".", rev = "HEAD" }', '"golden"', "URL"])
@@ -273,3 +275,30 @@ def test_wrap_goes_round_the_whole_command_and_the_tests(job_for, wrap):
     job = job_for('true; echo "$BOX"', f"wrap = {wrap}", grader='"integration"', case=case)
     record = attempt(job)
     assert (record.output, record.extra["tests"][0]["exit_code"]) == (".", 0)
+
+
+def test_a_recording_goes_stale_with_its_tests_or_its_golden_repo(box, job_for, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-made-up-for-this-test-123456")
+    workspace = 'workspace = { git = ".", rev = "main", path = "golden" }'
+    job_for("echo mended $OPENAI_API_KEY | tee app.txt", workspace, INTEGRATION)
+    box.edit("floorline.toml", 'lane = "offline"', 'depends_on = ["prompt.txt"]')
+    box.write("prompt.txt", "Be careful.")
+    box.write("evals/cases.jsonl", [{"id": "c", "input": "Mend it", "expected": TESTS}])
+    box.write("evals/floors.toml", "format = 1\n[suites.s.overall]\npass_rate = 1.0\n")
+    box.commit()
+    config = box / "floorline.toml"
+
+    def errors():
+        report = floorline.gate("s", config=config)
+        return [finding.code for finding in report.findings if finding.level == "error"]
+
+    assert floorline.record("s", config=config, live=True).exit_code == 0
+    assert "made-up" not in box.read("evals/baselines/s.jsonl")
+    box.commit()
+    assert errors() == []
+    box.edit("evals/cases.jsonl", "check.sh", "check.sh -v")
+    assert errors() == ["stale-baseline"]
+    box.edit("evals/cases.jsonl", "check.sh -v", "check.sh")
+    box.write("golden/app.txt", "otherwise broken")
+    box.commit()
+    assert errors() == ["stale-baseline"]

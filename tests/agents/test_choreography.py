@@ -59,7 +59,7 @@ ASKED = (handoff(1), reply(1))
     "events",
     [
         run(*ASKED),
-        run(handoff(1), handoff(2), reply(2), {"event": "log"}, reply("1")),
+        run(handoff(1), handoff(2), reply(2.0), {"event": "log"}, reply("1")),
         run(handoff(1), reply(1, "timeout"), handoff(2), reply(2)),
         run(handoff(1), reply(1, "failed"), handoff(2, to="spare", replaces=1), reply(2)),
         run(handoff(None), {"type": "reply", "from": "builder", "to": "lead"}),
@@ -90,6 +90,7 @@ def test_a_sound_run_passes(events):
         (run(), "handoffs", "no hand-off lead -> builder"),
         (run(*ASKED * 3), "loops", "3 times, and the limit is 2"),
         (run(*ASKED, after=["review", "build"] * 2 + ["review", "done"]), "loops", "build 3 times"),
+        (run(*ASKED, *phases(None)), "transitions", "does not name it"),
         ("", "loops", "no events"),
     ],
 )

@@ -8,6 +8,10 @@ import time
 
 import pytest
 
+from floorline.graders.applying import apply
+from floorline.model.cases import Record
+from floorline.pipeline.loading import load_suite
+from floorline.project.config import load_project
 from support.sandbox import REPO
 
 
@@ -135,3 +139,17 @@ def test_an_interrupted_run_leaves_no_copy(box, twenty, tmp_path, name):
         process.communicate()
     assert process.returncode != 0
     assert list((tmp_path / "temp").iterdir()) == []
+
+
+@pytest.mark.parametrize("name", ["decisions/full", "unseen", "build", "orchestrator"])
+def test_every_case_can_pass_and_can_fail(name):
+    project = load_project(REPO / "examples/agent/floorline.toml")
+    loaded = load_suite(project, project.suites[name], None)
+
+    def passes(case, output):
+        record = output if isinstance(output, Record) else Record(output)
+        return apply(loaded.grader, case, record).ok
+
+    for case in loaded.cases:
+        assert passes(case, loaded.grader.ideal(case)), case.id
+        assert {passes(case, wrong) for wrong in loaded.grader.corrupt(case)} == {False}, case.id

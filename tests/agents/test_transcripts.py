@@ -219,15 +219,16 @@ def test_other_output_is_plain(text):
     assert read_transcript(text, "codex").error
 
 
-KEYS = st.sampled_from(
+KEYS = (
     "type role message messages content id name input item usage error choices tool_calls function "
     "spans attributes tags status output response request subtype result events event with from "
-    "modelUsage startTime key value gen_ai.operation.name floorline.to intValue".split()
+    "modelUsage startTime key value gen_ai.operation.name floorline.to intValue"
 )
-WORDS = st.sampled_from(
+WORDS = (
     "assistant user tool result tool_use tool_result function_call item.completed turn.completed "
-    "mcp_tool_call command_execution execute_tool chat phase handoff reply text { 1e999 ²".split()
+    "mcp_tool_call command_execution execute_tool chat phase handoff reply text { 1e999 ²"
 )
+KEYS, WORDS = st.sampled_from(KEYS.split()), st.sampled_from(WORDS.split())
 SHAPES = st.recursive(
     st.none() | st.booleans() | st.integers() | st.floats() | WORDS,
     lambda inner: st.lists(inner, max_size=3) | st.dictionaries(KEYS, inner, max_size=4),

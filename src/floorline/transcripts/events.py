@@ -65,14 +65,19 @@ def _event(row: dict[str, Any]) -> Event | None:
     succeeded = as_text(row.get("status")).lower() in _SUCCESSES and row.get("ok") is not False
     return Event(
         kind,
-        phase=as_text(row.get("phase") or row.get("name")),
-        id=as_text(row.get("id")),
+        phase=as_text(row.get("phase") or row.get("name")).strip(),
+        id=_id(row.get("id")),
         sender=as_text(row.get("from")),
         receiver=as_text(row.get("to")),
         payload=parsed(row.get("with", row.get("payload"))),
         failed=not succeeded or bool(row.get("error")),
-        replaces=as_text(row.get("replaces")),
+        replaces=_id(row.get("replaces")),
     )
+
+
+def _id(value: object) -> str:
+    """1, 1.0 and "1" are one id."""
+    return as_text(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _rows_of_spans(found: list[spans.Span]) -> list[dict[str, Any]]:

@@ -47,7 +47,7 @@ def _too_deep(level: list[Any]) -> bool:
 def _read(output: object, format: str) -> Transcript:
     found, broken = documents(output)
     values = [value for value in found if isinstance(value, dict)]
-    cut = f"{CUT_OFF}: the JSON on line {broken} is incomplete"
+    cut = f"{CUT_OFF}: the JSON on line {broken} is incomplete or malformed"
     for name, (recognises, read) in _READERS.items():
         if format in ("auto", name) and any(map(recognises, values)):
             transcript = read(values)

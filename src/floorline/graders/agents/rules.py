@@ -10,6 +10,7 @@ from typing import Annotated
 from msgspec import Meta
 
 from floorline.errors import listed, suggest
+from floorline.graders.agents.handoffs import unanswered
 from floorline.graders.values import at, is_blank
 from floorline.model.targets import Text
 from floorline.transcripts.events import Event
@@ -85,7 +86,7 @@ def problems(rules: Rules, events: Sequence[Event]) -> dict[str, list[str]]:
         "transitions": list(_transitions(rules, phases)),
         "phases": list(_phases(rules, phases)),
         "handoffs": list(_handoffs(rules, handoffs)),
-        "answered": _unanswered(rules, events),
+        "answered": unanswered(events, rules.on_failure),
         "loops": list(_loops(rules, phases, handoffs)),
     }
 
@@ -96,6 +97,8 @@ def _transitions(rules: Rules, phases: list[str]) -> Iterator[str]:
     for before, after in pairwise(phases):
         if not rules.allows(before, after):
             yield f"{before} -> {after} is not an allowed transition"
+    if "" in phases:
+        yield "an event enters a phase and does not name it"
     if rules.transitions and not phases:
         yield "it entered no phase"
 
@@ -123,65 +126,6 @@ def _handoffs(rules: Rules, handoffs: list[Event]) -> Iterator[str]:
     for route in rules.required_handoffs:
         if not any(takes(handoff, route) for handoff in handoffs):
             yield f"there was no hand-off {route}"
-
-
-def _unanswered(rules: Rules, events: Sequence[Event]) -> list[str]:
-    ledger = _Ledger()
-    for place, event in enumerate(events):
-        if event.kind == "handoff":
-            ledger.send(place, event)
-        elif event.kind == "reply":
-            ledger.answer(event)
-        elif event.phase in rules.on_failure:
-            ledger.failed.clear()
-    return [
-        *(f"the {handoff} was never answered" for handoff in ledger.open.values()),
-        *(
-            f"the {h} failed, and was dropped"
-            for queue in ledger.failed.values()
-            for h in queue.values()
-        ),
-        *(f"the {reply} answers no open hand-off" for reply in ledger.stray),
-    ]
-
-
-class _Ledger:
-    """Hand-offs that await a reply, and failed ones that nothing has taken over yet."""
-
-    def __init__(self) -> None:
-        self.open: dict[int, Event] = {}
-        self.failed: dict[str, dict[object, Event]] = {}
-        self.stray: list[Event] = []
-        self._queues: dict[tuple[str, ...], deque[int]] = {}
-        self._receivers: dict[str, str] = {}
-
-    def send(self, place: int, handoff: Event) -> None:
-        self.open[place] = handoff
-        for key in (
-            ("id", handoff.id),
-            ("route", handoff.receiver, handoff.sender),
-            ("route", handoff.receiver, ""),
-        ):
-            self._queues.setdefault(key, deque()).append(place)
-        if handoff.replaces:
-            receiver = self._receivers.get(handoff.replaces, "")
-            self.failed.get(receiver, {}).pop(handoff.replaces, None)
-        elif waiting := self.failed.get(handoff.receiver):
-            waiting.pop(handoff.id if handoff.id in waiting else next(iter(waiting)))
-
-    def answer(self, reply: Event) -> None:
-        key = ("id", reply.id) if reply.id else ("route", reply.sender, reply.receiver)
-        queue = self._queues.get(key, deque())
-        while queue and queue[0] not in self.open:
-            queue.popleft()
-        if not queue:
-            self.stray.append(reply)
-            return
-        place = queue.popleft()
-        handoff = self.open.pop(place)
-        if reply.failed:
-            self.failed.setdefault(handoff.receiver, {})[handoff.id or place] = handoff
-            self._receivers[handoff.id] = handoff.receiver
 
 
 def _loops(rules: Rules, phases: list[str], handoffs: list[Event]) -> Iterator[str]:

@@ -16,6 +16,7 @@ from floorline.project import git
 from floorline.running.copies import copy_files, remove_tree
 
 _OWN_FILES = ("floors.toml", "baselines", "metrics.json", "held-out.jsonl")
+_QUOTED_PLACE = re.compile(r"'(?:/|\w+://)[^']*'")
 _PLAIN_GIT = (
     "core.autocrlf=false",
     "core.fsmonitor=false",
@@ -75,9 +76,7 @@ class Goldens:
                     self._ready[workspace] = self._prepare(workspace)
                 except (git.GitError, OSError) as error:
                     said = getattr(error, "strerror", None) or str(error).rpartition("\n")[2]
-                    raise _unusable(
-                        workspace, re.sub(r"'(?:/|\w+://)[^']*'", "it", said)
-                    ) from error
+                    raise _unusable(workspace, _QUOTED_PLACE.sub("it", said)) from error
             return self._ready[workspace]
 
     def close(self) -> None:
@@ -112,10 +111,9 @@ class Goldens:
         files = [path for path in self._gold if path.is_file() and path.stat().st_size]
         sizes = {path.stat().st_size for path in files}
         for path in golden.rglob("*"):
-            if path.is_symlink() and not path.exists():
+            alike = files if path.is_file() and path.stat().st_size in sizes else ()
+            if not path.exists() or any(filecmp.cmp(path, gold, shallow=False) for gold in alike):
                 yield path
-            elif path.is_file() and path.stat().st_size in sizes:
-                yield from [path] * any(filecmp.cmp(path, gold, shallow=False) for gold in files)
 
     def _checked_out(self, revision: Revision, clone: Path) -> tuple[Path, list[Path]]:
         """The folder at that revision, and where this project's gold would stand in it."""
@@ -138,10 +136,8 @@ class Goldens:
         is_ours = top == checkout or any(
             p.name == self._project.config.name and p.exists() for p in gold
         )
-        return (clone / inner / (revision.path or "")).resolve(), [
-            *self._gold,
-            *(gold if is_ours else ()),
-        ]
+        folder = (clone / inner / (revision.path or "")).resolve()
+        return folder, self._gold + gold if is_ours else self._gold
 
 
 def _is_pinned(rev: str, commit: str | None, clone: Path) -> bool:
