@@ -193,3 +193,10 @@ def test_damaged_facts_are_read_or_refused(text):
         except Ambiguous as doubt:
             normal = str(doubt)
         assert normal is None or normal.strip()
+
+
+def test_numbers_that_read_two_ways_need_the_decimal_option():
+    gold, options = {"weights": "1,5; 1,250"}, {"families": {"weights": "number"}}
+    with pytest.raises(DataError, match="two ways"):
+        graded("extraction", gold, {}, **options)
+    assert graded("extraction", gold, {"weights": [1.25, 1.5]}, decimal=",", **options).ok

@@ -86,7 +86,7 @@ class Extraction(Asserting[Families]):
     def _with_empty_cells(self, case: Case) -> dict[str, Any]:
         """The gold, and the families whose own columns are empty in this row."""
         gold = structured(case.expected)
-        empty = {
+        empty: dict[str, Any] = {
             name: []
             for name, cell in case.fields.items()
             if key_of(name) in self._kinds and is_blank(cell)
