@@ -1,7 +1,8 @@
 """How often the gate cries wolf, and how often it catches a real drop: `make bench-noise`.
 
 A trial calibrates on five runs, then gates the unchanged system and a damaged one, through the
-product's own `calibrate`, `check_limits` and `needs_repeat`. Exits 1 if a bound is missed.
+product's own `calibrate`, `check_limits` and `needs_repeat`. As for any offline suite, five runs
+that happen to agree give `deterministic` floors. Exits 1 if a bound is missed.
 """
 
 import argparse
@@ -47,7 +48,7 @@ OTHERS = [
 
 
 class Rates(NamedTuple):
-    """Shares of the trials. `unconfirmed` is the false alarms when one run is all there is."""
+    """Shares of the trials. `unconfirmed` is the false alarms of `noise` floors on one run."""
 
     false_alarms: float
     caught: float
@@ -84,23 +85,16 @@ def _trial(world, rng):
     same = world.passes(chances, SUITE.confirm, rng)
     worse = world.passes(damage(chances, rng), SUITE.confirm, rng)
     baseline = sample(world, [grading.tallies(run) for run in history])
-    limits = calibrate(
-        baseline,
-        metrics,
-        SUITE,
-        basis="noise",
-        confirm=SUITE.confirm,
-        existing={},
-        previous=None,
-        lower=False,
-    ).limits
+    floors = _floors(baseline, metrics, "noise")
+    agreed = all(run == baseline.runs[0] for run in baseline.runs)
+    offline = _floors(baseline, metrics, "deterministic") if agreed else floors
 
-    def gate(runs):
+    def gate(limits, runs):
         """Whether it ends red, and the runs that it took."""
         made = []
         for run in runs:
-            made.append(grading.tallies(run))
-            final = len(made) == len(runs)
+            made.append(run)
+            final = len(made) == SUITE.confirm
             checks = check_limits(
                 limits, metrics, sample(world, made), baseline, SUITE, final=final
             )
@@ -108,9 +102,19 @@ def _trial(world, rng):
                 break
         return not all(check.holds for check in checks), len(made)
 
-    alarm, spent = gate(same)
-    unconfirmed = spent > 1 and gate(same[:1])[0]
-    return alarm, gate(worse)[0], spent, unconfirmed, *_usual(world, history, same[0], worse[0])
+    unchanged = [grading.tallies(run) for run in same]
+    alarm, spent = gate(offline, unchanged)
+    caught, _ = gate(offline, map(grading.tallies, worse))
+    alone = check_limits(floors, metrics, sample(world, unchanged[:1]), baseline, SUITE, final=True)
+    unconfirmed = not all(check.holds for check in alone)
+    return alarm, caught, spent, unconfirmed, *_usual(world, history, same[0], worse[0])
+
+
+def _floors(baseline, metrics, basis):
+    first_time = {"existing": {}, "previous": None, "lower": False}
+    return calibrate(
+        baseline, metrics, SUITE, basis=basis, confirm=SUITE.confirm, **first_time
+    ).limits
 
 
 def _usual(world, history, same, worse):

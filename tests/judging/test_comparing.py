@@ -11,7 +11,7 @@ def compared(a, b, **slices):
 
 
 def errors(result):
-    return [(finding.code, finding.slice) for finding in findings(result, "s", "old", "new")]
+    return [(finding.code, finding.slice) for finding in findings(result, "s")]
 
 
 def test_only_cases_that_both_scored_count():

@@ -1,12 +1,17 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from scipy import stats
 
 from floorline.errors import DataError
+from floorline.judging.compare import compare
+from floorline.judging.gate import check_limits
 from floorline.judging.noise import Noises, share_out
 from floorline.metrics.common import common_metric
 from floorline.metrics.metric import Metric
 from floorline.model.floors import Limit
+from floorline.stats.intervals import interval
 from support.samples import (
     KEY,
     SCORE,
@@ -201,3 +206,25 @@ def test_the_floor_of_a_slice_that_is_gone_goes_only_with_lower():
     kept, gone = (calibrated(around(80), existing=old, lower=lower) for lower in (False, True))
     assert (kept.limits, said(kept)) == (old, [("floor-orphaned", "warning")])
     assert (list(gone.limits), said(gone)) == ([KEY], [("floor-removed", "note")])
+
+
+@given(
+    st.lists(
+        st.lists(
+            st.none() | st.sampled_from([0, 1]) | st.floats(-1e100, 1e100), min_size=6, max_size=6
+        ),
+        min_size=2,
+        max_size=4,
+    ),
+    st.sampled_from(["noise", "deterministic"]),
+)
+def test_any_scores_give_finite_floors_that_their_own_runs_hold(runs, basis):
+    sample = of_scores(runs, part=range(5))
+    found = calibrated(sample, basis=basis)
+    assert np.isfinite(
+        [*(limit.floor for limit in found.limits.values()), *found.catches.values()]
+    ).all()
+    checks = check_limits(found.limits, {"score": SCORE}, sample, None, suite(), final=True)
+    assert all(check.holds for check in checks)
+    interval(SCORE, sample.counts(0, "overall"))
+    compare(of_scores(runs[:1]), of_scores(runs[1:]), {"score": SCORE})

@@ -87,6 +87,7 @@ def test_three_runs_of_one_prompt_pass_and_tf_idf_fails(data, box, gold, said):
         """,
     )
     box.cli("calibrate", *(f"--from={run}" for run in runs)).expect(0)
-    assert [floorline.gate(config=config, from_=[run]).verdict for run in runs] == ["pass"] * 3
+    for run in runs:
+        floorline.gate(config=config, from_=[run]).raise_for_verdict()
     red = box.json("gate", "--from", news / "baseline_predictions.csv").expect(1)
     assert red.metric("news", "accuracy")["holds"] is False

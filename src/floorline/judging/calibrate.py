@@ -50,7 +50,7 @@ def calibrate(
             remedy="Calibrate on at least two separate runs; five is usual.",
         )
     proposals = propose(sample, metrics, suite, basis, confirm)
-    result = Calibration(dict(existing))
+    result, revisions = Calibration(dict(existing)), []
     for key, new in proposals.floors.items():
         old = existing.get(key)
         if old is not None and not old.is_measured:
@@ -60,9 +60,10 @@ def calibrate(
         result.catches[key] = max(new.noise.caught(new.mean - floor), _FINEST_DROP)
         if old is not None and old.floor is not None:
             shared = _on_shared_cases(sample, previous, key[0], metrics[key[1]], old, new)
-            result.findings.extend(say.moved(suite, key, old.floor, floor, new, shared))
+            revisions.append(say.Revision(key, old.floor, floor, new, shared))
         if new.cannot_fail and floor == new.floor:
             result.findings.append(say.cannot_fail(suite, key, new))
+    result.findings.extend(say.revised(suite, revisions))
     orphans = [k for k, old in existing.items() if old.is_measured and k not in proposals.floors]
     for key in orphans:
         if lower:

@@ -1,6 +1,7 @@
 """What `calibrate` tells the user about floors that moved, stayed or were not written."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
 from floorline.errors import counted, listed
 from floorline.judging.noise import Key
@@ -12,44 +13,73 @@ from floorline.model.floors import OVERALL, TOLERANCE
 from floorline.model.suites import Suite
 
 _MOST_NAMED = 40
+_WAIVE = "The gate will ask for a reason: floorline waive --reason TEXT"
 
 
-def moved(
-    suite: Suite,
-    key: Key,
-    old: float,
-    kept: float,
-    new: Proposal,
-    shared: tuple[float, float] | None,
-) -> Iterator[Finding]:
-    """`kept` is the floor that stands now; `shared` the values on the cases old and new share."""
-    subject = f"{suite.name}: the floor on {_named(key)}"
-    details = [f"These {new.noise.runs} runs measured {figure(new.mean, old)}."]
-    if shared:
-        before, after = shared
-        details.append(
+@dataclass(frozen=True)
+class Revision:
+    """A floor that stood at `old` and stands at `kept`, and what the new runs propose for it.
+
+    `shared` are the old baseline's value and the new one, on the cases that both scored.
+    """
+
+    key: Key
+    old: float
+    kept: float
+    new: Proposal
+    shared: tuple[float, float] | None
+
+    @property
+    def is_held_up(self) -> bool:
+        return self.kept == self.old > self.new.floor
+
+
+def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
+    """Half of all floors would fall a little by chance alone, so those get one note together."""
+    accept, clear = f"floorline calibrate {suite.name} --lower", []
+    for revision in revisions:
+        old, new = revision.old, revision.new
+        subject = f"{suite.name}: the floor on {_named(revision.key)}"
+        change = f"from {limit_figure(old)} to {limit_figure(revision.kept)}"
+        about = _about(suite, revision.key, *_evidence(revision))
+        if revision.kept > old:
+            yield Finding.note("floor-raised", f"{subject} rose {change}", **about)
+        elif revision.kept < old:
+            yield Finding.note("floor-lowered", f"{subject} fell {change}", _WAIVE, **about)
+        elif revision.is_held_up and _has_lost_half_its_room(revision, suite.margin):
+            yield Finding.warning(
+                "floor-not-lowered",
+                f"{subject} stays at {limit_figure(old)}, "
+                f"though these runs would put it at {limit_figure(new.floor)}",
+                f"The gate may well be red. Fix the drop, or if it is meant: {accept}",
+                **about,
+            )
+        elif revision.is_held_up:
+            clear.append(_named(revision.key))
+    if clear:
+        yield Finding.note(
+            "floor-not-lowered",
+            f"{suite.name}: kept {counted(len(clear), 'floor')} that these runs clear, and would "
+            f"put a little lower: {listed(clear)}",
+            f"A floor falls only with: {accept}",
+            suite=suite.name,
+        )
+
+
+def _has_lost_half_its_room(revision: Revision, margin: float) -> bool:
+    new = revision.new
+    return new.mean - revision.old < max(0.0, new.mean - new.floor - margin) / 2 - TOLERANCE
+
+
+def _evidence(revision: Revision) -> Iterator[str]:
+    new = revision.new
+    yield f"These {new.noise.runs} runs measured {figure(new.mean, revision.old)}."
+    if revision.shared:
+        before, after = revision.shared
+        yield (
             f"On the cases that the old baseline also has, it scores {figure(before, after)} "
             f"and these runs {figure(after, before)}."
         )
-    about = _about(suite, key, *details)
-    change = f"from {limit_figure(old)} to {limit_figure(kept)}"
-    if kept > old:
-        yield Finding.note("floor-raised", f"{subject} rose {change}", **about)
-    elif kept < old:
-        remedy = "The gate will ask for a reason: floorline waive --reason TEXT"
-        yield Finding.note("floor-lowered", f"{subject} fell {change}", remedy, **about)
-    elif new.floor < old:
-        message = (
-            f"{subject} stays at {limit_figure(old)}, "
-            f"though these runs would put it at {limit_figure(new.floor)}"
-        )
-        accept = f"floorline calibrate {suite.name} --lower"
-        if new.mean - old < (new.mean - new.floor - suite.margin) / 2 - TOLERANCE:
-            remedy = f"The gate may well be red. Fix the drop, or if it is meant: {accept}"
-            yield Finding.warning("floor-not-lowered", message, remedy, **about)
-        else:
-            remedy = f"The runs still clear it. A floor falls only with: {accept}"
-            yield Finding.note("floor-not-lowered", message, remedy, **about)
 
 
 def cannot_fail(suite: Suite, key: Key, new: Proposal) -> Finding:
@@ -67,8 +97,7 @@ def orphaned(suite: Suite, key: Key, *, removed: bool) -> Finding:
     message = f"{suite.name}: these runs support no floor on {_named(key)}, so the old one"
     about = _about(suite, key, "The slice or metric is gone, too small or undefined now.")
     if removed:
-        remedy = "The gate will ask for a reason: floorline waive --reason TEXT"
-        return Finding.note("floor-removed", f"{message} was removed", remedy, **about)
+        return Finding.note("floor-removed", f"{message} was removed", _WAIVE, **about)
     remedy = f"Bring the cases back, or remove it: floorline calibrate {suite.name} --lower"
     return Finding.warning("floor-orphaned", f"{message} stays as it was", remedy, **about)
 

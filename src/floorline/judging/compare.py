@@ -54,43 +54,42 @@ def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric]) -> Compared:
     )
 
 
-def findings(compared: Compared, suite: str, a: str, b: str) -> Iterator[Finding]:
-    """An error for each slice and metric in which B is worse beyond chance."""
+def findings(compared: Compared, suite: str) -> Iterator[Finding]:
+    """An error for each slice in which B is worse beyond chance."""
     tested = [d for d in compared.deltas.get(OVERALL, {}).values() if d.p_adjusted is not None]
     if not tested:
         yield Finding.unjudged(
             "nothing-to-compare",
             f"{suite}: no quality metric can be tested on the "
-            f"{counted(compared.paired, 'case')} that both {a} and {b} scored",
+            f"{counted(compared.paired, 'case')} that both sides scored",
             "Give both sides outputs for the same cases, and name a metric that they define.",
             suite=suite,
         )
     for slice, deltas in compared.deltas.items():
-        for metric, delta in deltas.items():
-            if delta.outcome == "worse":
-                broken = compared.broken if slice == OVERALL else []
-                yield _worse(delta, broken, suite, slice, metric, (a, b))
+        if worse := {name: delta for name, delta in deltas.items() if delta.outcome == "worse"}:
+            yield _worse(worse, compared.broken if slice == OVERALL else [], suite, slice)
 
 
 def p_figure(p: float) -> str:
     return "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
-def _worse(
-    delta: Delta, broken: list[str], suite: str, slice: str, metric: str, names: tuple[str, str]
-) -> Finding:
+def _worse(worse: Mapping[str, Delta], broken: list[str], suite: str, slice: str) -> Finding:
+    (metric, delta), *others = worse.items()
     assert delta.p is not None and delta.p_adjusted is not None
+    corrected = f", or {p_figure(delta.p_adjusted)} allowing for the other tests"
     details = [
-        f"{delta.down} of {counted(delta.n, 'case')} got worse and {delta.up} better: "
-        f"p {p_figure(delta.p)}, or {p_figure(delta.p_adjusted)} allowing for the other tests."
+        f"{delta.down:,} of {counted(delta.n, 'case')} got worse and {delta.up:,} better: "
+        f"p {p_figure(delta.p)}{corrected * (delta.p_adjusted > delta.p)}."
     ]
+    if others:
+        details.append(f"Also worse: {listed((name for name, _ in others), 10)}")
     if broken:
-        details.append(f"{counted(len(broken), 'case')} passed and now fail: {listed(broken)}")
+        details.append(f"{counted(len(broken), 'case')} passed in A and not in B: {listed(broken)}")
     return Finding.worse(
         "worse-beyond-chance",
         f"{suite}: {metric}{'' if slice == OVERALL else f' in {slice}'} is "
-        f"{figure(delta.b, delta.a)} for {names[1]}, "
-        f"down from {figure(delta.a, delta.b)} for {names[0]}",
+        f"{figure(delta.b, delta.a)} for B, down from {figure(delta.a, delta.b)} for A",
         "Start with the broken cases: --format json lists them all under `comparison`.",
         suite=suite,
         slice=slice,
@@ -129,7 +128,7 @@ def _adjust(deltas: Deltas, quality: Sequence[str]) -> None:
     family: list[Delta] = []
     for index, delta in enumerate(tests):
         delta.p_adjusted = 1.0 if index else delta.p
-        if index and (delta.test != "mcnemar" or least_p(delta.up + delta.down) < SIGNIFICANT):
+        if index and least_p(delta.changed) < SIGNIFICANT:
             family.append(delta)
     for delta, adjusted in zip(family, holm([d.p or 0.0 for d in family]), strict=True):
         delta.p_adjusted = adjusted

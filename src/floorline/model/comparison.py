@@ -11,7 +11,8 @@ class Delta(Struct):
     """`delta` is `b - a` over `n` cases; `low` and `high` bound its 95% interval.
 
     `p` is two-sided and stands alone; `p_adjusted` allows for the other slices and metrics that
-    were tested, and decides. `up` and `down` count the cases whose own value rose and fell.
+    were tested, and decides. `up` and `down` count the cases whose own value rose and fell;
+    `changed` also those that went from one wrong answer to another that the metric tells apart.
     """
 
     a: float | None
@@ -25,6 +26,7 @@ class Delta(Struct):
     n: int = 0
     up: int = 0
     down: int = 0
+    changed: int = 0
 
     @property
     def outcome(self) -> Literal["better", "worse"] | None:

@@ -45,7 +45,7 @@ def compare_sides(supply: Supply, a: Side, b: Side, *, strict: bool) -> Report:
     old, new = _aligned(*graded)
     metrics = {name: loaded.metrics[name] for name in own_metrics(loaded.suite, loaded.grader)}
     compared = judging.compare(old.sample, new.sample, metrics)
-    findings += judging.findings(compared, suites[1].name, a.label, b.label)
+    findings += judging.findings(compared, suites[1].name)
     report = Report.of("compare", findings, reports, strict=strict, summary=_summary(compared))
     report.paired, report.deltas = compared.paired, compared.deltas
     examples = [

@@ -4,12 +4,13 @@ Nothing here is random or depends on the order of the cases.
 """
 
 import math
+from collections import Counter
 from collections.abc import Mapping
 
 from floorline.metrics.metric import Metric, Totals, total, with_prefix
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, upper_quantile
-from floorline.stats.slopes import MOST_PROBES, sum_of_squares
+from floorline.stats.slopes import MOST_PROBES, sum_of_squares, without_usage
 
 Interval = tuple[float, float]
 
@@ -22,17 +23,21 @@ def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
     """None where the metric is undefined, or the cases are too few to say."""
     if metric.is_mean:
         return _of_mean(metric, counts)
-    totals = total(counts)
+    if metric.usage:
+        totals = total(counts)
+        return None if metric.value(totals) is None else _of_latency(totals)
+    plain: Counter[Tally] = Counter()
+    for tally, times in counts.items():
+        plain[without_usage(tally)] += times
+    totals = total(plain)
     value = metric.value(totals)
     if value is None:
         return None
-    if metric.usage:
-        return _of_latency(totals)
-    cases = totals.get(metric.over) or totals["n"]
+    cases = totals.get(metric.over) or totals.get("n", 0.0)
     if cases < 2:
         return None
     probes = max(_FEWEST_PROBES, min(MOST_PROBES, _KEYS_READ // len(totals)))
-    variance = sum_of_squares(metric, totals, counts, probes) * cases / (cases - 1)
+    variance = sum_of_squares(metric, totals, plain, probes) * cases / (cases - 1)
     least = least_value(metric)
     return _around(value, variance, cases, least if least <= value <= 1 else None)
 

@@ -3,14 +3,14 @@
 import itertools
 import math
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from floorline.metrics.metric import Metric, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import upper_quantile
 from floorline.stats.intervals import least_value
-from floorline.stats.slopes import difference, sum_of_squares, worth
+from floorline.stats.slopes import difference, sum_of_squares, without_usage, worth
 
 Histories = Mapping[tuple[Tally | None, ...], int]
 """How many cases had each sequence of tallies over the runs. None is a run with no score."""
@@ -83,54 +83,53 @@ class Noise:
 
 def measure(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
     """The noise of a metric whose value in each of two or more runs is in `values`."""
-    runs = len(values)
-    seen: Counter[Tally] = Counter()
+    of = _of_mean if metric.is_mean else _of_totals
+    return of(metric, histories, values)
+
+
+def _of_mean(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
+    seen: defaultdict[float, int] = defaultdict(int)
+    variances = []
+    for history, times in histories.items():
+        own = map(metric.value, map(dict, filter(None, history)))
+        scores = [score for score in own if score is not None]
+        variances.append(times * _variance(scores))
+        for score in scores:
+            seen[score] += times
+    runs, between = len(values), _variance(values)
+    cases = sum(seen.values()) / runs or 1.0
+    within = math.fsum(variances) / cases**2
+    low, high = min(seen, default=0.0), max(seen, default=0.0)
+    if low >= 0 and high <= 1:
+        step = (_typical(seen.items()) or 1.0) / cases
+        return Noise(runs, within, between, step, least=0.0, whole_steps=seen.keys() <= {0.0, 1.0})
+    return Noise(runs, within, between, step=((high - low) or abs(high)) / cases)
+
+
+def _of_totals(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
+    plain: Counter[tuple[Tally, ...]] = Counter()
     for history, cases in histories.items():
-        for tally in history:
-            if tally is not None:
-                seen[tally] += cases
-    totals = {key: amount / runs for key, amount in total(seen).items()}
-    between = _variance(values)
-    if metric.is_mean:
-        return _of_mean(metric, histories, seen, totals.get(metric.over) or 1.0, runs, between)
+        plain[tuple(map(without_usage, filter(None, history)))] += cases
+    seen: Counter[Tally] = Counter()
+    for tallies, cases in plain.items():
+        for tally in tallies:
+            seen[tally] += cases
+    totals = {key: amount / len(values) for key, amount in total(seen).items()}
     least = least_value(metric)
     return Noise(
-        runs,
-        within=sum_of_squares(metric, totals, _flips(histories)),
-        between=between,
+        runs=len(values),
+        within=sum_of_squares(metric, totals, _flips(plain)),
+        between=_variance(values),
         step=_step_of_losing_credit(metric, totals, seen),
         least=least if all(least <= value <= 1 for value in values) else None,
     )
 
 
-def _of_mean(
-    metric: Metric,
-    histories: Histories,
-    seen: Mapping[Tally, int],
-    cases: float,
-    runs: int,
-    between: float,
-) -> Noise:
-    scores: dict[Tally | None, float] = {
-        tally: score for tally in seen if (score := metric.value(dict(tally))) is not None
-    }
-    within = math.fsum(
-        times * _variance([s for s in map(scores.get, history) if s is not None])
-        for history, times in histories.items()
-    )
-    distinct = set(scores.values()) or {0.0}
-    low, high = min(distinct), max(distinct)
-    if low >= 0 and high <= 1:
-        loss = _typical([(scores.get(tally, 0.0), times) for tally, times in seen.items()]) or 1.0
-        return Noise(runs, within / cases**2, between, loss / cases, 0.0, distinct <= {0.0, 1.0})
-    return Noise(runs, within / cases**2, between, ((high - low) or abs(high)) / cases)
-
-
-def _flips(histories: Histories) -> dict[Tally, float]:
+def _flips(histories: Mapping[tuple[Tally, ...], int]) -> dict[Tally, float]:
     """Each change between two runs of a case, weighted so that squares add up to its variance."""
     pairs: defaultdict[tuple[Tally, Tally], list[float]] = defaultdict(list)
     for history, cases in histories.items():
-        scored = Counter(tally for tally in history if tally is not None)
+        scored = Counter(history)
         runs = scored.total()
         for one, other in itertools.combinations(sorted(scored), 2):
             pairs[one, other].append(cases * scored[one] * scored[other] / (runs * (runs - 1)))
@@ -143,7 +142,7 @@ def _flips(histories: Histories) -> dict[Tally, float]:
 def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, int]) -> float:
     """A case that goes wrong loses whichever of its counts is worth most to the metric."""
     credited = {tally: times for tally, times in seen.items() if dict(tally).get("score")}
-    keys = {key for tally in credited for key, _ in tally if not key.startswith("latency:")}
+    keys = {key for tally in credited for key, _ in tally}
     value = metric.value(totals) or 0.0
     worths = {key: worth(metric, totals, value, key) for key in keys}
     losses = [
@@ -153,10 +152,14 @@ def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, 
     return _typical(losses) or 1 / (totals.get(metric.over) or totals["n"])
 
 
-def _typical(losses: Sequence[tuple[float, int]]) -> float:
+def _typical(losses: Collection[tuple[float, int]]) -> float:
     """The mean loss, each weighted by its square: the rare large ones make the lower tail."""
-    squares = math.fsum(loss**2 * times for loss, times in losses)
-    return math.fsum(loss**3 * times for loss, times in losses) / squares if squares else 0.0
+    squares = math.fsum(loss * loss * times for loss, times in losses)
+    return (
+        math.fsum(loss * loss * loss * times for loss, times in losses) / squares
+        if squares
+        else 0.0
+    )
 
 
 def _variance(values: Sequence[float]) -> float:

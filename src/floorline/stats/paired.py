@@ -8,6 +8,7 @@ from floorline.metrics.metric import Metric, total
 from floorline.model.comparison import Delta
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, fair_coin_tail, upper_quantile, upper_tail
+from floorline.stats.slopes import without_usage
 
 Pairs = Mapping[tuple[Tally, Tally], int]
 """How many cases had each pair of tallies, A's first."""
@@ -64,7 +65,7 @@ def _test(result: Delta, metric: Metric, pairs: Pairs) -> None:
     if not metric.is_mean or len(both) < len(scores):
         _bootstrap_totals(result, metric, pairs)
         return
-    result.n = sum(both.values())
+    result.n, result.changed = sum(both.values()), result.up + result.down
     if not metric.usage and all(a in (0, 1) and b in (0, 1) for a, b in both):
         result.test, result.p = "mcnemar", mcnemar(result.up, result.down)
         result.low, result.high = _bonett_price(result.up, result.down, result.n)
@@ -74,7 +75,7 @@ def _test(result: Delta, metric: Metric, pairs: Pairs) -> None:
         differences[b - a] += times
     from floorline.stats.bootstrap import resampled_means
 
-    _conclude(result, resampled_means(differences), result.up + result.down)
+    _conclude(result, resampled_means(differences))
 
 
 def _own_value(metric: Metric, tally: Tally) -> float | None:
@@ -87,16 +88,12 @@ def _bootstrap_totals(result: Delta, metric: Metric, pairs: Pairs) -> None:
 
     plain: Counter[tuple[Tally, Tally]] = Counter()
     for (one, other), times in pairs.items():
-        plain[_without_latency(one), _without_latency(other)] += times
-    changed = sum(times for (one, other), times in plain.items() if one != other)
-    _conclude(result, resampled_deltas(metric, plain) if changed else [0.0, 0.0], changed)
+        plain[without_usage(one), without_usage(other)] += times
+    result.changed = sum(times for (one, other), times in plain.items() if one != other)
+    _conclude(result, resampled_deltas(metric, plain) if result.changed else [0.0, 0.0])
 
 
-def _without_latency(tally: Tally) -> Tally:
-    return tuple(item for item in tally if not item[0].startswith("latency:"))
-
-
-def _conclude(result: Delta, resampled: Sequence[float], changed: int) -> None:
+def _conclude(result: Delta, resampled: Sequence[float]) -> None:
     """A percentile interval, and a p-value from the resamples' spread, both widened for few cases.
 
     Counting resamples beyond zero could not give the small p-values that many slices call for.
@@ -112,7 +109,7 @@ def _conclude(result: Delta, resampled: Sequence[float], changed: int) -> None:
         math.fsum((d - centre) * (d - centre) for d in ordered) / len(ordered)
     )
     p = 2 * upper_tail(abs(result.delta) / error, freedom) if error else 0.0
-    result.test, result.p = "bootstrap", max(p, least_p(changed)) if result.delta else 1.0
+    result.test, result.p = "bootstrap", max(p, least_p(result.changed)) if result.delta else 1.0
 
 
 def _bonett_price(up: int, down: int, cases: int) -> tuple[float, float]:

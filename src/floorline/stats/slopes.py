@@ -12,6 +12,7 @@ from floorline.metrics.labels import pair_key, pairs
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.grades import Tally
 
+_USAGE = ("cost", "tokens", "latency", "unknown")
 _NUDGE = 1e-6
 MOST_PROBES = 256
 
@@ -61,6 +62,13 @@ def difference(before: Tally, after: Tally) -> Tally:
         for key, amount in tally:
             change[key] += sign * amount
     return tuple((key, amount) for key, amount in sorted(change.items()) if amount)
+
+
+def without_usage(tally: Tally) -> Tally:
+    """Cost, tokens and latency make every case distinct, and no quality metric reads them."""
+    if not any(key.startswith(("latency:", "unknown:latency")) for key, _ in tally):
+        return tally
+    return tuple(item for item in tally if item[0].partition(":")[0] not in _USAGE)
 
 
 def _slope(metric: Metric, totals: Totals, value: float, direction: Mapping[str, float]) -> float:
