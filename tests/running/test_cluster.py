@@ -2,6 +2,7 @@
 
 import os
 import signal
+import sys
 import threading
 
 import psutil
@@ -93,6 +94,16 @@ def test_a_worker_with_other_code_does_not_answer(box):
     box.write("helper.py", "old")
     code, message, _ = visiting.attempt("run", errand, "key", job.gold.cases[0], 0).halt
     assert (code, "helper.py" in message) == ("unfit-worker", True)
+
+
+def test_without_dask_the_remedy_is_the_extra(box, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(DataError) as raised:
+        run_of(box, [1], options={"scheduler": "local"})
+    assert (raised.value.code, raised.value.remedy) == (
+        "needs-dask",
+        "pip install 'floorline[dask]'",
+    )
 
 
 def test_a_cluster_with_no_worker_is_not_waited_for(box, monkeypatch):

@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from floorline.running.copies import scratch_copy
+from floorline.errors import DataError
+from floorline.running.copies import copy_files, scratch_copy
 
 
 def listing(folder):
@@ -46,3 +47,10 @@ def test_outside_git_environments_stay_behind_and_a_failure_cleans_up(box):
         assert listing(copy) == ["app.py"]
         raise KeyError
     assert not copy.exists()
+
+
+def test_a_copy_that_fails_is_a_clear_error(box):
+    box.write("from/app.py", "")
+    with pytest.raises(DataError) as raised:
+        copy_files(box / "from", box.write("a file", "") / "to")
+    assert raised.value.code == "cannot-copy"

@@ -4,6 +4,7 @@ import venv
 
 import pytest
 
+from floorline.errors import DataError
 from floorline.running.runner import Runner
 from support.jobs import assert_ended, codes, errors, job_of, lines_of, outputs, records, run_of
 
@@ -282,6 +283,12 @@ def test_a_module_that_cannot_be_loaded_is_one_error(box, source, said, concurre
     assert said in run.findings[0].message
     assert run.findings[0].verdict == "cannot_judge"
     assert lines_of(box / "imports") == ["import"]
+
+
+def test_an_interpreter_that_is_not_there_is_named(box):
+    with pytest.raises(DataError, match='"env" is not there') as raised:
+        run_of(box, ["a"], project={"interpreter": "env"})
+    assert raised.value.code == "no-interpreter"
 
 
 def test_an_error_does_not_say_where_the_project_is(box):

@@ -47,6 +47,8 @@ class Dispatch:
         self, calls: Sequence[Call], target: Target | None, judge: "JudgeCaller | None"
     ) -> None:
         """Fill in each call's record, until all are done or something halts the run."""
+        if not calls:
+            return
         self._total = len(calls)
         self._budget.start()
         self._advance(0)
@@ -59,7 +61,8 @@ class Dispatch:
         except Halt as error:
             self.halt = error
         if self._done < self._total:
-            self._advance(self._total - self._done)
+            self._total = self._done
+            self._advance(0)
 
     def _take_stream(self, calls: Sequence[Call], batches: Iterator[list[Record]]) -> None:
         for records in batches:

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
+
+_GUARD = 'last=; while read -r line; do last=$line; done; [ -z "$last" ] || kill -s KILL -- $last'
 
 
 def end(process: "subprocess.Popen[bytes]") -> None:
@@ -20,6 +22,37 @@ def end(process: "subprocess.Popen[bytes]") -> None:
         for kill in (os.killpg, os.kill) if leader != process.pid else (os.killpg,):
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 kill(leader, signal.SIGKILL)
+
+
+class Guardian:
+    """A shell that outlives this process just long enough to kill the groups it was last told of.
+
+    It covers what no `finally` clause can: SIGKILL, a second Ctrl-C, a Dask worker that dies.
+    """
+
+    def __init__(self) -> None:
+        self._shell: subprocess.Popen[bytes] | None = None
+
+    def watch(self, leaders: Iterable[int]) -> None:
+        if sys.platform == "win32":
+            return
+        with contextlib.suppress(OSError):
+            self._shell = self._shell or subprocess.Popen(
+                ["/bin/sh", "-c", _GUARD],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.DEVNULL,
+                stderr=subprocess.DEVNULL,
+                start_new_session=True,
+            )
+            assert self._shell.stdin is not None
+            self._shell.stdin.write(" ".join(f"-{pid}" for pid in leaders).encode() + b"\n")
+            self._shell.stdin.flush()
+
+    def close(self) -> None:
+        if self._shell is not None:
+            self._shell.kill()
+            self._shell.communicate()
+            self._shell = None
 
 
 def ended_how(code: int) -> str:

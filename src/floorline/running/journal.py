@@ -71,6 +71,7 @@ class Journal:
                     self._header.began = min(self._header.began, header.began)
         for key, (record, spend) in found.items():
             wanted[key].record, wanted[key].spend = record, spend
+        self._say(f"{self._job.suite.name}: resumed with {len(found):,} of {len(wanted):,} done")
         return [wanted[key] for key in found]
 
     def open(self, finished: Sequence[Call]) -> None:
@@ -112,8 +113,11 @@ class Journal:
 
     def _give_up(self, error: OSError) -> None:
         self._shut()
+        self._say(f"this run cannot be resumed: {SCRATCH}/runs: {error.strerror}")
+
+    def _say(self, what: str) -> None:
         if log := self._job.options.log:
-            log(f"floorline: this run cannot be resumed: {SCRATCH}/runs: {error.strerror}")
+            log(f"floorline: {what}")
 
     def _earlier(self) -> Iterator[tuple[_Header, bytes]]:
         """An offline suite's fingerprint need not cover its code, so any edit to code counts."""
@@ -125,7 +129,9 @@ class Journal:
                 first, _, lines = path.read_bytes().partition(b"\n")
                 header = msgspec.json.decode(first, type=_Header)
                 matches = (header.format, header.fingerprint) == (FORMAT, self._job.fingerprint)
-                if matches and edited <= header.began:
+                if not matches or edited > header.began:
+                    self._say("an earlier run is not resumed: the target has changed since")
+                else:
                     if header.inputs.keys() <= self._header.inputs.keys():
                         self._job.options.journals.append(path)
                     yield header, lines

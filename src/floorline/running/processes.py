@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import IO, Literal, Required, TypedDict, Unpack
 
 from floorline.running.chatter import Chatter
-from floorline.running.endings import end, ended_how, interruptible
+from floorline.running.endings import Guardian, end, ended_how, interruptible
 from floorline.running.job import Log
 
 OUTPUT_LIMIT = 16 << 20
@@ -68,6 +68,7 @@ class Processes:
         self._running: set[Process] = set()
         self._lock = threading.Lock()
         self._closed = False
+        self._guardian = Guardian()
 
     def start(
         self,
@@ -81,6 +82,8 @@ class Processes:
         with self._lock:
             if self._closed:
                 raise OSError(0, "the run was stopped")
+            if not self._running:  # have it standing by before there is anything to lose
+                self._guardian.watch(())
             process = subprocess.Popen(
                 command,
                 shell=isinstance(command, str),
@@ -93,13 +96,17 @@ class Processes:
                 start_new_session=True,
             )
             self._running.add(process)
+            self._guardian.watch(other.pid for other in self._running)
         return process
 
     def end(self, process: Process) -> None:
         if process in self._running:
             end(process)
             process.wait()
-            self._running.discard(process)
+            with self._lock:
+                if process in self._running:
+                    self._running.remove(process)
+                    self._guardian.watch(other.pid for other in self._running)
 
     def run(self, command: str | Sequence[str], **options: Unpack[Options]) -> Finished:
         """Wait for a command. One that cannot be started is `Finished` too, with code 127."""
@@ -117,6 +124,8 @@ class Processes:
             self._closed = True
         for process in list(self._running):
             self.end(process)
+        with self._lock:
+            self._guardian.close()
 
 
 def run(command: str | Sequence[str], **options: Unpack[Options]) -> Finished:

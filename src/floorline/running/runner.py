@@ -55,15 +55,24 @@ class Runner:
         self._is_harness = is_harness(job.suite.target)
         self._has_judge = job.grader.name == "judge"
         self._budget = Budget(job.suite)
-        self._cleanup = ExitStack()
+        self._signals, self._cleanup = ExitStack(), ExitStack()
         self._cluster: Cluster | None = None
         self._is_set_up = False
 
     def __enter__(self) -> Self:
-        self._cleanup.enter_context(interruptible())
+        self._signals.enter_context(interruptible())
         return self
 
     def __exit__(self, *_: object) -> None:
+        with self._signals:
+            self.rest()
+
+    def rest(self) -> None:
+        """Make way for another suite, whose `setup` may want the same port or index.
+
+        The budget stands. A later run sets up again.
+        """
+        self._cluster, self._is_set_up = None, False
         self._cleanup.close()
 
     @property
@@ -94,6 +103,8 @@ class Runner:
         """
         making, given = _Pass(index, replay and self._job.options.cache), given or {}
         try:
+            if not self._job.suite.target.runs:  # `setup` may be what writes the outputs
+                self._set_up()
             if self._is_harness:
                 given = given | self._run_harness([c for c in cases if c.id not in given], making)
             calls = plan(cases, given, self._trials)
@@ -179,11 +190,14 @@ class Runner:
 
         return stack.enter_context(closing(JudgeCaller(self._job)))
 
+    def _set_up(self) -> None:
+        if not self._is_set_up:
+            set_up(self._job, self._cleanup.enter_context(closing(Processes())))
+            self._is_set_up = True
+
     def _target(self, stack: ExitStack) -> Target:
         job = self._job
-        if not self._is_set_up:
-            set_up(job, self._cleanup.enter_context(closing(Processes())))
-            self._is_set_up = True
+        self._set_up()
         if job.options.scheduler is None or self._is_harness:
             return stack.enter_context(closing(build_target(job)))
         if self._cluster is None:

@@ -60,7 +60,8 @@ def interpreter(project: Project) -> str:
             active = os.environ.get("CONDA_PREFIX")
         return (active and _python_at(Path(active).absolute())) or sys.executable
     named = os.path.expanduser(project.interpreter)  # noqa: PTH111 (never raises)
-    if found := _python_at(project.root / named) or shutil.which(named):
+    on_path = shutil.which(named) if named.startswith("py") else None  # `env` is a program too
+    if found := _python_at(project.root / named) or on_path:
         return found
     raise Halt(
         "no-interpreter",

@@ -96,17 +96,6 @@ class Host:
         self.loop: AbstractEventLoop | None = None
         if hasattr(os, "register_at_fork"):  # a forked child must not hide the worker's death
             os.register_at_fork(after_in_child=lambda: os.dup2(0, self.replies))
-        threading.Thread(target=self.outlive_nobody, args=(os.getppid(),), daemon=True).start()
-
-    def outlive_nobody(self, parent: int, sleep: Callable[[float], None] = time.sleep) -> None:
-        while os.getppid() == parent:
-            sleep(0.25)
-        self.vanish()
-
-    def vanish(self) -> None:
-        if hasattr(os, "killpg"):
-            os.killpg(0, 9)
-        os._exit(1)
 
     def serve(self) -> None:
         try:
@@ -127,11 +116,7 @@ class Host:
 
     def calls(self) -> Iterator[Any]:
         for line in self.requests:
-            batch = json.loads(line)
-            if batch is None:
-                return
-            yield from batch
-        self.vanish()  # no goodbye: floorline was killed
+            yield from json.loads(line)
 
     def answer(self, number: int, given: Any, now: Callable[[], float] = time.perf_counter) -> None:
         began = now()
@@ -183,9 +168,7 @@ class Host:
             try:
                 while line:
                     line = line[os.write(self.replies, line) :]
-            except BrokenPipeError:
-                self.vanish()
-            except OSError:  # a fork of the target came back here, or it closed the pipe
+            except OSError:  # floorline is gone, or this is a fork that the target made
                 os._exit(1)
         return None
 

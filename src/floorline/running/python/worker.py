@@ -62,7 +62,7 @@ class Worker:
 
     def dismiss(self) -> None:
         """Let an idle worker run its exit handlers, then end whatever is left."""
-        self._outbox.put(b"null\n")
+        self._outbox.put(b"")
         self._reading.join(2)
         self.kill()
 
