@@ -108,6 +108,12 @@ def test_lines_are_joined_only_when_their_counts_match(box):
         assert refusal(run_in, box, gold, "o.txt", content).code == "cannot-join"
 
 
+def test_bare_values_are_outputs_only_where_no_gold_is_needed(box):
+    assert cases_in(box, "g.txt", "0.5\n1\n").inline is None
+    scores = cases_in(box, "g.txt", "0.5\n1\n", needs_gold=False)
+    assert outputs(scores.inline) == {"1": "0.5", "2": "1"}
+
+
 def test_lines_are_not_joined_against_ids_that_nobody_named(box, gold):
     error = refusal(run_in, box, gold, "o.csv", "qid,output\n1,c\n7,a\n01,b\n")
     assert 'fields = { id = "id", output_id = "qid" }' in error.remedy
@@ -162,12 +168,12 @@ def test_excluded_rows_are_counted_and_their_outputs_are_not_unknown(box):
     assert refusal(cases_in, box, "g.csv", content, exclude={"id": [1, 2, 3]}).code == "no-cases"
 
 
-def test_trials_are_gathered_in_order_and_a_lost_one_has_no_output(box):
+def test_trials_are_gathered_in_order(box):
     content = "id,try,expected,output\na,10,x,late\nb,2,y,only\na,2,x,early\n"
     records = cases_in(box, "g.csv", content, trial="try").inline.records
     assert {key: [r.output for r in trials] for key, trials in records.items()} == {
         "a": ["early", "late"],
-        "b": ["only", None],
+        "b": ["only"],
     }
     assert "with trial 2" in str(
         refusal(cases_in, box, "g.csv", content + "b,2,y,z\n", trial="try")

@@ -143,5 +143,7 @@ def _shortfall(ranking: list[str], relevant: list[str]) -> str:
     first = next((rank for rank, name in enumerate(ranking, 1) if name in wanted), None)
     if first is None:
         return f"none of the {len(ranking)} returned is relevant; wanted {listed(missed, 3)}"
+    if len(relevant) == 1:
+        return f"the relevant document is at rank {first}"
     found = f"found {len(relevant) - len(missed)} of {len(relevant)}, the first at rank {first}"
     return f"{found}; missed {listed(missed, 3)}" if missed else found

@@ -13,18 +13,12 @@ from floorline.project.collector import paused
 from floorline.project.keys import input_key
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
-from floorline.project.records import records_of, run_of, with_trials
+from floorline.project.records import outputs_of, records_of, run_of, with_trials
 
-__all__ = ["CaseFile", "Layout", "load_cases"]
+__all__ = ["Layout", "load_cases"]
 
 RESERVED = ("since", "expect_fail", "never_mention", "workspace")
 KeyedBy = Literal["id", "input", "line"]
-
-
-class CaseFile(GoldSet):
-    """`order` holds every row's id as the file has them, for outputs that are joined by line."""
-
-    order: Sequence[str] = ()
 
 
 @paused()
@@ -48,7 +42,7 @@ def load_cases(path: Path, layout: Layout) -> GoldSet:
     _spell_fields(table, layout)
     cases.sort(key=attrgetter("id"))
     excluded = sorted({keys[index] or table.place(index) for index in dropped})
-    return CaseFile(cases, excluded, keyed_by, inline, table.findings, keys)
+    return GoldSet(cases, excluded, keyed_by, inline, table.findings, keys)
 
 
 def _no_cases(table: Table, what: str, remedy: str) -> DataError:
@@ -133,11 +127,12 @@ def _one_case(table: Table, cases: list[Case], rows: list[int]) -> Case:
 def _inline(
     path: Path, table: Table, layout: Layout, keys: list[str], groups: dict[str, list[int]] | None
 ) -> Run | None:
-    if not columns.has_role(table, layout, "output"):
+    outputs = outputs_of(table, layout)
+    if outputs is None and table.is_bare and not (layout.needs_gold or layout.needs_input):
+        outputs = table.values
+    if outputs is None:
         return None
-    records, findings = records_of(
-        table, layout, columns.role_values(table, layout, "output") or []
-    )
+    records, findings = records_of(table, layout, outputs)
     by_id = (
         dict(zip(keys, records, strict=True)) if groups is None else with_trials(records, groups)
     )

@@ -73,7 +73,7 @@ def _by_input(table: Table, gold: GoldSet, layout: Layout) -> list[str] | None:
 
 
 def _by_line(table: Table, gold: GoldSet, layout: Layout) -> list[str]:
-    order = list(getattr(gold, "order", ()))
+    order = list(gold.order)
     if gold.excluded and len(table.rows) == len(gold.cases):
         excluded = set(gold.excluded)
         order = [key for key in order if key not in excluded]

@@ -12,7 +12,7 @@ from floorline.project.collector import paused
 from floorline.project.joins import join
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
-from floorline.project.records import records_of, run_of, with_trials
+from floorline.project.records import outputs_of, records_of, run_of, with_trials
 
 
 @paused()
@@ -41,8 +41,8 @@ def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
 
 
 def _outputs(table: Table, layout: Layout) -> list[Any]:
-    if columns.has_role(table, layout, "output"):
-        return columns.role_values(table, layout, "output") or []
+    if (outputs := outputs_of(table, layout)) is not None:
+        return outputs
     if table.values is not None and (table.is_bare or layout.fields.output is None):
         return table.values
     errors = columns.find(table, "error")

@@ -27,6 +27,14 @@ Trials = list[list[Record]]
 """Each row's record, alone in a list: the form in which a case with one trial keeps it."""
 
 
+def outputs_of(table: Table, layout: Layout) -> list[Any] | None:
+    """A harness gives its verdict, or its answer where the grader compares that with the gold."""
+    if table.harness and layout.needs_gold and layout.fields.output is None:
+        return columns.find(table, "answer")
+    has_outputs = columns.has_role(table, layout, "output")
+    return columns.role_values(table, layout, "output") if has_outputs else None
+
+
 def records_of(
     table: Table, layout: Layout, outputs: list[Any], slices: Sequence[str] = ()
 ) -> tuple[Trials, list[Finding]]:
@@ -107,12 +115,7 @@ def _message(error: Any, table: Table) -> str | None:
 
 
 def with_trials(records: Trials, groups: dict[str, list[int]]) -> Records:
-    """A case with fewer trials than the others has lost a row: that trial has no output."""
-    most = max(map(len, groups.values()), default=0)
-    return {
-        key: [records[index][0] for index in rows] + [Record() for _ in range(most - len(rows))]
-        for key, rows in groups.items()
-    }
+    return {key: [records[index][0] for index in rows] for key, rows in groups.items()}
 
 
 def run_of(path: Path, table: Table, records: Records, findings: list[Finding]) -> Run:

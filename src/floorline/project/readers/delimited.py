@@ -67,18 +67,23 @@ def _quotes_are_text(text: str) -> bool:
         return False
     widths = [line.count("\t") for line in text.split("\n") if line.strip()]
     try:
-        rows = csv.reader(io.StringIO(text), delimiter="\t", strict=True)
+        rows = csv.reader(_each_line(text), delimiter="\t", strict=True)
         quoted = sum(1 for row in rows if "".join(row).strip())
     except csv.Error:
         return True
     return len(set(widths)) == 1 and widths[0] > 0 and quoted < len(widths)
 
 
+def _each_line(text: str) -> Iterator[str]:
+    """StringIO would hold four bytes for each character."""
+    return io.TextIOWrapper(io.BytesIO(text.encode()), "utf-8", newline="\n")
+
+
 def _lines(
     text: str, separator: str, request: Request, literal: bool, padded: bool
 ) -> Iterator[grid.Line]:
     reader = csv.reader(
-        io.StringIO(text),
+        _each_line(text),
         delimiter=separator,
         quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
         skipinitialspace=padded and separator != " ",
