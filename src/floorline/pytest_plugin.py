@@ -78,9 +78,15 @@ class Gate:
     def report(self) -> "Report":
         import msgspec
 
+        from floorline.model.findings import Finding
         from floorline.model.report import Report
 
         if self._report is None:
+            # This stands if the gate is cut short, as by a time limit, so it is not paid for twice.
+            cut = Finding.unjudged(
+                "no-verdict", "the gate did not finish", "See the first failure."
+            )
+            self._report = Report.of("gate", [cut])
             sent = getattr(self._config, "workerinput", {}).get("floorline")
             self._report = msgspec.json.decode(sent, type=Report) if sent else self._gate()
         return self._report

@@ -85,9 +85,9 @@ def test_a_pull_request_gets_one_comment_that_follows_the_verdict(hub):
     assert len(list(Path(outputs["reports"]).glob("report.*"))) == 4
     ours = "::error title=floorline%3A below-floor"
     assert ours in result.out
-    assert_safe_in_a_log((result.out + result.err).replace(ours, ""))
+    assert_safe_in_a_log((result.out + result.err).replace(ours, "annotation"))
 
-    hub.origin.write("app/floorline.toml", "[suites.tickets\n")
+    hub.origin.git("rm", "-q", "app/floorline.toml")
     hub.run().expect(2)
     [comment] = hub.api.comments
     assert "nothing was judged" in comment["body"]
@@ -131,7 +131,7 @@ def test_the_system_under_test_does_not_inherit_the_token(hub):
     [
         ({"comment": "maybe"}, 2),
         ({"args": "'"}, 2),
-        ({"config": "none"}, 2),
+        ({"suites": "nope"}, 2),
         ({"args": "--help"}, 3),
     ],
 )

@@ -79,6 +79,24 @@ def test_listing_runs_nothing_and_xdist_runs_the_system_once(repo):
     assert repo.read("runs.log") == "x"
 
 
+def test_a_gate_that_is_cut_short_fails_every_test(repo):
+    repo.write(
+        "conftest.py",
+        """
+        import sys
+
+        def refuse(event, arguments):
+            if event == "subprocess.Popen":
+                raise RuntimeError("cut short")
+
+        def pytest_runtest_setup():
+            sys.addaudithook(refuse)
+        """,
+    )
+    assert "error[no-verdict]" in run_pytest(repo, "--floorline").expect(1).out
+    assert set(states(repo).values()) == {"failure"}
+
+
 def test_no_config_is_a_usage_error_and_an_unknown_suite_fails(repo):
     assert "no-config" in run_pytest(repo, "--floorline", "--floorline-config=none").expect(4).err
     assert '"tickets"' in run_pytest(repo, "--floorline", "--floorline-suite=tikets").expect(1).out

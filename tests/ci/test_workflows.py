@@ -22,6 +22,12 @@ cases = "tickets.csv"
 fields = { input = "Message", expected = "Label" }
 target = { model = "anthropic:m", prompt = "p.txt", headers = { x-org = "${ORG_KEY}" } }
 grader = { name = "judge", model = "openai:m", criteria = "It is polite." }
+
+[suites.handoffs]
+cases = "tickets.csv"
+target = { python = "router:route" }
+lane = "live"
+grader = "choreography"
 """
 # Other people's actions are named by tag: a commit's hash cannot be looked up from here.
 BY_TAG = 'rules: { unpinned-uses: { config: { policies: { "*": ref-pin } } } }'

@@ -56,6 +56,12 @@ def test_the_verdict_comes_first_and_every_part_is_shown():
     assert "left out" not in text
 
 
+def test_a_suites_further_misses_are_folded_away():
+    findings = [below_floor(), below_floor(metric="kappa"), below_floor("other")]
+    shown, folded = markdown.render(Report.of("gate", findings)).split("1 more missed limit")
+    assert ("other: accuracy" in shown, "kappa" in shown, "kappa" in folded) == (True, False, True)
+
+
 def test_a_value_just_under_its_floor_does_not_print_as_the_floor():
     report = Report.of("gate", [], {"a": suite(metrics={"overall": {"f1": measured(0.87096)}})})
     assert "**0.87096** | ≥ 0.871" in markdown.render(report)

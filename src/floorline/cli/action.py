@@ -16,7 +16,7 @@ from floorline.cli.output import render, save, say, write
 from floorline.errors import UsageError
 from floorline.model.findings import Finding
 from floorline.model.report import EXIT_CODES, Report
-from floorline.project.config import find_config
+from floorline.project.config import CONFIG, find_config
 from floorline.reports.annotations import annotations
 
 _FILES = {"html": "report.html", "markdown": "report.md", "junit": "report.xml"}
@@ -67,10 +67,10 @@ def _bad_input(name: str, problem: str, remedy: str) -> UsageError:
 def main() -> int:
     try:
         inputs = Inputs.taken()
-        config = find_config(inputs.config or None)
     except UsageError as error:
         write(sys.stdout, annotations([Finding.from_error(error)])[0] + "\n")
         return error.exit_code
+    config = _config(inputs)
     fetch_base(config.parent, inputs.base or None, inputs.token)
     folder = Path(tempfile.mkdtemp(prefix="floorline-", dir=os.environ.get("RUNNER_TEMP")))
     code, report = _gate(inputs, folder / "report.json")
@@ -83,6 +83,14 @@ def main() -> int:
     except Exception as error:  # whatever goes wrong in showing a verdict, it stands
         say(f"floorline could not show the report: {type(error).__name__}: {error}")
     return code
+
+
+def _config(inputs: Inputs) -> Path:
+    """If there is none the gate says so, and that too must reach the comment."""
+    try:
+        return find_config(inputs.config or None)
+    except UsageError:
+        return Path.cwd() / CONFIG
 
 
 def _gate(inputs: Inputs, out: Path) -> tuple[int, Report]:

@@ -28,6 +28,7 @@ _METRICS_HEAD = (
     "| Metric | Slice | Baseline | Now | Limit | Change | n | Result |",
     "|:--|:--|--:|--:|--:|--:|--:|:--|",
 )
+_FOLD_END = ("", "</details>")
 _WAIVERS, _ERRORS, _SUITES, _LIMITS, _REMARKS, _FLIPS, _DETAIL = range(7)
 _Line = tuple[str, str, Measurement]
 
@@ -41,21 +42,26 @@ def render(report: Report, limit: int = COMMENT_LIMIT) -> str:
         opening += ["", paragraph(headline)]
     waivers = [f"> - {paragraph(outline.waived(waiver))}" for waiver in report.waivers]
     scope = [f"- {escape(line)}" for line in outline.scope(report)]
+    remarks = [finding for finding in report.findings if finding.level != "error"]
     blocks = [
         Block(_WAIVERS, "waiver", len(waivers), waivers, ["> [!WARNING]", "> **Waived**", ">"]),
-        _findings(_ERRORS, [f for f in report.findings if f.level == "error"]),
+        *_errors([f for f in report.findings if f.level == "error"]),
         *(block for name, suite in report.suites.items() for block in _suite(name, suite)),
         *(block for part in sections(report) for block in _section(_LIMITS, part)),
         *(b for grid in report.grids for b in _section(_FLIPS, outline.grid_section(grid))),
-        _findings(_REMARKS, [f for f in report.findings if f.level != "error"]),
+        Block(_REMARKS, "finding", len(remarks), map(_finding, remarks), ["### Worth knowing", ""]),
         Block(_SUITES, "line", len(scope), scope, ["---", ""]),
     ]
     return fit(opening, blocks, limit)
 
 
-def _findings(rank: int, findings: Sequence[Finding]) -> Block:
-    title = "### What is wrong" if rank == _ERRORS else "### Worth knowing"
-    return Block(rank, "finding", len(findings), map(_finding, findings), [title, ""])
+def _errors(errors: Sequence[Finding]) -> Iterator[Block]:
+    echoes = outline.echoes(errors)
+    first = [error for place, error in enumerate(errors) if place not in echoes]
+    yield Block(_ERRORS, "finding", len(first), map(_finding, first), ["### What is wrong", ""])
+    rest = (_finding(errors[place]) for place in sorted(echoes))
+    head = _fold(counted(len(echoes), "more missed limit"))
+    yield Block(_DETAIL, "finding", len(echoes), rest, head, _FOLD_END)
 
 
 def _finding(finding: Finding) -> str:
@@ -80,7 +86,7 @@ def _suite(name: str, suite: SuiteReport) -> Iterator[Block]:
     rest = [line for line in lines if not _stands_out(line)]
     yield Block(_LIMITS, "metric row", len(first), map(_metric, first), _METRICS_HEAD)
     head = [*_fold(f"{counted(len(rest), 'more row')}, by slice"), *_METRICS_HEAD]
-    yield Block(_DETAIL, "metric row", len(rest), map(_metric, rest), head, ["", "</details>"])
+    yield Block(_DETAIL, "metric row", len(rest), map(_metric, rest), head, _FOLD_END)
     yield from _cases(suite)
 
 
@@ -119,9 +125,7 @@ def _cases(suite: SuiteReport) -> Iterator[Block]:
             row([":--"] * len(columns)),
         ]
         rows = [_case(case, flipped) for case in cases[:MOST_CASES]]
-        yield Block(
-            _FLIPS if flipped else _DETAIL, "case", len(cases), rows, head, ["", "</details>"]
-        )
+        yield Block(_FLIPS if flipped else _DETAIL, "case", len(cases), rows, head, _FOLD_END)
     yield Block(_DETAIL, "case", suite.cases_left_out, [])
 
 

@@ -1,8 +1,11 @@
 """The sentences and tables that the formats share. Nothing here is escaped yet."""
 
+from collections.abc import Sequence
+
 from floorline.errors import counted
 from floorline.model.cases import Source, Spend
 from floorline.model.figures import figure, limit_figure
+from floorline.model.findings import Finding
 from floorline.model.floors import Waiver
 from floorline.model.grids import Cell, Grid
 from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
@@ -65,6 +68,17 @@ def scope(report: Report) -> list[str]:
     return lines + [f"Wrote {path}" for path in report.wrote]
 
 
+def echoes(findings: Sequence[Finding]) -> set[int]:
+    """The places of missed limits after a suite's first: one drop misses many, for one cause."""
+    first: dict[str | None, int] = {}
+    return {
+        place
+        for place, finding in enumerate(findings)
+        if finding.code in ("below-floor", "above-ceiling")
+        and first.setdefault(finding.suite, place) != place
+    }
+
+
 def provenance(suite: SuiteReport) -> str:
     """Whether the system ran or was replayed, how often, and what that used."""
     facts = [counted(suite.runs, "run"), f"{suite.tier} tier", f"{suite.lane} lane"]
@@ -117,7 +131,8 @@ def baseline_text(measurement: Measurement) -> str:
 def limit_text(measurement: Measurement) -> str:
     """`≥ 0.871` for a floor, `≤ 2.500` for a ceiling."""
     limits = (("≥", measurement.floor), ("≤", measurement.ceiling))
-    return ", ".join(f"{sign} {limit_figure(at)}" for sign, at in limits if at is not None)
+    value = measurement.value
+    return ", ".join(f"{sign} {limit_figure(at, value)}" for sign, at in limits if at is not None)
 
 
 def change_text(measurement: Measurement) -> str:

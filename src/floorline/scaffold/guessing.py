@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from floorline.graders.values import structured
+from floorline.graders.values import fold, structured
 from floorline.model.suites import Fields
 from floorline.project import columns
 from floorline.project.layout import Layout
@@ -108,7 +108,7 @@ def _grader(gold: list[Any], column: str) -> str:
     if any(isinstance(value, list) for value in values):
         return "qa" if "answer" in folded(column) else "ranking"
     texts = [str(value) for value in values]
-    repeats = len(set(texts)) <= len(texts) / 2
+    repeats = len(set(map(fold, texts))) <= len(texts) / 2
     if repeats and max(map(len, texts)) <= 60:
         return "label"
     if all(map(_is_number, texts)):

@@ -37,10 +37,14 @@ class Pipelines:
         return "-".join(["floorline", *parts])
 
     @property
+    def suites(self) -> list[Suite]:
+        """A held-out suite is for a person to run, never for a job."""
+        return [suite for suite in self.project.suites.values() if not suite.held_out]
+
+    @property
     def live(self) -> list[Suite]:
-        """A held-out suite is for a person to run, never for a schedule."""
-        suites = self.project.suites.values()
-        return [suite for suite in suites if suite.lane == "live" and not suite.held_out]
+        source_of = self.project.source_of
+        return [suite for suite in self.suites if "live" in (suite.lane, source_of(suite).lane)]
 
     def github(self) -> dict[Path, str]:
         kinds = {"gate": "", "calibrate": "-calibrate"} | ({"live": "-live"} if self.live else {})
@@ -68,8 +72,9 @@ class Pipelines:
             config="" if self.project.root == self.top else f" --config {shlex.quote(config)}",
             evals=shown(self.project.evals, self.top),
             tiers="".join(f" --tier {tier}" for tier in self._tiers()),
-            live=shlex.join(suite.name for suite in self.live),
-            keys=sorted({key for suite in self.live for key in _keys(suite)}),
+            live=_names(self.live),
+            offline=_names([s for s in self.suites if s not in self.live]) if self.live else "",
+            keys=sorted({key for suite in self.live for key in _keys(self.project, suite)}),
         )
 
     def _tiers(self) -> list[str]:
@@ -91,6 +96,10 @@ class Pipelines:
         yield f"{pip} {shlex.quote(requirement(self.source, sorted(extras)))}"
 
 
+def _names(suites: list[Suite]) -> str:
+    return "".join(f" {shlex.quote(suite.name)}" for suite in suites)
+
+
 def _is_package(root: Path) -> bool:
     try:
         settings = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
@@ -109,10 +118,10 @@ def _extras(suite: Suite) -> Iterator[str]:
         yield "parquet"
 
 
-def _keys(suite: Suite) -> set[str]:
+def _keys(project: Project, suite: Suite) -> set[str]:
     """The variables that the suite's endpoints name; for the user's own code, the usual ones."""
     keys: set[str] = set()
-    for spec in endpoints(suite):
+    for spec in (*endpoints(suite), *endpoints(project.source_of(suite))):
         if isinstance(spec, ModelSpec) and spec.key_variable:
             keys.add(spec.key_variable)
         for text in (spec.url or "", *spec.headers.values()):

@@ -79,15 +79,18 @@ function detail(item) {
     titled("New output", box(item.output, item.before)),
   );
   const score = "score" in item ? [`score ${Number(item.score.toFixed(4))}`] : [];
+  const extra = item.extra ?? [];
+  const isShort = ([, text]) => /^\S{1,30}$/.test(text);
+  const facts = [...score, ...item.slices, ...extra.filter(isShort).map((pair) => pair.join(": "))];
   return element(
     "div",
     "detail",
-    element("p", "muted", [item.suite.name, item.id, ...score, ...item.slices].join(" · ")),
+    element("p", "muted", [item.suite.name, item.id, ...facts].join(" · ")),
     "input" in item ? titled("Input", box(item.input)) : null,
     sides,
     item.reason && titled(score.length ? "Grader's reason" : "Why it has no score", box(item.reason)),
     item.steps && transcript(item.steps),
-    ...(item.extra ?? []).map(([name, text]) => note(name, text)),
+    ...extra.filter((pair) => !isShort(pair)).map(([name, text]) => note(name, text)),
     item.suite.rerun && titled("Run it again", box(`${item.suite.rerun} ${shellWord(item.id)}`)),
   );
 }
