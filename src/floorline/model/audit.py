@@ -19,3 +19,4 @@ class RepoAudit(Struct):
     mechanism: int | None
     evidence: list[Evidence]
     findings: list[Finding]
+    next_step: str | None = None

@@ -1,0 +1,1 @@
+"""Reading a repo's CI files, without running anything, to see what they enforce."""

@@ -1,0 +1,1 @@
+"""Telling which commands are evals, and what is known of each."""

@@ -1,0 +1,151 @@
+"""Following a comparison of a score, by name, to an exit or an assertion in Python source."""
+
+import ast
+import builtins
+from collections.abc import Iterator
+
+from floorline.auditing.harnesses.vocabulary import ANSWERS, LIMITS, SCORES, words_of
+from floorline.auditing.unknowns import is_key_variable
+
+_EXITS = ("exit", "_exit", "SystemExit", "Exit", "fail")
+_OUTPUTS = {"pred", "predicted", "prediction", "output", "actual", "got", "result"}
+_ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_ROUNDS = 6
+
+
+def name_of(node: ast.AST) -> str:
+    """The name that a node defines, uses or calls."""
+    if isinstance(node, ast.Call):
+        node = node.func
+    names = (getattr(node, key, None) for key in ("id", "attr", "name", "arg"))
+    return next((name for name in names if isinstance(name, str)), "")
+
+
+def _texts(*nodes: ast.AST) -> Iterator[str]:
+    for inner in (inner for node in nodes for inner in ast.walk(node)):
+        value = inner.value if isinstance(inner, ast.Constant) else None
+        yield value[:300] if isinstance(value, str) else name_of(inner)
+
+
+def _limits_a_score(node: ast.AST) -> bool:
+    """`accuracy < 0.9` or `value >= floor`; not `0 <= score <= 1` or `len(scores) > 5`."""
+    if isinstance(node, ast.Call) and name_of(node).startswith(("assertGreater", "assertLess")):
+        sides = node.args[:2]
+    elif isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERS):
+        sides = [node.left, *node.comparators]
+    else:
+        return False
+    if any(name_of(side) == "len" or getattr(side, "value", None) in (0, 1) for side in sides):
+        return False
+    return bool(words_of(*_texts(*sides)) & (SCORES | LIMITS))
+
+
+def _is_quiet(value: ast.AST | None) -> bool:
+    return value is None or (isinstance(value, ast.Constant) and not value.value)
+
+
+class Flow:
+    """`carriers` are the variables and functions whose value depends on such a comparison."""
+
+    def __init__(self, tree: ast.Module, nodes: list[ast.AST]) -> None:
+        self.nodes = nodes
+        self.comparisons = set(filter(_limits_a_score, nodes))
+        self.carriers: set[str] = set()
+        self.failures: list[int] = []
+        for _ in range(_ROUNDS * bool(self.comparisons)):
+            known = len(self.carriers)
+            self._follow(tree)
+            if len(self.carriers) == known:
+                break
+
+    def gate_line(self) -> int | None:
+        return min(self.failures, default=None)
+
+    def answer_line(self) -> int | None:
+        """Where an assertion holds something computed equal to the gold."""
+        for node in self.nodes:
+            match node:
+                case ast.Assert(test=ast.Compare(left, [ast.Eq()], [right])):
+                    if _is_answered(left, right) or _is_answered(right, left):
+                        return node.lineno
+        return None
+
+    def skip_line(self) -> int | None:
+        """Where a missing key leads to a skip, or to a return or an exit with no error."""
+        holders = {
+            name_of(node.targets[0])
+            for node in self.nodes
+            if isinstance(node, ast.Assign) and any(map(is_key_variable, _texts(node.value)))
+        }
+
+        def asks(test: ast.AST) -> bool:
+            return any(is_key_variable(text) or text in holders - {""} for text in _texts(test))
+
+        for node in self.nodes:
+            if isinstance(node, ast.Call) and name_of(node) in ("skipif", "skipIf", "skipUnless"):
+                if node.args and asks(node.args[0]):
+                    return node.lineno
+            elif isinstance(node, ast.If) and asks(node.test) and _gives_up(node.body[-1]):
+                return node.lineno
+        return None
+
+    def _carries(self, node: ast.AST | None) -> bool:
+        inner = ast.walk(node) if node else ()
+        return any(each in self.comparisons or name_of(each) in self.carriers for each in inner)
+
+    def _follow(self, tree: ast.Module) -> None:
+        """An entry is a statement, its function, and whether a comparison decides that it runs."""
+        waiting: list[tuple[ast.AST, str, bool]] = [(tree, "", False)]
+        while waiting:
+            node, function, is_decided = waiting.pop()
+            self._statement(node, function, is_decided)
+            function = (
+                node.name if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) else function
+            )
+            if isinstance(node, ast.If):
+                is_decided = is_decided or self._carries(node.test)
+            inner = [child for child in ast.iter_child_nodes(node) if isinstance(child, ast.stmt)]
+            waiting += [(child, function, is_decided) for child in inner]
+            self.carriers.discard("")
+
+    def _statement(self, node: ast.AST, function: str, is_decided: bool) -> None:
+        match node:
+            case ast.Assign([target, *_], value) | ast.AugAssign(target, _, value):
+                if is_decided or self._carries(value):
+                    self.carriers.add(name_of(target))
+            case ast.Return(value) if self._carries(value) or (is_decided and value):
+                self.carriers.add(function)
+            case ast.Assert(test) if is_decided or self._carries(test):
+                self.failures.append(node.lineno)
+            case ast.Raise(ast.Call() as call) | ast.Expr(ast.Call() as call):
+                self._call(call, isinstance(node, ast.Raise), is_decided)
+
+    def _call(self, call: ast.Call, is_raised: bool, is_decided: bool) -> None:
+        first = call.args[0] if call.args else None
+        if name_of(call) in _EXITS:
+            fails = self._carries(first) or (is_decided and not _is_quiet(first))
+        else:
+            fails = call in self.comparisons or (is_raised and is_decided)
+        self.failures += [call.lineno] * fails
+        if is_decided and isinstance(call.func, ast.Attribute) and call.func.attr == "append":
+            self.carriers.add(name_of(call.func.value))
+
+
+def _is_answered(output: ast.AST, gold: ast.AST) -> bool:
+    is_computed = any(
+        isinstance(node, ast.Call) and node.args and not hasattr(builtins, name_of(node))
+        for node in ast.walk(output)
+    )
+    said = words_of(*_texts(output))
+    is_output = bool(said & _OUTPUTS) or (is_computed and not said & (ANSWERS | SCORES))
+    return is_output and bool(words_of(*_texts(gold)) & ANSWERS)
+
+
+def _gives_up(last: ast.stmt) -> bool:
+    match last:
+        case ast.Return(value):
+            return _is_quiet(value)
+        case ast.Expr(ast.Call() as call) | ast.Raise(ast.Call() as call):
+            is_exit = name_of(call) in _EXITS and all(map(_is_quiet, call.args))
+            return is_exit or name_of(call) in ("skip", "skipTest")
+    return False

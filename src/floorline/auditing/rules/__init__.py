@@ -1,0 +1,1 @@
+"""The rules. Each module's `findings(survey)` reports one family of them."""

@@ -1,0 +1,59 @@
+"""Data that a fresh checkout does not have."""
+
+import re
+from collections.abc import Iterator
+
+from floorline.auditing.harnesses.scripts import INTERPRETERS
+from floorline.auditing.repo import Repo
+from floorline.auditing.rules.baselines import git_words
+from floorline.auditing.rules.wording import warning
+from floorline.auditing.survey import Survey, Use
+from floorline.auditing.trace import Call
+from floorline.auditing.unknowns import readable, unknown_in
+from floorline.model.findings import Finding
+
+_PRIVATE = re.compile(r"~|[A-Z]:[\\/]|/(?:home/(?!runner/)|Users/|mnt/|srv/|data/|media/|Volumes/)")
+_FETCHERS = ("curl", "wget", "dvc", "aws", "gsutil", "hf", "huggingface-cli", "tar", "unzip", "cp")
+
+
+def findings(survey: Survey) -> Iterator[Finding]:
+    for use in survey.gates:
+        for path in unbuilt(survey.repo, use):
+            yield warning(
+                "input-not-rebuildable",
+                use.step,
+                f"`{use.call}` reads {_named(path)}, which is not in git "
+                "and which no earlier step fetches",
+                "Commit it, or fetch a pinned revision in the job (floorline: `corpus` with `git` "
+                "and `rev`).",
+            )
+
+
+def unbuilt(repo: Repo, use: Use) -> list[str]:
+    """Paths on someone's machine, beside the checkout, or ignored by git."""
+    if any(map(_may_fetch, use.before)):
+        return []
+    return [
+        path
+        for path in dict.fromkeys(use.harness.inputs)
+        if not unknown_in(path) and _is_absent(repo, use, path)
+    ]
+
+
+def _is_absent(repo: Repo, use: Use, path: str) -> bool:
+    if path.startswith(("/", "~")) or _PRIVATE.match(path):
+        return bool(use.harness.project or _PRIVATE.match(path))
+    return repo.ignores(path)
+
+
+def _may_fetch(call: Call) -> bool:
+    if call.action:
+        return call.action.endswith("/download-artifact") or "repository" in call.env
+    is_script = call.program in INTERPRETERS and not {"pip", "pytest"}.intersection(call.argv[:3])
+    return is_script or call.program in _FETCHERS or git_words(call)[:1] in (["clone"], ["lfs"])
+
+
+def _named(path: str) -> str:
+    """Reports hold no absolute path."""
+    is_outside = path.startswith("/") or path[1:2] == ":"
+    return re.sub(r".*[\\/]", ".../", path) if is_outside else readable(path.removeprefix("~/"))

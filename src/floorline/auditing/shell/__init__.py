@@ -1,0 +1,1 @@
+"""Playing a shell script on paper: which commands run, and whether a failure gets out."""

@@ -1,0 +1,135 @@
+"""Reading a Makefile: its variables, and each target's prerequisites and recipe."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from floorline.auditing.documents import Place
+from floorline.auditing.repo import WORKSPACE, Repo, joined
+from floorline.auditing.trace import MOST_DEPTH, Caveat, doubts_of
+from floorline.auditing.unknowns import (
+    Truth,
+    Unknown,
+    is_key_variable,
+    negated,
+    secret,
+    unknown_in,
+)
+
+_VARIABLE = re.compile(r"(?:(?:export|override) +)?([\w.-]+) *(::?|[?+!])?= *(.*)")
+_RULE = re.compile(r"([^:=#]+)::?(?!=)([^;=]*)(?:;(.*))?")
+_REFERENCE = re.compile(r"\$(?:\$|[@<^]|\([^()$]*\)|\{[^{}$]*\})")
+_CONDITION = re.compile(r"(ifeq|ifneq|ifdef|ifndef)\b\s*(.*)")
+_DOLLAR = "\ue002"
+_LONGEST = 20_000
+
+
+@dataclass(frozen=True)
+class Line:
+    text: str
+    place: Place
+    doubts: tuple[Caveat, ...]
+
+
+@dataclass
+class Target:
+    prerequisites: list[str] = field(default_factory=list)
+    recipe: list[Line] = field(default_factory=list)
+
+
+class Makefile:
+    """`overrides` are the variables given on the command line."""
+
+    def __init__(
+        self, repo: Repo, folder: str, env: Mapping[str, str], overrides: Mapping[str, str]
+    ) -> None:
+        self.repo, self.folder, self.overrides = repo, folder, overrides
+        self.variables = {**env, "MAKE": "make", "CURDIR": f"{WORKSPACE}/{folder}", **overrides}
+        self.targets: dict[str, Target] = {}
+        self._read: set[str] = set()
+        self._current: list[Target] = []
+        self._conditions: list[tuple[Truth, Place, str]] = []
+
+    def read(self, file: str) -> None:
+        if file in self._read:
+            return
+        self._read.add(file)
+        for text, number in _logical_lines(self.repo.parsed(file, str) or ""):
+            place = Place(file, number)
+            doubts = tuple(doubt for entry in self._conditions for doubt in doubts_of(*entry))
+            if text.startswith("\t") and self._current:
+                for target in self._current:
+                    target.recipe.append(Line(text[1:], place, doubts))
+            elif text := text.replace("\\\n", " ").partition("#")[0].strip():
+                self._statement(" ".join(text.split()), place, doubts)
+
+    def _statement(self, text: str, place: Place, doubts: tuple[Caveat, ...]) -> None:
+        first, _, rest = text.partition(" ")
+        if condition := _CONDITION.match(text):
+            self._conditions.append((self._truth(*condition.groups()), place, text))
+        elif first in ("else", "endif") and self._conditions:
+            truth, place, text = self._conditions.pop()
+            other = Unknown() if rest and truth is not True else negated(truth)
+            self._conditions += [(other, place, text)] * (first == "else")
+        elif first in ("include", "-include", "sinclude"):
+            for name in self.expand(rest).split():
+                self.read(joined(self.folder, name))
+        elif variable := _VARIABLE.fullmatch(text):
+            if all(truth is not False for truth, _, _ in self._conditions):
+                self._assign(*variable.groups())
+        elif rule := _RULE.fullmatch(text):
+            names = self.expand(rule[1]).split()
+            self._current = [self.targets.setdefault(name, Target()) for name in names]
+            for target in self._current:
+                target.prerequisites += self.expand(rule[2]).split()
+                target.recipe += [Line(rule[3], place, doubts)] if rule[3] else []
+
+    def _assign(self, name: str, how: str | None, value: str) -> None:
+        if name in self.overrides or (how == "?" and name in self.variables):
+            return
+        if how == "+":
+            value = f"{self.variables.get(name, '')} {value}"
+        elif how == "!":
+            value = str(Unknown())
+        self.variables[name] = self._expanded(value, {}) if how in (":", "::") else value
+
+    def _truth(self, keyword: str, text: str) -> Truth:
+        if keyword.endswith("def"):
+            value = self.expand(f"$({text})")
+            truth = unknown_in(value) or bool(value)
+        else:
+            left, comma, right = self.expand(text).strip("()").partition(",")
+            truth = unknown_in(left, right) or (
+                left.strip() == right.strip() if comma else Unknown()
+            )
+        return negated(truth) if keyword.startswith("ifn") else truth
+
+    def expand(self, text: str, automatic: Mapping[str, str] | None = None) -> str:
+        """`automatic` gives `$@`, `$<` and `$^`."""
+        return self._expanded(text, automatic or {}).replace(_DOLLAR, "$")
+
+    def _expanded(self, text: str, automatic: Mapping[str, str]) -> str:
+        def value(found: re.Match[str]) -> str:
+            name = found[0][1:].strip("(){}")
+            if name == "$":
+                return _DOLLAR
+            if " " in name or ":" in name:  # a function of make's own
+                return str(unknown_in(name) or Unknown())
+            unset = str(secret(name)) if is_key_variable(name) else ""
+            return automatic.get(name, self.variables.get(name, unset))[:_LONGEST]
+
+        for _ in range(MOST_DEPTH):
+            text, count = _REFERENCE.subn(value, text[:_LONGEST], count=200)
+            if not count:
+                break
+        return text
+
+
+def _logical_lines(text: str) -> Iterator[tuple[str, int]]:
+    number, in_define = 1, False
+    for line in re.split(r"(?<!\\)\n", text):
+        in_define = in_define or line.startswith("define ")
+        if not in_define:
+            yield line, number
+        in_define = in_define and not line.startswith("endef")
+        number += line.count("\n") + 1

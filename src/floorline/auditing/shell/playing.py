@@ -1,0 +1,222 @@
+"""Playing a script: every command is taken to succeed, bar the one that is supposed to fail."""
+
+import fnmatch
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+from floorline.auditing.shell import commands, syntax
+from floorline.auditing.shell.expanding import fields, whole
+from floorline.auditing.shell.state import State, Status, branch
+from floorline.auditing.shell.words import ShellError
+from floorline.auditing.trace import MOST_DEPTH, Call, Fault, Job, Reader, Why, doubts_of
+from floorline.auditing.unknowns import PATHS, Truth, Unknown, negated, unknown_in
+
+_MOST_TURNS = 30
+
+
+@dataclass
+class Shell:
+    """Plays the scripts of one job, and adds their calls to it."""
+
+    reader: Reader
+    job: Job
+    fault: Fault | None
+    step: str = ""
+
+    def play(self, script: str, state: State) -> None:
+        if state.depth > MOST_DEPTH:
+            self.reader.unfollowed[state.origin] = f"scripts nest more than {MOST_DEPTH} deep here"
+            return
+        try:
+            self.block(syntax.parse(script), state)
+        except ShellError as error:
+            self._by_line(script, state, str(error))
+
+    def _by_line(self, script: str, state: State, cause: str) -> None:
+        """Find the commands of a script that does not parse, and vouch for none of them."""
+        self.reader.unfollowed.setdefault(state.origin, f"the script does not parse: {cause}")
+        doubts = state.doubts + doubts_of(Unknown(), state.origin, "a script that does not parse")
+        lines = script.split("\n")
+        for number, line in enumerate(lines if len(lines) > 1 else []):
+            try:
+                origin = state.origin.down(number)
+                self.block(syntax.parse(line), replace(state.copy(), origin=origin, doubts=doubts))
+            except ShellError:
+                continue
+
+    def record(self, call: Call, state: State) -> bool:
+        """Add a call to the job. True if it is the one that is supposed to fail, and has."""
+        self.job.calls.append(call)
+        if self.fault and self.fault.strikes(self.job, call):
+            state.status, state.tripped = self.fault.code, True
+            return True
+        return False
+
+    def block(self, chains: syntax.Block, state: State) -> None:
+        for before, chain in zip([None, *chains], chains, strict=False):
+            if before and state.ended:
+                place = state.origin.down(before.line)
+                state = replace(state.copy(), ended=None, tripped=False)
+                state.doubts += doubts_of(False, place, before.text)
+            elif before and not state.is_tested:
+                self._overwritten(before, state)
+            self.chain(chain, state)
+
+    def _overwritten(self, chain: syntax.Chain, state: State) -> None:
+        why = "a failure left of && stops nothing" if state.errexit else "set -e is off"
+        state.lose(Why.SWALLOWED, state.origin.down(chain.line), f"{chain.text[:100]} ({why})")
+
+    def chain(self, chain: syntax.Chain, state: State) -> None:
+        place = state.origin.down(chain.line)
+        self.reader.spend(place, 1 + len(state.env) // 200)
+        if chain.background:
+            apart = replace(state.copy(), is_tested=True)
+            self.chain(replace(chain, background=False), apart)
+            apart.lose(Why.SWALLOWED, place, f"{chain.text} &")
+            state.collect(apart)
+            state.status = 0
+            return
+        self.pipeline(chain.first, state, tested=bool(chain.rest))
+        for number, (joiner, pipeline) in enumerate(chain.rest, 1):
+            if state.ended:
+                return
+            truth = state.succeeded if joiner == "&&" else negated(state.succeeded)
+            if joiner == "||":
+                state.lose(Why.SWALLOWED, place, chain.text)
+            go_on = partial(self.pipeline, pipeline, tested=number < len(chain.rest))
+            branch(state, truth, place, chain.text, go_on, partial(_stop, int(joiner == "&&")))
+
+    def pipeline(self, pipeline: syntax.Pipeline, state: State, *, tested: bool) -> None:
+        was_tested = state.is_tested
+        state.is_tested = was_tested or tested or pipeline.negated
+        if len(pipeline.commands) == 1:
+            self.command(pipeline.commands[0], state)
+        else:
+            self._pipe(pipeline, state)
+        if pipeline.negated and not state.ended:
+            state.lose(Why.SWALLOWED, state.origin.down(pipeline.line), "!")
+            state.status = int(not state.status) if isinstance(state.status, int) else state.status
+        is_plain = len(pipeline.commands) > 1 or _sets_off_errexit(pipeline.commands[0])
+        if state.errexit and is_plain and not state.is_tested and state.succeeded is False:
+            state.ended = state.ended or "exit"
+        state.is_tested = was_tested
+
+    def _pipe(self, pipeline: syntax.Pipeline, state: State) -> None:
+        statuses: list[Status] = []
+        printed = []
+        for command in pipeline.commands:
+            part = state.copy()
+            self.command(command, part)
+            if not state.pipefail and command is not pipeline.commands[-1]:
+                part.lose(Why.PIPE, state.origin.down(pipeline.line), "|")
+            state.collect(part)
+            statuses.append(state.status)
+            printed.append(part.output)
+        failures = [status for status in statuses if isinstance(status, int) and status]
+        if state.pipefail and failures:
+            state.status = failures[-1]
+        elif isinstance(state.status, Unknown):
+            state.status = unknown_in(state.status, *printed) or state.status
+        state.output = str(unknown_in(*printed) or Unknown())
+        state.env["PIPESTATUS"] = " ".join(map(str, statuses))
+
+    def command(self, node: syntax.Node, state: State) -> None:
+        match node:
+            case syntax.Simple():
+                commands.simple(self, node, state)
+            case syntax.Group(body, subshell):
+                inner = state.copy() if subshell else state
+                self.block(body, inner)
+                if subshell:
+                    state.collect(inner)
+            case syntax.If():
+                self._conditional(node, state)
+            case syntax.For():
+                self._loop(node, state)
+            case syntax.Case():
+                subject = whole(node.word, state, self.substitution(state, node.line))
+                self._arms(node, subject, 0, state)
+            case syntax.Function(name, body):
+                state.functions[name], state.status = (body, state.origin), 0
+
+    def substitution(self, state: State, line: int) -> Callable[[str], str]:
+        def substitute(script: str) -> str:
+            inner = replace(state.copy(), origin=state.origin.down(line), errexit=False)
+            self.play(script, inner)
+            state.collect(inner)
+            return inner.output
+
+        return substitute
+
+    def _conditional(self, node: syntax.If, state: State) -> None:
+        was_tested, state.is_tested = state.is_tested, True
+        calls = len(self.job.calls)
+        self.block(node.test, state)
+        state.is_tested = was_tested
+        if state.ended or not node.test:
+            return
+        truth: Truth = state.succeeded
+        if len(self.job.calls) > calls and not state.tripped:  # it is tested because it may fail
+            truth = unknown_in(truth, *self.job.calls[-1].argv) or Unknown()
+        place, text = state.origin.down(node.test[-1].line), f"if {node.test[-1].text}"
+        state.lose(Why.SWALLOWED, place, text)
+        branch(
+            state,
+            truth,
+            place,
+            text,
+            partial(self._side, node.then),
+            partial(self._side, node.otherwise),
+        )
+
+    def _side(self, body: syntax.Block | syntax.If, state: State) -> None:
+        if isinstance(body, syntax.If):
+            self._conditional(body, state)
+        elif body:
+            self.block(body, state)
+        else:
+            state.status = 0
+
+    def _loop(self, node: syntax.For, state: State) -> None:
+        items = fields(node.items, state, self.substitution(state, node.line))
+        doubts, unknown = state.doubts, unknown_in(*items)
+        if unknown and PATHS in unknown.causes:
+            state.doubts += doubts_of(unknown, state.origin.down(node.line), f"for {node.name}")
+        state.status = 0
+        for item in items[:_MOST_TURNS]:
+            state.env[node.name] = item
+            self.block(node.body, state)
+            ended = state.ended
+            if ended in ("break", "continue"):
+                state.ended = None
+            if ended and ended != "continue":
+                break
+        state.doubts = doubts
+
+    def _arms(self, node: syntax.Case, subject: str, number: int, state: State) -> None:
+        if number == len(node.arms):
+            state.status = 0
+            return
+        written, body = node.arms[number]
+        patterns = fields(written, state, self.substitution(state, node.line))
+        matches = any(fnmatch.fnmatchcase(subject, pattern) for pattern in patterns)
+        branch(
+            state,
+            "*" in patterns or unknown_in(subject, *patterns) or matches,
+            state.origin.down(node.line),
+            f"case {node.word}",
+            partial(self._side, body),
+            partial(self._arms, node, subject, number + 1),
+        )
+
+
+def _stop(status: int, state: State) -> None:
+    """The rest of a chain is skipped, which settles a status that was unknown."""
+    if isinstance(state.status, Unknown):
+        state.status = status
+
+
+def _sets_off_errexit(node: syntax.Node) -> bool:
+    """A compound command's own status does not: whatever failed inside it has had its turn."""
+    return isinstance(node, syntax.Simple) or (isinstance(node, syntax.Group) and node.subshell)

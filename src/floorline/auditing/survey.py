@@ -1,0 +1,153 @@
+"""Everything that the rules and the ladder look at: a repo's runs, and the evals in them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from floorline.auditing.documents import Place
+from floorline.auditing.github import workflows
+from floorline.auditing.gitlab import configuration, pipelines
+from floorline.auditing.harnesses.finding import harnesses_of
+from floorline.auditing.harnesses.harness import Harness, Role
+from floorline.auditing.protection import PIPELINE, Protection
+from floorline.auditing.repo import Repo, unreadable
+from floorline.auditing.trace import PULL_REQUEST, Call, Caveat, Fault, Job, Reader, Run, Why
+from floorline.errors import DataError
+from floorline.model.findings import Finding
+
+_MOST_USES = 2000
+
+
+@dataclass(eq=False)
+class Use:
+    """A harness, as one job runs it on one event."""
+
+    run: Run
+    job: Job
+    call: Call
+    harness: Harness
+
+    @property
+    def doubts(self) -> tuple[Caveat, ...]:
+        return self.call.doubts + self.harness.doubts
+
+    @property
+    def step(self) -> Place:
+        """Its place in the CI file."""
+        return self.call.trail[0]
+
+    @property
+    def before(self) -> list[Call]:
+        """What the job runs first."""
+        return [call for call in self.job.calls[: self.job.calls.index(self.call)] if call.may_run]
+
+    @cached_property
+    def failure(self) -> list[Job]:
+        """The jobs as they end when the call fails. For floorline, `cannot judge` must show too."""
+        for code in (1, 3) if self.harness.project else (1,):
+            jobs = self.run.replay(Fault(self.job.key, self.call, code))
+            if not any(job.failed for job in jobs):
+                break
+        return jobs
+
+    @property
+    def red(self) -> list[Job]:
+        return turned_red(self.run, self.failure)
+
+    @property
+    def losses(self) -> tuple[Caveat, ...]:
+        """Why its failure turns nothing red."""
+        if self.red:
+            return ()
+        noted = tuple(
+            loss for job in self.failure if job.key == self.job.key for loss in job.losses
+        )
+        return noted or (Caveat(Why.SWALLOWED, self.call.place, "the script around it"),)
+
+
+def turned_red(run: Run, replayed: list[Job]) -> list[Job]:
+    """The jobs that fail in a replay, and did not fail anyway."""
+    passing = {job.key: job for job in run.jobs if not job.failed}
+    return [passing[job.key] for job in replayed if job.failed and job.key in passing]
+
+
+@dataclass
+class Survey:
+    """`protection` is None when none was asked for. `problems` are files that could not be read."""
+
+    repo: Repo
+    protection: Protection | None
+    runs: list[Run] = field(default_factory=list)
+    uses: list[Use] = field(default_factory=list)
+    problems: list[Finding] = field(default_factory=list)
+
+    def having(self, *roles: Role, event: str | None = None) -> list[Use]:
+        """With an event, only those that may run on it."""
+        return [
+            use
+            for use in self.uses
+            if use.harness.role in roles
+            and (event is None or (use.run.event == event and use.call.may_run))
+        ]
+
+    @property
+    def gates(self) -> list[Use]:
+        """The evals that at least some pull requests run."""
+        return self.having(Role.EVAL, event=PULL_REQUEST)
+
+    @property
+    def checks(self) -> list[Use]:
+        """All that a pull request runs and that the ladder counts on to fail."""
+        return self.gates + self.having(
+            Role.CHECKS_PUBLISHED, Role.CHECKS_CLAIMS, event=PULL_REQUEST
+        )
+
+    def required(self, run: Run, jobs: list[Job]) -> list[str]:
+        """Which of these jobs' checks must pass before a merge."""
+        names = [PIPELINE] * bool(jobs) if run.is_gitlab else [job.name for job in jobs]
+        return [name for name in names if self.protection and name in self.protection.required]
+
+
+def survey_of(repo: Repo, protection: Protection | None) -> Survey:
+    survey, reader = Survey(repo, protection), Reader(repo)
+    players = dict.fromkeys(workflows.workflow_files(repo), workflows.runs_of)
+    if (repo.root / configuration.FILE).exists():
+        players[configuration.FILE] = pipelines.runs_of
+    for file, runs_of in players.items():
+        try:
+            runs = runs_of(reader, file)
+            uses = list(_uses(runs, repo, file))
+        except DataError as error:
+            survey.problems.append(Finding.from_error(error))
+        except RecursionError:
+            survey.problems.append(Finding.from_error(unreadable(file, None, "nests too deeply")))
+        else:
+            survey.runs += runs
+            survey.uses += uses
+    survey.problems += [
+        Finding.note(
+            "not-followed",
+            f"{place}: {what}",
+            "What the audit cannot follow counts for nothing; check it by eye.",
+            file=place.file,
+            line=place.line,
+        )
+        for place, what in sorted(reader.unfollowed.items())
+    ]
+    return survey
+
+
+def _uses(runs: list[Run], repo: Repo, file: str) -> Iterator[Use]:
+    known: dict[object, list[Harness]] = {}
+    count = 0
+    for run, job, call in ((r, j, c) for r in runs for j in r.jobs for c in j.calls):
+        key = call.argv, call.trail, call.cwd, frozenset(call.env.items())
+        if key not in known:
+            known[key] = harnesses_of(call, repo)
+        for harness in known[key]:
+            use, count = Use(run, job, call, harness), count + 1
+            if count > _MOST_USES:
+                raise unreadable(file, None, f"runs more than {_MOST_USES:,} evals")
+            if run.event == PULL_REQUEST and call.may_run:
+                _ = use.failure  # now, so that any error in the replay is put down to this file
+            yield use
