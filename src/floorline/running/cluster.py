@@ -24,6 +24,8 @@ from floorline.running.targets.base import Halt, Lost, Target, Transient
 LOCAL = "local"
 CONNECT_SECONDS = 10
 WORKERLESS_SECONDS = 60.0
+_DEAF = "import signal\nsignal.signal(signal.SIGINT, lambda *_: None)"
+"""Ctrl-C reaches a local worker too. It is closed in good order from here, with no traceback."""
 
 
 class Cluster:
@@ -68,6 +70,7 @@ def local_cluster(workers: int | None = None) -> Any:
         n_workers=min(os.cpu_count() or 1, 8) if workers is None else workers,
         threads_per_worker=1,
         memory_limit=0,
+        preload=[_DEAF],
         dashboard_address=None,
         scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"},
         silence_logs=logging.CRITICAL,

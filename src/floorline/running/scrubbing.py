@@ -1,7 +1,6 @@
 """What may be stored or printed: no key, and no word on where the project is checked out."""
 
 import dataclasses
-import os
 import re
 
 import msgspec
@@ -19,8 +18,9 @@ class Scrubber:
     def __init__(self, job: Job) -> None:
         self._redactor = redactor = Redactor(job)
         self._hides = bool(redactor)
-        roots = dict.fromkeys((job.project.root.resolve(), job.project.root))
-        self._roots = [str(root) for root in roots if root.parent != root]
+        roots = [r for r in (job.project.root.resolve(), job.project.root) if r.parent != r]
+        spellings = (form for root in roots for form in (str(root), repr(str(root))[1:-1]))
+        self._roots = list(dict.fromkeys(spellings))
         log = job.options.log
         hidden = (lambda line: log(redactor.text(line))) if log else None
         self.job = dataclasses.replace(job, options=dataclasses.replace(job.options, log=hidden))
@@ -29,7 +29,7 @@ class Scrubber:
         for root in self._roots:
             if root in message:
                 whole = rf"(?<![\w/.-]){re.escape(root)}"
-                message = re.sub(whole + re.escape(os.sep), "", message)
+                message = re.sub(whole + r"[/\\]+", "", message)
                 message = re.sub(whole + r"(?![\w.-])", ".", message)
         return self._redactor.text(message)
 
