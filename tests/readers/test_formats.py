@@ -192,6 +192,21 @@ def test_rows_names_a_list_or_a_sheet(box):
     assert refusal(cases_in, box, "a.xlsx", book, rows="tset").code == "which-rows"
 
 
+def test_lists_of_objects_can_be_the_gold_of_each_key(box):
+    gold = {"q1": [{"id": "a"}], "q2": [{"id": "b"}]}
+    assert '"."' in refusal(cases_in, box, "a.json", as_json(gold)).remedy
+    assert golds(cases_in(box, "a.json", as_json(gold), rows=".")) == gold
+
+
+def test_a_linked_folder_is_read_and_a_loop_is_refused(box):
+    box.write("elsewhere/b.txt", "two")
+    box.write("gold/a.txt", "one")
+    (box / "gold/more").symlink_to(box / "elsewhere")
+    assert golds(load_cases(box / "gold", layout_of(box))) == {"a": "one", "more/b": "two"}
+    (box / "gold/loop").symlink_to(box / "gold")
+    assert "reached twice" in str(refusal(load_cases, box / "gold", layout_of(box)))
+
+
 def test_the_outputs_need_not_have_the_list_that_rows_names(box):
     gold = cases_in(box, "a.json", as_json({"claims": ROWS}), rows="claims")
     run = run_in(box, gold, "b.yaml", "verdicts:\n- {id: 2, output: ok}\n", rows="claims")

@@ -60,6 +60,7 @@ def test_null_and_an_empty_cell_are_no_output_but_empty_json_values_are(box, gol
         ("o.json", {"7": {"id": "d1", "error": "x"}}, {"id": "d1", "error": "x"}),
         ("o.json", {"7": {"output": "a", "latency": 1}}, "a"),
         ("o.json", {"model": "m", "answers": {"7": "a"}}, "a"),
+        ("o.json", {"output": [{"id": 7, "output": "a"}]}, "a"),
         ("o.json", {"predictions": ["a", "b", "c"]}, "a"),
         ("o.jsonl", {"id": 7, "output": [{"id": "d1"}]}, [{"id": "d1"}]),
         ("o.json", {"id": 7, "output": [{"id": "d1"}]}, [{"id": "d1"}]),
@@ -106,6 +107,17 @@ def test_lines_are_joined_only_when_their_counts_match(box):
     assert outputs(run_in(box, gold, "o.txt", "x\ny\n\n")) == {"1": "x", "2": "y"}
     for content in ("x\ny\n", "w\nx\ny\nz\n"):
         assert refusal(run_in, box, gold, "o.txt", content).code == "cannot-join"
+
+
+def test_a_column_that_merely_resembles_the_gold_does_not_stop_a_join_by_line(box, gold):
+    assert outputs(run_in(box, gold, "o.csv", "raw,output\na,a\nb,b\nx,x\n"))["1"] == "x"
+
+
+def test_excluded_rows_give_no_inline_output(box):
+    content = "id,split,expected,output\n1,test,a,kept\n1,dev,a,dropped\n2,dev,b,dropped\n"
+    assert outputs(cases_in(box, "g.csv", content, exclude={"split": "dev"}).inline) == {
+        "1": "kept"
+    }
 
 
 def test_bare_values_are_outputs_only_where_no_gold_is_needed(box):

@@ -35,10 +35,12 @@ def load_cases(path: Path, layout: Layout) -> GoldSet:
     absent = [None] * len(keys)
     cases = list(map(Case, keys, inputs or absent, gold or absent, table.rows))
     groups = None
-    if dropped or len(set(keys)) < len(keys):
+    if len(set(map(keys.__getitem__, kept)) if dropped else set(keys)) < len(kept):
         groups = identity.trials_by_key(table, layout, keys, kept, keyed_by)
         cases = [_one_case(table, cases, rows) for rows in groups.values()]
-    inline = _inline(path, table, layout, keys, groups)
+    elif dropped:
+        cases = [cases[index] for index in kept]
+    inline = _inline(path, table, layout, keys, groups or kept)
     _spell_fields(table, layout)
     cases.sort(key=attrgetter("id"))
     excluded = sorted({keys[index] or table.place(index) for index in dropped})
@@ -125,17 +127,22 @@ def _one_case(table: Table, cases: list[Case], rows: list[int]) -> Case:
 
 
 def _inline(
-    path: Path, table: Table, layout: Layout, keys: list[str], groups: dict[str, list[int]] | None
+    path: Path,
+    table: Table,
+    layout: Layout,
+    keys: list[str],
+    rows: dict[str, list[int]] | Sequence[int],
 ) -> Run | None:
+    """`rows` are the rows that are cases or, where there are trials, the rows of each case."""
     outputs = outputs_of(table, layout)
     if outputs is None and table.is_bare and not (layout.needs_gold or layout.needs_input):
         outputs = table.values
     if outputs is None:
         return None
     records, findings = records_of(table, layout, outputs)
-    by_id = (
-        dict(zip(keys, records, strict=True)) if groups is None else with_trials(records, groups)
-    )
+    if isinstance(rows, dict):
+        return run_of(path, table, with_trials(records, rows), findings)
+    by_id = {keys[index]: records[index] for index in rows}
     return run_of(path, table, by_id, findings)
 
 

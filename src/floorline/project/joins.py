@@ -1,7 +1,7 @@
 """Which case each row of an outputs file answers: by id, else by input, else by line."""
 
-from collections import Counter
 from collections.abc import Iterator, Set
+from operator import eq
 from typing import Any
 
 from floorline.errors import DataError, counted
@@ -117,7 +117,7 @@ def _refuse_unnamed_ids(
         keys = id_keys(cells)
         for name, found in theirs.items():
             shared = len(set(keys).intersection(found))
-            aligned = fits and all(a == b for a, b in zip(keys, found, strict=False) if a)
+            aligned = fits and sum(map(eq, keys, found)) >= shared
             if 2 * shared > min(len(rows), len(found)) and not aligned:
                 raise _cannot_join(
                     table,
@@ -127,7 +127,7 @@ def _refuse_unnamed_ids(
 
 
 def _are_ids(keys: list[str]) -> bool:
-    return len(keys) > 1 and Counter(keys).most_common(1)[0][1] == 1
+    return len(set(keys)) == len(keys) > 1
 
 
 def _cannot_join(table: Table, what: str, remedy: str) -> DataError:

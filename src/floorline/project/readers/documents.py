@@ -60,6 +60,8 @@ def _named(document: Any, request: Request) -> Steps | None:
     """Where `fields.rows` points. One setting serves both files, so the outputs may lack it."""
     if request.rows is None or not isinstance(document, dict):
         return None
+    if request.rows == ".":
+        return () if request.side == "cases" else None
     steps: list[str] = []
     node = document
     for part in [request.rows] if request.rows in document else request.rows.split("."):
@@ -80,7 +82,7 @@ def _unaided(document: dict[str, Any], request: Request) -> Steps:
     if len(lists) == 1:
         return lists[0][0]
     if lists:
-        if len(lists) == len(document) > 10:
+        if len(lists) == len(document) > 10 and request.hits(lists[0][1][0]) < 2:
             return ()
         raise _which_list(f"holds {len(lists)} lists of rows", lists, request)
     inner = [key for key, value in document.items() if isinstance(value, dict | list)]
@@ -126,7 +128,8 @@ def _which_list(what: str, lists: list[tuple[Steps, list[Any]]], request: Reques
         what,
         file=request.file,
         details=[f"Lists of rows found: {listed(names, 20) or 'none'}."],
-        remedy=f'Name the one to read: fields = {{ rows = "{names[0] if names else "..."}" }}',
+        remedy=f'Name the one to read: fields = {{ rows = "{names[0] if names else "..."}" }}, '
+        'or "." if the keys are case ids.',
     )
 
 
@@ -137,6 +140,8 @@ def _turned(document: dict[str, Any], request: Request) -> list[dict[str, Any]] 
         return _zipped(header, data)
     columns = list(document.values())
     if len(columns) > 1000 or not request.hits(document):
+        return None
+    if any(request.hits(rows[0]) > 1 for _, rows in _lists(document)):
         return None
     if all(isinstance(c, dict) and c.keys() == columns[0].keys() for c in columns):
         return [{name: c[key] for name, c in document.items()} for key in columns[0]]

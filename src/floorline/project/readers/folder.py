@@ -28,8 +28,12 @@ def _files(path: Path, root: Path) -> Iterator[Path]:
         folder = shown(Path(error.filename), root)
         raise unreadable(f"cannot be listed: {error.strerror}", folder, "Make it readable.")
 
-    for folder, folders, names in os.walk(path, onerror=refuse):
-        folders[:] = filter(_is_data, folders)
+    seen: set[str] = set()
+    for folder, folders, names in os.walk(path, onerror=refuse, followlinks=True):
+        if (real := os.path.realpath(folder)) in seen:
+            raise unreadable("is reached twice", shown(Path(folder), root), "Remove the link.")
+        seen.add(real)
+        folders[:] = sorted(filter(_is_data, folders))
         yield from (Path(folder, name) for name in names if _is_data(name))
 
 

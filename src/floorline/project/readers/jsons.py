@@ -110,7 +110,7 @@ class _SharedText:
             self.columns = [name for name in rows[0] if self._repeats(name, rows)]
         keep = self.copies.setdefault
         for name in self.columns:
-            texts = list(map(dict.get, rows, repeat(name)))
+            texts: list[Any] = list(map(dict.get, rows, repeat(name)))
             if set(map(type, texts)) == {str}:
                 deque(map(setitem, rows, repeat(name), map(keep, texts, texts)), maxlen=0)
 
