@@ -167,4 +167,6 @@ def test_the_default_source_is_where_this_copy_came_from(box):
     assert installed_from({"url": (box / "a b").as_uri(), "dir_info": {}}) == str(box / "a b")
     with pytest.raises(floorline.UsageError, match="cannot tell where"):
         installed_from({})
-    assert "local-source" in [finding.code for finding in init(box, source="/opt/f").findings]
+    for source in ("/opt/f", "git+file:///opt/f", SOURCE):
+        codes = [finding.code for finding in init(box, source=source).findings]
+        assert ("local-source" in codes) == (source != SOURCE)

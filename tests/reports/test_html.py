@@ -1,9 +1,9 @@
 import pytest
 
+from floorline.model.escaping import visible
 from floorline.model.report import Measurement, Report
 from floorline.model.trend import Point
 from floorline.reports import html, html_charts
-from floorline.reports.plain import visible
 from support.browser import chromium, visit
 from support.reports import HOSTILE, assert_safe_in_a_log, case, hostile, red, suite
 

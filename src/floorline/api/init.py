@@ -16,7 +16,7 @@ from floorline.project.files import shown, write_whole
 from floorline.scaffold import first_suite
 from floorline.scaffold.pipelines import GITLAB_FILE, Pipelines, Service
 from floorline.scaffold.schema import schema_text
-from floorline.scaffold.source import is_url, source_of
+from floorline.scaffold.source import is_on_this_machine, source_of
 
 
 def init(
@@ -114,7 +114,7 @@ def _next_commands(*, is_new: bool) -> Finding:
 
 def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Finding]:
     top, project = pipelines.top, pipelines.project
-    if not is_url(pipelines.source) and not pipelines.source.startswith("./"):
+    if is_on_this_machine(pipelines.source):
         yield Finding.warning(
             "local-source",
             "the CI files install floorline from a path outside this repo, which a runner may lack",

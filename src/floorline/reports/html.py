@@ -5,13 +5,14 @@ import hashlib
 from importlib.resources import files
 
 from floorline.errors import counted
+from floorline.model.escaping import visible
 from floorline.model.figures import figure
 from floorline.model.floors import OVERALL
 from floorline.model.report import Report
 from floorline.model.trend import Trend
 from floorline.reports import html_charts, outline
 from floorline.reports.html_cases import case_data
-from floorline.reports.plain import VERDICTS, visible
+from floorline.reports.plain import VERDICTS
 from floorline.reports.sections import sections
 
 MOST_ROWS = 2000

@@ -4,9 +4,10 @@ from typing import Any
 
 import msgspec
 
+from floorline.model.escaping import visible
 from floorline.model.report import CaseResult, Report
 from floorline.reports.outline import case_status
-from floorline.reports.plain import as_text, visible
+from floorline.reports.plain import as_text
 from floorline.transcripts.steps import Step
 
 LONGEST = 20_000

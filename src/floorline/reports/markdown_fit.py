@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from floorline.errors import counted
-from floorline.reports.plain import as_text, visible
+from floorline.model.escaping import visible
+from floorline.reports.plain import as_text
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "`": "&#96;"}
 _MARKUP = re.compile(

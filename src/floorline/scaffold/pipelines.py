@@ -47,7 +47,11 @@ class Pipelines:
         return [suite for suite in self.suites if "live" in (suite.lane, source_of(suite).lane)]
 
     def github(self) -> dict[Path, str]:
-        kinds = {"gate": "", "calibrate": "-calibrate"} | ({"live": "-live"} if self.live else {})
+        kinds = {"gate": ""}
+        if not self.live or self.live != self.suites:
+            kinds["calibrate"] = "-calibrate"
+        if self.live:
+            kinds["live"] = "-live"
         folder = self.top / ".github" / "workflows"
         return {
             folder / f"{self.job}{suffix}.yml": self._filled(f"github-{kind}.yml.j2")

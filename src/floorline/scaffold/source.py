@@ -22,7 +22,7 @@ def source_of(given: str | None, top: Path) -> str:
         raise UsageError("bad-source", f"{source!r} cannot go in a CI file", remedy=_REMEDY)
     source = re.sub(r"^floorline\s*@\s*", "", source)
     source = re.sub(r"^(git@[^:/]+):", r"git+ssh://\1/", source)
-    if is_url(source):
+    if _is_url(source):
         is_file = urlsplit(source).path.endswith((".whl", ".tar.gz", ".zip"))
         prefix = "" if is_file or "+" in source.partition(":")[0] else "git+"
         return prefix + _PASSWORD.sub("", source)
@@ -32,8 +32,13 @@ def source_of(given: str | None, top: Path) -> str:
     return f"./{path.relative_to(top).as_posix()}" if path.is_relative_to(top) else path.as_posix()
 
 
-def is_url(source: str) -> bool:
+def _is_url(source: str) -> bool:
     return _URL.match(source) is not None
+
+
+def is_on_this_machine(source: str) -> bool:
+    """A path outside the repository, which a CI runner is unlikely to have."""
+    return "file://" in source if _is_url(source) else not source.startswith("./")
 
 
 def _direct_url() -> dict[str, Any]:
@@ -58,4 +63,4 @@ def installed_from(record: dict[str, Any]) -> str:
 def requirement(source: str, extras: list[str]) -> str:
     """What follows `pip install`."""
     wanted = f"[{','.join(extras)}]" if extras else ""
-    return f"floorline{wanted} @ {source}" if is_url(source) else source + wanted
+    return f"floorline{wanted} @ {source}" if _is_url(source) else source + wanted
