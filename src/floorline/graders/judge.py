@@ -183,7 +183,7 @@ class Judge(Grader):
 
     def _unanswered(self, case: Case, answer: object, entry: dict[str, Any]) -> str | None:
         if entry.get("asked") != self._question(case, answer).digest:
-            return "this judge has not been asked about this output; that takes --live"
+            return "this judge has not been asked about this output"
         if "error" in entry:
             return f"the judge gave no reply: {entry['error']}"
         return "the judge refused" if entry.get("refusal") else None

@@ -89,6 +89,6 @@ def _not_shown(validator: Suite, gate_suite: GateSuite) -> Objection | None:
     if not (kappa and kappa.holds and kappa.floor and kappa.floor > 0):
         return (
             "has no floor above 0 on kappa",
-            f"Set one in floors.toml: kappa = 0.6 under [suites.{validator.name}.overall].",
+            f'Set one in floors.toml: kappa = 0.6 under [suites."{validator.name}".overall].',
         )
     return None
