@@ -5,7 +5,7 @@ from floorline.model.report import Measurement, Report
 from floorline.model.trend import Point
 from floorline.reports import html, html_charts
 from support.browser import chromium, visit
-from support.reports import HOSTILE, assert_safe_in_a_log, case, hostile, red, suite
+from support.reports import HOSTILE, assert_safe_in_a_log, below_floor, case, hostile, red, suite
 
 TREND = {
     "tickets": {
@@ -148,6 +148,13 @@ def test_10000_cases_are_all_searched_but_only_a_page_is_laid_out(show):
     assert len(ids(page)) == 100
     page.get_by_role("searchbox").fill("t-9999")
     assert ids(page) == ["t-9999"]
+
+
+def test_a_suites_further_misses_are_folded_before_the_warnings(show):
+    report = red()
+    report.findings.insert(1, below_floor(metric="kappa"))
+    shown = show(report).locator("#findings > details > summary .message").all_inner_texts()
+    assert shown[1:] == ["1 more missed limit", "agent/a: 1 errored", "2 cases are new"]
 
 
 def test_a_report_with_no_suite_has_its_summary(show):

@@ -9,7 +9,7 @@ from floorline.pipeline.calibrating import calibrate_suite, runs_wanted
 from floorline.pipeline.closing import reported
 from floorline.pipeline.opening import opened
 from floorline.pipeline.refreshing import Refresh, refresh
-from floorline.project.config import StrPath, load_project
+from floorline.project.config import StrPath, find_config, load_project
 from floorline.running.job import RunFlags
 
 
@@ -25,9 +25,9 @@ def calibrate(
     **flags: Unpack[RunFlags],
 ) -> Report:
     """Write floors, baseline and sidecar for each healthy suite; with `save`, into that folder."""
-    project = load_project(config)
 
     def work() -> Report:
+        project = load_project(config)
         with opened(project, flags, from_, reuse="live", dry_run=dry_run) as supply:
             job = Refresh(
                 "calibrate",
@@ -36,4 +36,4 @@ def calibrate(
             )
             return refresh(job, supply, suites, tiers, Path(save) if save else None)
 
-    return reported("calibrate", project.root, work)
+    return reported("calibrate", find_config(config).parent, work)

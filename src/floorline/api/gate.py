@@ -15,7 +15,7 @@ from floorline.pipeline.opening import opened
 from floorline.pipeline.ratcheting import ratchet
 from floorline.pipeline.selecting import Selection, select
 from floorline.pipeline.supply import Supply
-from floorline.project.config import StrPath, load_project
+from floorline.project.config import StrPath, find_config, load_project
 from floorline.running.job import RunFlags
 
 
@@ -30,9 +30,9 @@ def gate(
     **flags: Unpack[RunFlags],
 ) -> Report:
     """Judge the named suites, or all of the unit tier, and the gate itself against `base`."""
-    project = load_project(config)
 
     def work() -> Report:
+        project = load_project(config)
         with opened(project, flags, from_, dry_run=dry_run) as supply:
             selection = _selection(supply, suites, tiers)
             if dry_run:
@@ -44,7 +44,7 @@ def gate(
         report.waivers = waivers
         return report
 
-    return reported("gate", project.root, work)
+    return reported("gate", find_config(config).parent, work)
 
 
 def _selection(supply: Supply, suites: Sequence[str], tiers: Sequence[str]) -> Selection:

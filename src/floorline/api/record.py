@@ -9,7 +9,7 @@ from floorline.pipeline.closing import reported
 from floorline.pipeline.opening import opened
 from floorline.pipeline.refreshing import Refresh, refresh
 from floorline.pipeline.rerecording import record_suite, run_numbers
-from floorline.project.config import StrPath, load_project
+from floorline.project.config import StrPath, find_config, load_project
 from floorline.running.job import RunFlags
 
 
@@ -24,9 +24,10 @@ def record(
     **flags: Unpack[RunFlags],
 ) -> Report:
     """Add `runs` runs to each baseline whose fingerprint stands, and replace the others."""
-    project, new = load_project(config), max(runs, 1)
+    new = max(runs, 1)
 
     def work() -> Report:
+        project = load_project(config)
         with opened(project, flags, from_, reuse="all", dry_run=dry_run) as supply:
             job = Refresh(
                 "record",
@@ -35,4 +36,4 @@ def record(
             )
             return refresh(job, supply, suites, tiers, Path(save) if save else None)
 
-    return reported("record", project.root, work)
+    return reported("record", find_config(config).parent, work)

@@ -5,8 +5,7 @@ import msgspec
 from floorline.errors import DataError
 from floorline.model.report import FORMAT, Report
 from floorline.project.config import StrPath, home
-from floorline.project.files import LAST_REPORT
-from floorline.project.fingerprints import read_or_none
+from floorline.project.files import LAST_REPORT, read_or_none
 
 
 def report(*, config: StrPath | None = None) -> Report:

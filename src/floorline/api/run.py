@@ -16,7 +16,7 @@ from floorline.pipeline.opening import opened
 from floorline.pipeline.scenarios import announce_look
 from floorline.pipeline.selecting import Selection, select
 from floorline.pipeline.supply import Supply
-from floorline.project.config import StrPath, load_project
+from floorline.project.config import StrPath, find_config, load_project
 from floorline.project.files import shown
 from floorline.project.saved_runs import SavedRun, Shard, check_destination, save_runs
 from floorline.running import shards
@@ -35,12 +35,12 @@ def run(
     **flags: Unpack[RunFlags],
 ) -> Report:
     """Run the named suites, or all of the unit tier. `cases` are ids; `shard` is `"I/N"`."""
-    project = load_project(config)
     part = shards.parse(shard) if shard else None
     path = Path(save).absolute() if save else None
     ids = [cases] if isinstance(cases, str) else list(map(str, cases))
 
     def work() -> Report:
+        project = load_project(config)
         if path:
             check_destination(path, project.root)
         with opened(project, flags, dry_run=dry_run) as supply:
@@ -58,7 +58,7 @@ def run(
         report.wrote = [shown(path, project.root)] if path and running.saved else []
         return report
 
-    return reported("run", project.root, work)
+    return reported("run", find_config(config).parent, work)
 
 
 class _Running:

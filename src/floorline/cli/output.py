@@ -9,10 +9,10 @@ from pathlib import Path
 from typing import TextIO
 
 from floorline.errors import FloorlineError
+from floorline.model.escaping import log_line
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project.files import write_whole, writing
-from floorline.reports.plain import log_line
 from floorline.reports.recognising import is_report
 
 FORMATS = ("text", "json", "markdown", "junit", "html")

@@ -5,8 +5,8 @@ import time
 from typing import TYPE_CHECKING
 
 from floorline.cli.output import say
+from floorline.model.escaping import visible
 from floorline.project.ci import in_ci
-from floorline.reports.plain import visible
 
 if TYPE_CHECKING:
     from rich.progress import Progress

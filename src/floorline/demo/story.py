@@ -33,7 +33,7 @@ class Story:
         self._step("1. Measure floors for a ticket router, and commit them.", 0, "calibrate")
         self._commit()
         self._step("2. Unchanged, it passes.", 0, "gate", "--base", "HEAD")
-        self._save_outputs_less(10)
+        self._save_outputs_less(2)
 
         router, floors = self.folder / "router.py", self.folder / "evals" / "floors.toml"
         original = _edit(router, r"stems\(ticket\)", "stems(ticket.splitlines()[0])")
@@ -44,7 +44,7 @@ class Story:
         router.write_bytes(original)
         floors.write_bytes(measured)
 
-        cut = "5. An outputs file with ten rows cut is refused, though all the rest are as before."
+        cut = "5. An outputs file with its two wrong rows cut would score 100%. It is refused."
         self._step(cut, 3, "gate", "--base", "HEAD", "--from", "outputs.csv")
         self.show("\nNow your own repo: floorline init\n")
 
@@ -73,7 +73,7 @@ class Story:
             raise _failed(str(error), []) from error
 
     def _save_outputs_less(self, rows: int) -> None:
-        """The last report puts the failing cases first, so those are among the ones cut."""
+        """The last report puts the failing cases first, so those are the ones cut."""
         cases = json.loads((self.folder / LAST_REPORT).read_bytes())["suites"]["tickets"]["cases"]
         with (self.folder / "outputs.csv").open("w", newline="", encoding="utf-8") as file:
             kept = ([case["id"], case["output"]] for case in cases[rows:])

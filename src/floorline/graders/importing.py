@@ -3,15 +3,17 @@
 import contextlib
 import importlib
 import importlib.util
+import io
 import os
 import sys
 from collections.abc import Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TextIO
 
 from floorline.errors import DataError, UsageError, suggest
 from floorline.graders.registry import BUILT_IN
+from floorline.model.escaping import log_line
 
 ENTRY_POINTS = "floorline.graders"
 _OURS: set[str] = set()
@@ -22,16 +24,33 @@ def _refuse_exit(code: int) -> NoReturn:
     raise SystemExit(code)
 
 
+class _Aside(io.TextIOBase):
+    """Stands in for stdout and stderr, and passes each line on to stderr as plain text."""
+
+    encoding = "utf-8"
+
+    def __init__(self, stream: TextIO | None) -> None:
+        self._stream, self.rest = stream, ""
+
+    def write(self, text: str) -> int:
+        *lines, self.rest = (self.rest + text).split("\n")
+        if lines and self._stream is not None:
+            with contextlib.suppress(OSError, ValueError):
+                self._stream.write("".join(f"{log_line(line)}\n" for line in lines))
+        return len(text)
+
+
 @contextlib.contextmanager
 def shielded() -> Iterator[None]:
     """What the code prints goes to stderr, and `os._exit` raises instead of ending the gate."""
-    kept = sys.stdout, os._exit
-    sys.stdout = sys.stderr
+    kept, aside = (sys.stdout, sys.stderr, os._exit), _Aside(sys.stderr)
+    sys.stdout = sys.stderr = aside
     os._exit = _refuse_exit  # type: ignore[assignment]
     try:
         yield
     finally:
-        sys.stdout, os._exit = kept
+        sys.stdout, sys.stderr, os._exit = kept
+        aside.write("\n" * bool(aside.rest))
 
 
 def reference(name: str) -> str:

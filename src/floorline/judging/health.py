@@ -70,6 +70,8 @@ def _causes(lost: list[tuple[str, Grade]]) -> list[str]:
 
 
 def _remedy(suite: Suite, graded: Graded, state: str) -> str:
+    if any(finding.verdict for run in graded.runs for finding in run.findings):
+        return "The run was stopped: mend the other error of this suite first."
     if state == "errored" and suite.lane == "live" and graded.runs[0].source != "baseline":
         return (
             "Mend the cause, then add --resume to the same command: it asks for these cases only."

@@ -36,9 +36,10 @@ def table(sample: Sample, metrics: Mapping[str, Metric], before: Sample | None) 
 
 
 def with_limit(measurement: Measurement, check: Check, *, judged: bool) -> Measurement:
-    measurement.floor, measurement.ceiling = check.floor, check.limit.ceiling
+    measurement.floor = check.floor if judged else check.limit.floor
+    measurement.ceiling = check.limit.ceiling
     measurement.basis = check.limit.basis
     measurement.holds = check.holds if judged else None
-    if check.floor != check.limit.floor:
+    if measurement.floor != check.limit.floor:
         measurement.written_floor = check.limit.floor
     return measurement

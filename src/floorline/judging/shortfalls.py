@@ -87,7 +87,7 @@ def missed(
         return Finding.worse(
             "below-floor",
             f"{_subject(suite, check)} is {figure(check.value, check.floor)}, "
-            f"below the floor of {limit_figure(check.floor)}",
+            f"below the floor of {limit_figure(check.floor, check.value)}",
             f"Start with {'those' if broken else 'the failing cases'}: "
             ".floorline/report.json has each one's gold and output.",
             **about,
@@ -96,7 +96,7 @@ def missed(
     return Finding.worse(
         "above-ceiling",
         f"{_subject(suite, check)} is {figure(check.value, check.limit.ceiling)}, "
-        f"above the ceiling of {limit_figure(check.limit.ceiling)}",
+        f"above the ceiling of {limit_figure(check.limit.ceiling, check.value)}",
         "Find the change that raised it.",
         **about,
     )

@@ -7,6 +7,8 @@ from typing import Any
 import msgspec
 
 from floorline.errors import DataError
+from floorline.graders.cells import cell_text
+from floorline.graders.values import structured
 from floorline.judging.releases import natural
 from floorline.model.cases import Case, Run
 from floorline.model.floors import OVERALL
@@ -22,17 +24,10 @@ def column_of(slice: str) -> str | None:
 
 def names_in(value: Any) -> list[str]:
     """The slice values that a field holds. A list, or a JSON list in a cell, holds several."""
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            value = msgspec.json.decode(value)
-        except (msgspec.DecodeError, RecursionError):
-            return [value.strip()]
-    items = value if isinstance(value, list | tuple) else [value]
-    return sorted({name for item in items if item is not None and (name := _name(item))})
-
-
-def _name(item: object) -> str:
-    return item.strip() if isinstance(item, str) else msgspec.json.encode(item).decode()
+    listed = structured(value)
+    return sorted(
+        set(filter(None, map(cell_text, listed if isinstance(listed, list) else [value])))
+    )
 
 
 def membership(case: Case, columns: Iterable[str]) -> list[str]:
@@ -61,12 +56,8 @@ def _groups(values: list[Any], column: str) -> dict[str, list[int]]:
     by_text: defaultdict[str, list[int]] = defaultdict(list)
     groups: defaultdict[str, list[int]] = defaultdict(list)
     for position, value in enumerate(values):
-        if type(value) is str:
-            by_text[value].append(position)
-        elif value is not None:
-            by_text[msgspec.json.encode(value if type(value) is list else [value]).decode()].append(
-                position
-            )
+        if value is not None:
+            by_text[value if type(value) is str else _as_list(value)].append(position)
     for text, positions in by_text.items():
         for name in names_in(text):
             groups[name] += positions
@@ -77,3 +68,7 @@ def _groups(values: list[Any], column: str) -> dict[str, list[int]]:
             remedy="Slice by a column whose values many cases share.",
         )
     return {name: sorted(positions) for name, positions in groups.items()}
+
+
+def _as_list(value: object) -> str:
+    return msgspec.json.encode(value if isinstance(value, list) else [value]).decode()

@@ -78,7 +78,7 @@ class GoldSet(Struct):
 
     `keyed_by` says what the ids are, and so how outputs are joined to them. `inline` holds the
     outputs that stand in the cases file itself, when it has any. `order` has every row's id as the
-    file has them, for a join by line. `harness` is the tool that wrote the file, if one did.
+    file has them, for a join by line.
     """
 
     cases: list[Case]
@@ -87,4 +87,3 @@ class GoldSet(Struct):
     inline: Run | None = None
     findings: list[Finding] = []
     order: Sequence[str] = ()
-    harness: str | None = None

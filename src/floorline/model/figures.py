@@ -1,18 +1,30 @@
 """Numbers in messages and reports. They are rounded only here, never to be compared."""
 
 
+def _places(value: float, limit: float | None) -> int:
+    """A measured floor is its value rounded down to six places, so the two count as equal."""
+    places = 6 if 0 < abs(value) < 0.001 else 3
+    if limit is None:
+        return places
+    if -1e-9 <= value - limit < 1e-6:
+        return max(places, 4 if _decimals(limit) == 4 else 3)
+    while places < 10 and f"{value:.{places}f}" == f"{limit:.{places}f}":
+        places += 1
+    return places
+
+
+def _decimals(number: float) -> int:
+    return len(f"{number:.9f}".rstrip("0").partition(".")[2])
+
+
 def figure(value: float | None, apart_from: float | None = None) -> str:
     """Three decimals, or as many more as it takes to tell the value from a limit it is near."""
-    if value is None:
-        return "undefined"
-    places = 6 if 0 < abs(value) < 0.001 else 3
-    if apart_from is not None and abs(value - apart_from) > 1e-9:
-        while places < 10 and f"{value:.{places}f}" == f"{apart_from:.{places}f}":
-            places += 1
-    return f"{value:.{places}f}"
+    return "undefined" if value is None else f"{value:.{_places(value, apart_from)}f}"
 
 
-def limit_figure(limit: float) -> str:
-    """A floor or ceiling with at least three decimals, and up to six where it has them."""
-    whole, _, decimals = f"{limit:.6f}".partition(".")
-    return f"{whole}.{decimals.rstrip('0'):0<3}"
+def limit_figure(limit: float, beside: float | None = None) -> str:
+    """A floor or ceiling as it was typed. A long one is cut to the places of a value `beside` it."""
+    places = _decimals(limit)
+    if places > 4:
+        places = min(places, 6) if beside is None else _places(beside, limit)
+    return f"{limit:.{max(places, 3)}f}"

@@ -1,6 +1,5 @@
 """What a grader says of one case."""
 
-import math
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
@@ -8,6 +7,9 @@ from msgspec import Struct
 
 State = Literal["scored", "errored", "unscored", "unscorable", "deferred"]
 Tier = Literal["unit", "integration", "acceptance"]
+
+_LARGEST = 1e100
+"""Past this, the squares that the statistics take would overflow."""
 
 Tally = tuple[tuple[str, float], ...]
 """Named counts that add up over cases, so one metric function serves slices and resamples.
@@ -48,13 +50,13 @@ class Grade(Struct, frozen=True, gc=False):
         Each of `parts` gives the metric `score[PART]`; `counts` feed the grader's own metrics.
         A score that is not a finite number makes the case unscorable.
         """
-        if not math.isfinite(score):
+        if not abs(score) <= _LARGEST:
             return cls.unscorable(f"the score is {score}")
         passes = bool(score >= 1 - 1e-9 if ok is None else ok)
         tally = [("n", 1.0), ("score", float(score)), ("passed", float(passes))]
         if parts:
             for part, value in parts.items():
-                if not math.isfinite(value):
+                if not abs(value) <= _LARGEST:
                     return cls.unscorable(f"the score of the part {part!r} is {value}")
                 tally += ((f"n:{part}", 1.0), (f"score:{part}", float(value)))
         if counts:

@@ -14,8 +14,7 @@ from floorline.project import git
 from floorline.project.baselines import parse_sidecar, sidecar_path
 from floorline.project.cases import Layout, load_cases
 from floorline.project.config import CONFIG, parse_project
-from floorline.project.files import shown, writing
-from floorline.project.fingerprints import read_or_none
+from floorline.project.files import read_or_none, shown, writing
 from floorline.project.floors_file import floors_path, parse_floors
 from floorline.project.snapshots import Snapshot
 from floorline.project.tomls import toml_text

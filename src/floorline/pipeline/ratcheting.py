@@ -127,7 +127,7 @@ def _diluted(pair: Pair, outcome: Outcome) -> list[Finding]:
             "below-floor",
             f"{suite.name}: on the {counted(len(graded.cases), 'case')} that the base had, "
             f"{check.metric} in {check.slice} is {figure(check.value, check.floor)}, below the "
-            f"floor of {limit_figure(check.floor)}",
+            f"floor of {limit_figure(check.floor, check.value)}",
             "The added cases lift the mean and hide this. Mend the regression first.",
             suite=suite.name,
             slice=check.slice,

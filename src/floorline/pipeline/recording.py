@@ -16,8 +16,9 @@ from floorline.pipeline.freshness import gold_digest, slices_digest
 from floorline.pipeline.loading import Loaded
 from floorline.project import baselines, git
 from floorline.project.ci import in_ci
-from floorline.project.files import shown, write_whole
-from floorline.project.fingerprints import Fingerprint, read_or_none
+from floorline.project.files import read_or_none, shown, write_whole
+from floorline.project.fingerprints import Fingerprint
+from floorline.stats.slopes import without_usage
 
 
 def destination(project: Project, command: str, save: Path | None) -> Path:
@@ -38,7 +39,7 @@ def _holds_tracked(folder: Path) -> bool:
 
 
 def pinned(loaded: Loaded, graded: Graded, columns: Sequence[str]) -> Calibrated:
-    runs = [[tally and _without_usage(tally) for tally in run] for run in graded.sample.runs]
+    runs = [[tally and without_usage(tally) for tally in run] for run in graded.sample.runs]
     tallies = sorted({tally for run in runs for tally in run if tally})
     places = {tally: place for place, tally in enumerate(tallies)}
     cases = {
@@ -51,13 +52,6 @@ def pinned(loaded: Loaded, graded: Graded, columns: Sequence[str]) -> Calibrated
         for case, *did in zip(graded.cases, *runs, strict=True)
     }
     return Calibrated(all(run.origin.ci for run in graded.runs), list(columns), tallies, cases)
-
-
-def _without_usage(tally: tuple[tuple[str, float], ...]) -> tuple[tuple[str, float], ...]:
-    """`usage_counts` come last, and only when a usage metric was asked for."""
-    has_usage = any(key.startswith(("latency:", "unknown:latency")) for key, _ in tally)
-    usage = ("cost", "tokens", "latency", "unknown")
-    return tuple(p for p in tally if p[0].partition(":")[0] not in usage) if has_usage else tally
 
 
 def baseline_of(

@@ -16,8 +16,7 @@ from floorline.pipeline.scenarios import announce_look
 from floorline.pipeline.selecting import Selection, select
 from floorline.pipeline.supply import Supply
 from floorline.project import baselines
-from floorline.project.files import shown
-from floorline.project.fingerprints import read_or_none
+from floorline.project.files import read_or_none, shown
 from floorline.project.floors_file import floors_path, with_limits
 
 

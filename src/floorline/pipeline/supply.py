@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Literal, Self
 
 import msgspec
 
-from floorline.errors import DataError
+from floorline.errors import DataError, listed
 from floorline.graders.base import Grader
 from floorline.graders.building import build
 from floorline.model.baselines import Baseline
@@ -20,6 +20,7 @@ from floorline.pipeline.offered import Offered, refuse_repeats
 from floorline.project import corpus
 from floorline.project.baselines import load_baseline
 from floorline.project.digests import digest
+from floorline.project.files import shown
 from floorline.project.fingerprints import Fingerprint
 from floorline.project.outputs import load_outputs
 from floorline.running.job import Job, RunOptions
@@ -170,7 +171,9 @@ class Supply:
         if loaded.gold.inline is None:
             raise DataError(
                 "no-outputs",
-                "there is no target, and the cases have no `output` field",
+                f'has no "{suite.fields.output or "output"}" field, and the suite has no target',
+                file=shown(self.project.root / suite.cases, self.project.root),
+                details=[f"Columns found: {listed(loaded.gold.cases[0].fields, 40)}."],
                 remedy='Name a target, an outputs file, or the column: fields = { output = "..." }',
             )
         return loaded.gold.inline

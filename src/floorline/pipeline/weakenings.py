@@ -22,7 +22,7 @@ from floorline.project.baselines import load_sidecar, sidecar_path
 from floorline.project.cases import load_cases
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.digests import digest, digest_bytes
-from floorline.project.fingerprints import read_or_none
+from floorline.project.files import read_or_none
 
 
 @dataclass

@@ -1,5 +1,6 @@
 """Reading and writing a baseline, one line a case, and its sidecar."""
 
+import contextlib
 import hashlib
 from pathlib import Path
 
@@ -11,8 +12,7 @@ from floorline.model.baselines import Baseline, Sidecar
 from floorline.model.cases import Record, Run
 from floorline.model.suites import Project, Suite
 from floorline.project.digests import digest
-from floorline.project.files import shown
-from floorline.project.fingerprints import read_or_none
+from floorline.project.files import read_or_none, shown
 
 FORMAT = 1
 _BOM = b"\xef\xbb\xbf"
@@ -64,14 +64,7 @@ def parse_sidecar(content: bytes | None, file: str, suite: str, command: str) ->
         raise _stale(file, "is missing", command)
     content = content.removeprefix(_BOM)
     try:
-        found = msgspec.json.decode(content, type=_Versioned).format
-        if found > FORMAT:
-            raise DataError(
-                "newer-format",
-                f"has format {found}, and this floorline reads format {FORMAT}",
-                file=file,
-                remedy="Upgrade floorline.",
-            )
+        _refuse_newer(content, file)
         sidecar = msgspec.json.decode(content, type=Sidecar)
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
         raise _stale(file, f"is damaged ({error})", command) from None
@@ -80,6 +73,17 @@ def parse_sidecar(content: bytes | None, file: str, suite: str, command: str) ->
     if sidecar.suite != suite:
         raise _stale(file, f'belongs to the suite "{sidecar.suite}"', command)
     return sidecar
+
+
+def _refuse_newer(content: bytes, file: str) -> None:
+    found = msgspec.json.decode(content, type=_Versioned).format
+    if found > FORMAT:
+        raise DataError(
+            "newer-format",
+            f"has format {found}, and this floorline reads format {FORMAT}",
+            file=file,
+            remedy="Upgrade floorline.",
+        )
 
 
 def load_baseline(project: Project, suite: Suite, *, measured: bool = True) -> Baseline:
@@ -132,6 +136,9 @@ def _seal(content: bytes) -> str:
 def check_destination(evals: Path, suite: str, root: Path) -> None:
     """Refuse to replace a file of the user's that happens to have a baseline's name."""
     sidecar = sidecar_path(evals, suite)
+    if _is_ours(sidecar):
+        with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            _refuse_newer(sidecar.read_bytes().removeprefix(_BOM), shown(sidecar, root))
     for path in () if _is_ours(sidecar) else (baseline_path(evals, suite), sidecar):
         if path.exists() and path.stat().st_size and not _is_ours(path):
             raise DataError(

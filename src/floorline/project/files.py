@@ -19,6 +19,13 @@ def shown(path: Path, root: Path) -> str:
         return path.name
 
 
+def read_or_none(path: Path) -> bytes | None:
+    try:
+        return path.read_bytes()
+    except OSError:
+        return None
+
+
 @contextlib.contextmanager
 def writing(path: Path, root: Path) -> Iterator[None]:
     """Turn a failure to write `path` into a clear error."""

@@ -12,6 +12,7 @@ from floorline.model.suites import GraderSpec, Project, Suite
 from floorline.project.corpus import digest_corpus
 from floorline.project.dependencies import dependencies, files_in
 from floorline.project.digests import digest, digest_file
+from floorline.project.files import read_or_none
 
 Fingerprint = dict[str, str]
 """From a part, such as a file's path or `(args)`, to its digest."""
@@ -44,13 +45,6 @@ def grader_fingerprint(spec: GraderSpec, grader: Grader, root: Path) -> Fingerpr
         parts |= digest_source(reference(spec.name), lambda name: read_or_none(root / name))
     files = (file for name in grader.files() for file in files_in(root, name))
     return parts | {name: _of_file(root / name) for name in files}
-
-
-def read_or_none(path: Path) -> bytes | None:
-    try:
-        return path.read_bytes()
-    except OSError:
-        return None
 
 
 def _of_file(path: Path) -> str:

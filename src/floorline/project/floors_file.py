@@ -10,7 +10,7 @@ import msgspec
 from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
 from floorline.model.floors import OVERALL, Floors, Limit, Limits, Waiver
 from floorline.model.suites import Project
-from floorline.project.files import shown
+from floorline.project.files import read_or_none, shown
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
 FORMAT = 1
@@ -87,9 +87,8 @@ def with_limits(project: Project, suites: Mapping[str, Limits]) -> bytes:
     """The file with these suites' limits in place of theirs. Unchanged lines stay as typed."""
     import tomlkit
 
-    text = _text(project)
     before = load_floors(project).suites
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    document = tomlkit.parse(_text(project))
     document.setdefault("format", FORMAT)
     for suite, limits in suites.items():
         old = before.get(suite, {})
@@ -98,7 +97,7 @@ def with_limits(project: Project, suites: Mapping[str, Limits]) -> bytes:
         for (slice, metric), limit in limits.items():
             if limit != old.get((slice, metric)):
                 _set(_table(document, "suites", suite, slice), metric, msgspec.to_builtins(limit))
-    return _saved(tomlkit.dumps(document), text)
+    return _saved(tomlkit.dumps(document), project)
 
 
 def _table(document: Any, *keys: str) -> Any:
@@ -131,9 +130,8 @@ def with_waivers(project: Project, waivers: Sequence[Waiver]) -> bytes:
     """The file with exactly these waivers."""
     import tomlkit
 
-    text = _text(project)
     standing = load_floors(project).waivers
-    document = tomlkit.parse(text.replace("\r\n", "\n"))
+    document = tomlkit.parse(_text(project))
     document.setdefault("format", FORMAT)
     tables = document.setdefault("waivers", tomlkit.aot())
     for place in reversed(range(len(standing))):
@@ -142,8 +140,10 @@ def with_waivers(project: Project, waivers: Sequence[Waiver]) -> bytes:
     for waiver in waivers:
         if waiver not in standing:
             tables.append(msgspec.to_builtins(waiver))
-    return _saved(tomlkit.dumps(document), text)
+    return _saved(tomlkit.dumps(document), project)
 
 
-def _saved(text: str, original: str) -> bytes:
-    return (text.replace("\n", "\r\n") if "\r\n" in original else text).encode()
+def _saved(text: str, project: Project) -> bytes:
+    """With the line ends that the file has."""
+    is_crlf = b"\r\n" in (read_or_none(floors_path(project)) or b"")
+    return (text.replace("\n", "\r\n") if is_crlf else text).encode()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from floorline.errors import DataError
 from floorline.project import git
-from floorline.project.fingerprints import read_or_none
+from floorline.project.files import read_or_none
 
 _LFS = b"version https://git-lfs"
 

@@ -7,13 +7,14 @@ from itertools import groupby
 from typing import NamedTuple
 
 from floorline.errors import counted
-from floorline.model.figures import figure, limit_figure
+from floorline.model.escaping import log_line, visible
+from floorline.model.figures import figure
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
 from floorline.model.grids import Grid
 from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
 from floorline.reports import outline
-from floorline.reports.plain import VERDICTS, as_text, log_line, visible
+from floorline.reports.plain import VERDICTS, as_text
 from floorline.reports.sections import Section, sections
 
 _MOST_CASES = 5
@@ -114,7 +115,6 @@ def _suite(name: str, suite: SuiteReport, *, confusion: bool) -> Iterator[Line]:
 
 
 def _cells(measurement: Measurement) -> list[str]:
-    limits = ((">=", measurement.floor), ("<=", measurement.ceiling))
     has_interval = measurement.low is not None and measurement.high is not None
     status = outline.status_text(measurement)
     return [
@@ -122,7 +122,7 @@ def _cells(measurement: Measurement) -> list[str]:
         f"{figure(measurement.low)} to {figure(measurement.high)}" if has_interval else "",
         f"{measurement.n:,}",
         outline.baseline_text(measurement),
-        ", ".join(f"{sign} {limit_figure(at)}" for sign, at in limits if at is not None),
+        outline.limit_text(measurement).replace("≥", ">=").replace("≤", "<="),
         _drop(measurement.catches),
         {"missed": "MISSED", "not judged": ""}.get(status, status),
     ]
@@ -190,6 +190,8 @@ def _cases(name: str, suite: SuiteReport, red: set[str]) -> Iterator[Line]:
         failing = [case for case in failing if case.state != "scored"]
     elif suite.verdict == "regression" and OVERALL not in red:
         failing = [case for case in failing if red.intersection(case.slices)]
+    if red and any(case.change == "broken" for case in failing):
+        failing = [case for case in failing if case.change]
     if len(suite.cases) == 1 and suite.verdict == "measured":
         failing = suite.cases
     groups: dict[str, list[CaseResult]] = {}

@@ -1,0 +1,113 @@
+import pytest
+
+import floorline
+from support.projects import CONFIG, call, codes, expect
+
+ROWS = [{"id": n, "input": "q", "expected": "a", "output": out} for n, out in enumerate("abc")]
+
+
+def project(box, source, grader='"mine:grade"', settings=""):
+    box.write("mine.py", source)
+    box.write("c.jsonl", ROWS)
+    box.write(CONFIG, f'[suites.s]\ncases = "c.jsonl"\ngrader = {grader}\n{settings}')
+    box.write("evals/floors.toml", "[suites.s.overall]\nscore = 0.75")
+    return box
+
+
+def scores(report):
+    return [case.score for case in sorted(report.suites["s"].cases, key=lambda case: case.id)]
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "def grade(output, expected): return output == expected",
+        "def grade(got, want): return got.startswith(want)",
+        "def grade(expected, output): return float(expected == 'a' == output)",
+        "def grade(case, record): return record.output == case.fields['expected']",
+        "def grade(output, input): return (output + input == 'aq', 'why')",
+        "def grade(output): return {'score': int(output == 'a'), 'reason': 'why'}",
+        "import numpy\ndef grade(output): return numpy.bool_(output == 'a')",
+        "class grade:\n  def grade(self, case, record): return record.output == case.expected",
+        "class grade:\n  def __call__(self, output, expected): return output == expected",
+    ],
+)
+def test_the_short_forms(box, source):
+    assert scores(expect(call(project(box, source), "gate"), 1)) == [1, 0, 0]
+
+
+CLASS = """\
+from dataclasses import dataclass
+from floorline import Grade, Grader
+
+@dataclass(frozen=True, kw_only=True)
+class Near(Grader):
+    default_metrics = ("score", "score[near]")
+    within: int = 0
+
+    def grade(self, case, record):
+        near = abs(ord(record.output) - ord(case.expected)) <= self.within
+        return Grade.scored(float(near), parts={"near": float(near)})
+"""
+
+
+def test_a_class_has_typed_options_and_parts(box):
+    report = call(project(box, CLASS, '{ name = "mine:Near", within = 1 }'), "gate")
+    assert report.suites["s"].metrics["overall"]["score[near]"].value == pytest.approx(2 / 3)
+    box.edit(CONFIG, "within", "withn")
+    with pytest.raises(floorline.UsageError) as caught:
+        call(box, "gate")
+    assert 'Did you mean "within"?' in caught.value.remedy
+
+
+def test_an_entry_point_gives_it_a_name(box, monkeypatch):
+    project(box, CLASS, '{ name = "near", within = 2 }')
+    box.write("site/near-1.dist-info/METADATA", "Metadata-Version: 2.1\nName: near\nVersion: 1")
+    box.write("site/near-1.dist-info/entry_points.txt", "[floorline.graders]\nnear = mine:Near")
+    with pytest.raises(floorline.UsageError, match='no grader "near"'):
+        call(box, "gate")
+    monkeypatch.syspath_prepend(box / "site")
+    expect(call(box, "gate"), 0)
+
+
+@pytest.mark.parametrize(
+    "bad",
+    [
+        "float('nan')",
+        "float('inf')",
+        "7",
+        "-1",
+        "None",
+        "'false'",
+        "1 / 0",
+        "sys.exit(0)",
+        "os._exit(0)",
+    ],
+)
+def test_a_bad_result_costs_its_case_and_is_never_a_pass(box, bad):
+    source = f"import os, sys\ndef grade(output): return {bad} if output == 'b' else dict(a=0.9, c=0.7)[output]"
+    report = expect(call(project(box, source), "gate"), 3, "1 unscorable")
+    assert scores(report) == [0.9, None, 0.7]
+    project(box, source, settings="max_unjudged = 1")
+    value = expect(call(box, "gate"), 0).suites["s"].metrics["overall"]["score"]
+    assert (value.value, value.n) == (pytest.approx(0.8), 2)
+
+
+def test_what_it_prints_stays_out_of_the_report(box):
+    project(box, "print('::error::x')\ndef grade(output):\n  print('noise')\n  return True")
+    result = box.json("gate").expect(0)
+    assert result.json["verdict"] == "pass"
+    assert "noise" in result.err
+    assert "\n::error::" not in "\n" + result.err
+
+
+@pytest.mark.parametrize(
+    "source", ["import sys; sys.exit(0)", "import nope", "def other(): ...", "("]
+)
+def test_one_that_cannot_be_imported_is_not_green(box, source):
+    assert codes(expect(call(project(box, source), "gate"), 3)) == ["grader-failed"]
+
+
+def test_one_that_cannot_be_called_is_a_usage_error(box):
+    with pytest.raises(floorline.UsageError, match="cannot be called"):
+        call(project(box, "def grade(a, b, c): ..."), "gate")
