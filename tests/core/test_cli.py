@@ -79,7 +79,7 @@ def test_a_terminal_gets_a_bar_and_colour_and_a_log_gets_neither(repo):
 
 
 def test_start_up_loads_no_heavy_library():
-    code = "import sys, json, floorline.cli.main, floorline.api.gate; print(json.dumps(list(sys.modules)))"
+    code = "import sys, json, floorline.cli.commands.gate; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", code]))
     heavy = {
         "numpy",

@@ -85,7 +85,7 @@ def test_an_entry_point_gives_it_a_name(box, monkeypatch):
     ],
 )
 def test_a_bad_result_costs_its_case_and_is_never_a_pass(box, bad):
-    source = f"import os, sys\ndef grade(output): return {bad} if output == 'b' else dict(a=0.9, c=0.7)[output]"
+    source = f"import os, sys\ndef grade(output): return dict(a=0.9, c=0.7).get(output) or {bad}"
     report = expect(call(project(box, source), "gate"), 3, "1 unscorable")
     assert scores(report) == [0.9, None, 0.7]
     project(box, source, settings="max_unjudged = 1")

@@ -17,6 +17,12 @@ from support.projects import (
     router,
 )
 
+SECOND = """\
+[suites.b]
+cases = "evals/tickets.jsonl"
+grader = "exact"
+target = { suite = "tickets" }
+"""
 OTHER = SUITE.replace("suites.tickets", "suites.other")
 
 
@@ -121,18 +127,13 @@ def test_raise_for_verdict_has_the_gate_s_messages(repo):
 
 
 def test_one_run_feeds_several_graders(box, calls):
-    second = '[suites.exactly]\ncases = "evals/tickets.jsonl"\ngrader = "exact"\ntarget = { suite = "tickets" }\n'
-    report = expect(call(router(box, second), "run"), 0)
-    assert report.suites["exactly"].metrics["overall"]["accuracy"].value == 0.95
+    report = expect(call(router(box, SECOND), "run"), 0)
+    assert report.suites["b"].metrics["overall"]["accuracy"].value == 0.95
     assert calls() == 40
 
 
 def test_a_second_grader_of_a_live_suite_costs_nothing_and_goes_stale_with_it(live_repo, calls):
-    append(
-        live_repo,
-        CONFIG,
-        '[suites.b]\ncases = "evals/tickets.jsonl"\ngrader = "exact"\ntarget = { suite = "tickets" }',
-    )
+    append(live_repo, CONFIG, SECOND)
     expect(call(live_repo, "calibrate", "b"), 0)
     assert expect(call(live_repo, "gate", "b"), 0).suites["b"].source == "baseline"
     assert calls() == 0
@@ -175,7 +176,8 @@ def test_a_warning_fails_only_under_strict(repo):
 def test_score_takes_its_settings_from_flags(box):
     box.write("gold.csv", "key,label,kind\n1,A,x\n2,B,x\n3,na,y\n4,B,y\n")
     box.write("out.csv", "key,pred\n1,a\n2,c\n4,b\n")
-    flags = "--grader label --field id=key --field expected=label --field output=pred --exclude label=na"
+    flags = "--grader label --field id=key --field expected=label --field output=pred"
+    flags += " --exclude label=na"
     flags += " --slice kind --metric accuracy --option labels=A,B,C --floor kind=y:accuracy=1"
     passed = box.json("score", "gold.csv", "out.csv", *flags.split()).expect(0)
     assert passed.metric("default", "accuracy")["value"] == pytest.approx(2 / 3)

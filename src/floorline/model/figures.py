@@ -23,7 +23,7 @@ def figure(value: float | None, apart_from: float | None = None) -> str:
 
 
 def limit_figure(limit: float, beside: float | None = None) -> str:
-    """A floor or ceiling as it was typed. A long one is cut to the places of a value `beside` it."""
+    """A limit as it was typed. A long one is cut to the places of the value `beside` it."""
     places = _decimals(limit)
     if places > 4:
         places = min(places, 6) if beside is None else _places(beside, limit)
