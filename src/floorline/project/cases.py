@@ -13,7 +13,7 @@ from floorline.project.collector import paused
 from floorline.project.keys import input_key
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
-from floorline.project.records import outputs_of, records_of, run_of, with_trials
+from floorline.project.records import origin_of, outputs_of, records_of, side_columns, with_trials
 
 __all__ = ["Layout", "load_cases"]
 
@@ -139,11 +139,12 @@ def _inline(
         outputs = table.values
     if outputs is None:
         return None
-    records, findings = records_of(table, layout, outputs)
+    records, findings = records_of(table, outputs, side_columns(table, layout, outputs))
     if isinstance(rows, dict):
-        return run_of(path, table, with_trials(records, rows), findings)
-    by_id = {keys[index]: records[index] for index in rows}
-    return run_of(path, table, by_id, findings)
+        by_id = with_trials(records, rows)
+    else:
+        by_id = {keys[index]: records[index] for index in rows}
+    return Run(by_id, "file", origin_of(path, table), findings=findings)
 
 
 def _spell_fields(table: Table, layout: Layout) -> None:

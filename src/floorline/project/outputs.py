@@ -12,7 +12,14 @@ from floorline.project.collector import paused
 from floorline.project.joins import join
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
-from floorline.project.records import outputs_of, records_of, run_of, with_trials
+from floorline.project.records import (
+    Trials,
+    origin_of,
+    outputs_of,
+    records_of,
+    side_columns,
+    with_trials,
+)
 
 
 @paused()
@@ -20,24 +27,37 @@ def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
     """Raises DataError for a file that cannot be read or joined, or that repeats an id."""
     known = {case.id for case in gold.cases}
     table = layout.read(path, "outputs", known)
+    origin = origin_of(path, table)
     if not table.rows:
-        return run_of(path, table, {}, table.findings)
-    slices = [name for name in layout.columns if all(name not in c.fields for c in gold.cases)]
-    records, findings = records_of(table, layout, _outputs(table, layout), slices)
+        return Run({}, "file", origin, findings=table.findings)
+    outputs = _outputs(table, layout)
     noun, keys = join(table, gold, layout, known)
     identity.refuse_blanks(table, keys, range(len(keys)), noun)
-    by_id = dict(zip(keys, records, strict=True))
     strangers = set(filterfalse(known.__contains__, keys))
-    if len(by_id) < len(keys):
+    groups = None
+    if len(set(keys)) < len(keys):
         excluded = strangers.intersection(gold.excluded)
         rows = [index for index, key in enumerate(keys) if key not in excluded]
         groups = identity.trials_by_key(table, layout, keys, rows, noun)
-        by_id = with_trials(records, {key: groups[key] for key in groups if key in known})
+    records, findings = _records(table, gold, layout, outputs)
+    by_id = (
+        dict(zip(keys, records, strict=True)) if groups is None else with_trials(records, groups)
+    )
     for key in strangers:
         by_id.pop(key, None)
     if unknown := sorted(strangers.difference(gold.excluded)):
         findings.append(_unknown(table, unknown, gold, noun, joined=bool(by_id)))
-    return run_of(path, table, by_id, table.findings + findings)
+    return Run(by_id, "file", origin, findings=table.findings + findings)
+
+
+def _records(
+    table: Table, gold: GoldSet, layout: Layout, outputs: list[Any]
+) -> tuple[Trials, list[Finding]]:
+    """The table's rows are let go first, so that the records can take their memory."""
+    slices = [name for name in layout.columns if all(name not in c.fields for c in gold.cases)]
+    found = side_columns(table, layout, outputs, slices)
+    table.rows = []
+    return records_of(table, outputs, found, slices)
 
 
 def _outputs(table: Table, layout: Layout) -> list[Any]:

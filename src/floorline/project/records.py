@@ -6,7 +6,7 @@ from typing import Any
 
 from floorline.errors import counted
 from floorline.graders.cells import cell_number, cell_text
-from floorline.model.cases import Origin, Record, Records, Run
+from floorline.model.cases import Origin, Record, Records
 from floorline.model.findings import Finding
 from floorline.project import columns
 from floorline.project.digests import digest, digest_file
@@ -36,10 +36,9 @@ def outputs_of(table: Table, layout: Layout) -> list[Any] | None:
 
 
 def records_of(
-    table: Table, layout: Layout, outputs: list[Any], slices: Sequence[str] = ()
+    table: Table, outputs: list[Any], found: dict[str, list[Any]], slices: Sequence[str] = ()
 ) -> tuple[Trials, list[Finding]]:
-    """`slices` are the columns to keep with each record."""
-    found = _side_columns(table, layout, slices, is_answer=outputs is table.values)
+    """`found` are the side columns, of which `slices` are kept with each record."""
     if not found:
         return _plain(outputs), []
     records = list(map(Record, outputs))
@@ -58,10 +57,11 @@ def records_of(
     return [[record] for record in records], findings
 
 
-def _side_columns(
-    table: Table, layout: Layout, slices: Sequence[str], is_answer: bool
+def side_columns(
+    table: Table, layout: Layout, outputs: list[Any], slices: Sequence[str] = ()
 ) -> dict[str, list[Any]]:
-    """Where the whole row is the answer, its keys say nothing about the run."""
+    """Errors, usage and `slices`. Where the whole row is the answer, it says nothing of the run."""
+    is_answer = outputs is table.values
     about_run = {"error"}.union(*_USAGE.values())
     taken = layout.role_columns()
     names = [name for name in about_run if folded(name) not in taken and not is_answer]
@@ -118,6 +118,5 @@ def with_trials(records: Trials, groups: dict[str, list[int]]) -> Records:
     return {key: [records[index][0] for index in rows] for key, rows in groups.items()}
 
 
-def run_of(path: Path, table: Table, records: Records, findings: list[Finding]) -> Run:
-    name = digest([table.keys, table.rows]) if path.is_dir() else digest_file(path)
-    return Run(records, "file", Origin(id=name), findings=findings)
+def origin_of(path: Path, table: Table) -> Origin:
+    return Origin(id=digest([table.keys, table.rows]) if path.is_dir() else digest_file(path))
