@@ -249,6 +249,21 @@ def test_two_annotators_once_the_repeated_row_is_gone(box, data):
     assert values(result)["kappa"] == pytest.approx(0.735, abs=5e-4)
 
 
+def test_a_model_judge_joins_its_human_although_its_file_lost_some_quotes(box, data):
+    folder = data / "qa-judge-vs-human"
+    for name in ("human", "gpt-4"):
+        lines = (folder / f"NQ301_{name}.tsv").read_bytes().splitlines(keepends=True)
+        box.write(f"{name}.tsv", b"".join(lines[:1118] + lines[1119:]))
+    result = box.json(
+        *("score", "human.tsv", "gpt-4.tsv", "--grader", "label", "--metric", "kappa"),
+        *flags("field", "id=id", "id=Model answer", "expected=Acceptable?", "output=Acceptable?"),
+        *("--max-unjudged", "3"),
+    ).expect(0)
+    wanted = expected(folder)["the same, blank verdicts left out"]
+    assert health(result)["scored"] == wanted["n"]
+    assert values(result)["kappa"] == pytest.approx(wanted["kappa"])
+
+
 @pytest.mark.parametrize("grader", ["label", "ranking", "value"])
 def test_the_order_of_rows_never_changes_a_report(box, grader):
     chance = random.Random(grader)

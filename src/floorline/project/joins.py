@@ -33,6 +33,18 @@ def join(table: Table, gold: GoldSet, layout: Layout, known: Set[str]) -> tuple[
     return "id", _by_line(table, gold, layout)
 
 
+def by_lost_quotes(strangers: Set[str], unanswered: Set[str]) -> dict[str, str]:
+    """The case of each output whose key is the case's less its quotes, where only one is.
+
+    Spreadsheets and pandas drop the quotes from a TSV cell such as `"Hey Jude" is a song`.
+    """
+    cases: dict[str, list[str]] = {}
+    for key in unanswered:
+        if '"' in key:
+            cases.setdefault(key.replace('"', "", 2), []).append(key)
+    return {key: found[0] for key, found in cases.items() if key in strangers and len(found) == 1}
+
+
 def _as_counted(digits: str) -> tuple[int, str]:
     return len(digits), digits
 

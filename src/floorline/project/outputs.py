@@ -9,7 +9,7 @@ from floorline.model.cases import GoldSet, Run
 from floorline.model.findings import Finding
 from floorline.project import columns, identity
 from floorline.project.collector import paused
-from floorline.project.joins import join
+from floorline.project.joins import by_lost_quotes, join
 from floorline.project.layout import Layout
 from floorline.project.readers.table import Table
 from floorline.project.records import (
@@ -34,6 +34,11 @@ def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
     noun, keys = join(table, gold, layout, known)
     identity.refuse_blanks(table, keys, range(len(keys)), noun)
     strangers = set(filterfalse(known.__contains__, keys))
+    if strangers and (
+        requoted := by_lost_quotes(strangers.difference(gold.excluded), known.difference(keys))
+    ):
+        keys = [requoted.get(key, key) for key in keys]
+        strangers.difference_update(requoted)
     groups = None
     if len(set(keys)) < len(keys):
         excluded = strangers.intersection(gold.excluded)
