@@ -75,3 +75,9 @@ def test_usage_is_shown_and_never_decides():
         result = compare(*(of_tallies([side]) for side in sides), metrics)
         assert [abs(delta.delta) for delta in result.deltas["overall"].values()] == [1, 1, 0]
         assert errors(result) == []
+
+
+def test_the_cases_that_fell_furthest_come_first():
+    result = compared([[0.9] * 12], [[0.95, 0.9, *[0.6] * 8, 0.1, 0.5]])
+    [finding] = findings(result, "s")
+    assert (finding.cases[:3], len(finding.cases)) == (["c010", "c011", "c002"], 10)

@@ -1,5 +1,6 @@
 """Two sets of runs over the same cases, compared case by case. Pure."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,18 +19,22 @@ from floorline.stats.paired import holm, least_p, paired_test
 Deltas = dict[str, dict[str, Delta]]
 Pair = tuple[Tally, Tally]
 
+_MOST_IDS = 100
+
 
 @dataclass(frozen=True)
 class Compared:
     """`paired` counts the cases that both sides scored; nothing else is in `deltas`.
 
     A `fixed` case passed in no run of A and in every run of B; a `broken` one the reverse.
+    `fallen` has, for each slice in which B is worse, the cases whose score fell furthest.
     """
 
     paired: int
     deltas: Deltas
     fixed: list[str]
     broken: list[str]
+    fallen: dict[str, list[str]]
 
 
 def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric]) -> Compared:
@@ -51,6 +56,11 @@ def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric]) -> Compared:
         deltas=deltas,
         fixed=[id for id, pair in inside if gain(pair) > 1 - TOLERANCE],
         broken=[id for id, pair in inside if gain(pair) < TOLERANCE - 1],
+        fallen={
+            slice: _fallen(a.ids, pairs, a.slices[slice])
+            for slice, row in deltas.items()
+            if any(delta.outcome == "worse" for delta in row.values())
+        },
     )
 
 
@@ -67,14 +77,14 @@ def findings(compared: Compared, suite: str) -> Iterator[Finding]:
         )
     for slice, deltas in compared.deltas.items():
         if worse := {name: delta for name, delta in deltas.items() if delta.outcome == "worse"}:
-            yield _worse(worse, compared.broken if slice == OVERALL else [], suite, slice)
+            yield _worse(worse, compared.fallen[slice], suite, slice)
 
 
 def p_figure(p: float) -> str:
     return "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
-def _worse(worse: Mapping[str, Delta], broken: list[str], suite: str, slice: str) -> Finding:
+def _worse(worse: Mapping[str, Delta], fallen: list[str], suite: str, slice: str) -> Finding:
     (metric, delta), *others = worse.items()
     assert delta.p is not None and delta.p_adjusted is not None
     corrected = f", or {p_figure(delta.p_adjusted)} allowing for the other tests"
@@ -84,18 +94,18 @@ def _worse(worse: Mapping[str, Delta], broken: list[str], suite: str, slice: str
     ]
     if others:
         details.append(f"Also worse: {listed((name for name, _ in others), 10)}")
-    if broken:
-        details.append(f"{counted(len(broken), 'case')} passed in A and not in B: {listed(broken)}")
+    if fallen:
+        details.append(f"Fell furthest: {listed(fallen)}")
     return Finding.worse(
         "worse-beyond-chance",
         f"{suite}: {metric}{'' if slice == OVERALL else f' in {slice}'} is "
         f"{figure(delta.b, delta.a)} for B, down from {figure(delta.a, delta.b)} for A",
-        "Start with the broken cases: --format json lists them all under `comparison`.",
+        "Start with the cases that fell: --format json lists more of them.",
         suite=suite,
         slice=slice,
         metric=metric,
         details=details,
-        cases=broken[:100],
+        cases=fallen,
     )
 
 
@@ -114,8 +124,13 @@ def _mean_tally(history: tuple[Tally | None, ...]) -> Tally | None:
     return tuple((key, amount / runs) for key, amount in sorted(total(counts).items()))
 
 
-def _gain(pair: Pair) -> float:
-    return dict(pair[1]).get("passed", 0.0) - dict(pair[0]).get("passed", 0.0)
+def _gain(pair: Pair, key: str = "passed") -> float:
+    return dict(pair[1]).get(key, 0.0) - dict(pair[0]).get(key, 0.0)
+
+
+def _fallen(ids: Sequence[str], pairs: Sequence[Pair | None], places: Sequence[int]) -> list[str]:
+    gains = ((_gain(pair, "score"), at) for at in places if (pair := pairs[at]))
+    return [ids[at] for gain, at in heapq.nsmallest(_MOST_IDS, gains) if gain < -TOLERANCE]
 
 
 def _adjust(deltas: Deltas, quality: Sequence[str]) -> None:

@@ -101,10 +101,13 @@ def _summary(compared: judging.Compared) -> str | None:
     verdict = f"B is {delta.outcome} beyond chance" if delta.outcome else "That is within chance"
     if "worse" in outcomes and delta.outcome != "worse":
         verdict += ", but B is worse in a slice or on another metric"
+    changes = f"{len(compared.fixed):,} fixed, {len(compared.broken):,} broken"
+    if (delta.up, delta.down) != (len(compared.fixed), len(compared.broken)):
+        changes = f"{delta.up:,} rose, {delta.down:,} fell"
     return (
         f"On {counted(compared.paired, 'paired case')}, {name} goes from "
-        f"{figure(delta.a, delta.b)} to {figure(delta.b, delta.a)}: {len(compared.fixed):,} fixed, "
-        f"{len(compared.broken):,} broken, p {judging.p_figure(delta.p or 0.0)}. {verdict}."
+        f"{figure(delta.a, delta.b)} to {figure(delta.b, delta.a)}: {changes}, "
+        f"p {judging.p_figure(delta.p or 0.0)}. {verdict}."
     )
 
 
