@@ -1,0 +1,1 @@
+"""Showing that a gate can fail, and that it accepts right answers."""

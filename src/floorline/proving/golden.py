@@ -1,0 +1,54 @@
+"""Whether an integration suite's tests fail before the agent has done anything."""
+
+from collections.abc import Sequence
+
+from floorline.errors import counted, listed
+from floorline.graders.applying import apply
+from floorline.graders.values import shown
+from floorline.model.agents import AgentSpec
+from floorline.model.cases import Case, Record
+from floorline.model.findings import Finding
+from floorline.proving.bench import Bench
+from floorline.proving.results import MOST_IDS, Result, failed, held, untried
+
+_NAME = "untouched repo"
+_CANNOT_START = (126, 127, 9009)
+
+
+def untouched_repo_fails(bench: Bench, cases: Sequence[Case]) -> Result:
+    if not isinstance(bench.suite.target, AgentSpec):
+        return untried(_NAME, "another harness runs the tests")
+    from floorline.running.targets.agent import untouched_records
+
+    name, grader = bench.suite.name, bench.loaded.grader
+    records = untouched_records(bench.supply.job(bench.suite), list(cases))
+    if passing := [case.id for case in cases if apply(grader, case, records[case.id]).ok]:
+        said = f"it already passes the tests of {counted(len(passing), 'case')}: {listed(passing)}"
+        finding = Finding.worse(
+            "golden-passes",
+            f"{name}: before the agent has touched the golden repo, {said}",
+            "An agent that does nothing is right there. Add a test that needs the work done.",
+            cases=passing[:MOST_IDS],
+        )
+        return failed(_NAME, said, finding)
+    if broken := {case: why for case, record in records.items() if (why := _not_run(record))}:
+        said = f"the tests of {counted(len(broken), 'case')} could not be run"
+        finding = Finding.unjudged(
+            "golden-untested",
+            f"{name}: on the untouched golden repo, {said}",
+            "A test that cannot run has detected nothing. Install what it needs, or correct it.",
+            details=[f"{case}: {why}" for case, why in broken.items()][:5],
+            cases=list(broken)[:MOST_IDS],
+        )
+        return untried(_NAME, said, finding)
+    return held(_NAME, f"fails the tests of {counted(len(cases), 'case')}")
+
+
+def _not_run(record: Record) -> str | None:
+    """Why nothing was shown, unless some test ran to its end and failed."""
+    if record.error is not None:
+        return record.error
+    failures = [test for test in (record.extra or {})["tests"] if test["exit_code"] != 0]
+    if any(test["exit_code"] not in (None, *_CANNOT_START) for test in failures):
+        return None
+    return f"{shown(failures[0]['command'])} {failures[0].get('stopped', 'could not be started')}"

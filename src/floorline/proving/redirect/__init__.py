@@ -1,0 +1,1 @@
+"""Put on PYTHONPATH in a rehearsal, so that every Python started there loads sitecustomize."""

@@ -1,0 +1,74 @@
+"""Makes a Python import from the scratch copy whatever it would import from the checkout.
+
+An editable install names the checkout, by a path in a .pth file or through an import hook. This
+runs in the project's interpreter, which may be as old as 3.8, so it uses the standard library only.
+"""
+# pathlib is slow to import.
+# ruff: noqa: PTH110, PTH118, PTH120
+
+from __future__ import annotations
+
+import importlib.machinery
+import importlib.util
+import os
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Iterable
+    from typing import Any
+
+CHECKOUT = os.environ.get("FLOORLINE_CHECKOUT", "")
+COPY = os.environ.get("FLOORLINE_COPY", "")
+
+
+def _is_under(path: str, folder: str) -> bool:
+    return (path + os.sep).startswith(folder.rstrip(os.sep) + os.sep)
+
+
+def counterpart(path: str) -> str | None:
+    """The copy of a file or folder of the checkout. An environment's link leads back: no copy."""
+    real = os.path.realpath(path)
+    if not _is_under(real, CHECKOUT) or _is_under(real, COPY):
+        return None
+    copy = os.path.normpath(os.path.join(COPY, os.path.relpath(real, CHECKOUT)))
+    return copy if os.path.exists(copy) and _is_under(os.path.realpath(copy), COPY) else None
+
+
+def copies_first(folders: Iterable[str]) -> list[str]:
+    """The originals stay, for what git ignores and so was not copied: a compiled module, say."""
+    return [place for folder in folders for place in (counterpart(folder), folder) if place]
+
+
+class Redirect:
+    """Asks the other finders, and swaps what they find in the checkout for its copy."""
+
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> Any:
+        later = sys.meta_path[sys.meta_path.index(self) + 1 :]
+        specs = (f.find_spec(name, path, target) for f in later if hasattr(f, "find_spec"))
+        spec = next(filter(None, specs), None)
+        if spec is None or not spec.has_location or not spec.origin:
+            return spec
+        copy = counterpart(spec.origin)
+        if copy is None:
+            return spec
+        inside = spec.submodule_search_locations
+        return importlib.util.spec_from_file_location(
+            name, copy, submodule_search_locations=None if inside is None else copies_first(inside)
+        )
+
+
+def run_the_usual_one() -> None:
+    """The sitecustomize that this one hides, if there is one."""
+    here = os.path.dirname(os.path.realpath(__file__))
+    sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != here]
+    spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
+    if spec is not None and spec.loader is not None:
+        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+
+
+if __name__ == "sitecustomize":
+    run_the_usual_one()
+    if CHECKOUT and COPY:
+        sys.path[:] = copies_first(sys.path)
+        sys.meta_path.insert(0, Redirect())
