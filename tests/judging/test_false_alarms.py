@@ -1,25 +1,35 @@
 """A short, seeded `make bench-noise`. The bounds are looser, since the trials are few."""
 
+import importlib
+
 import pytest
-from benchmarks.noise import Rates, missed_bounds, simulate
-from benchmarks.noise_worlds import KINDS, World
+
+from support.sandbox import REPO
 
 WORLDS = [
-    *(World(kind, 100) for kind in KINDS),
-    World("coin", 100, drift=0.02),
-    World("rare", 100, slices=20),
-    *(World("agent", 24, metric=name) for name in ("macro_f1", "kappa", "precision", "score")),
+    *({"kind": kind, "cases": 100} for kind in ("steady", "rare", "agent", "coin")),
+    {"kind": "coin", "cases": 100, "drift": 0.02},
+    {"kind": "rare", "cases": 100, "slices": 20},
+    {"kind": "rare", "cases": 100, "metric": "kappa"},
+    *({"kind": "agent", "cases": 24, "metric": m} for m in ("macro_f1", "precision", "score")),
 ]
 
 
-@pytest.mark.parametrize("world", WORLDS, ids=repr)
-def test_an_unchanged_system_passes_and_a_damaged_one_does_not(world):
-    rates = simulate(world, 150)
+@pytest.fixture
+def bench(monkeypatch):
+    monkeypatch.syspath_prepend(REPO)
+    return importlib.import_module("benchmarks.noise")
+
+
+@pytest.mark.parametrize("world", WORLDS, ids=lambda world: "-".join(map(str, world.values())))
+def test_an_unchanged_system_passes_and_a_damaged_one_does_not(bench, world):
+    rates = bench.simulate(bench.World(**world), 150)
     assert max(rates.false_alarms, rates.unconfirmed) <= 0.02
     assert rates.runs <= 1.25
-    assert rates.caught >= (0.95 if world.metric == "pass_rate" else 0.3)
+    assert rates.caught >= (0.7 if "metric" in world else 0.95)
 
 
-def test_the_benchmark_can_fail():
-    assert len(missed_bounds(World("coin", 100), Rates(0.011, 0.94, 1.26, 0.011, ()))) == 4
-    assert missed_bounds(World("coin", 100), Rates(0.01, 0.95, 1.25, 0.01, ())) == []
+def test_the_benchmark_can_fail(bench):
+    world = bench.World("coin", 100)
+    assert len(bench.missed_bounds(world, bench.Rates(0.011, 0.94, 1.26, 0.011, ()))) == 4
+    assert bench.missed_bounds(world, bench.Rates(0.01, 0.95, 1.25, 0.01, ())) == []
