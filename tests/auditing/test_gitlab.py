@@ -14,73 +14,96 @@ def gate(*keys, rules=(MERGING,), script="[floorline gate]"):
 
 CASES = {
     "allow_failure": (
-        "continue-on-error", 1, gate("allow_failure: true"), gate("allow_failure: false"),
+        "continue-on-error",
+        1,
+        gate("allow_failure: true"),
+        gate("allow_failure: false"),
     ),
     "exit codes": (
-        "continue-on-error", 1, gate("allow_failure: {exit_codes: [3]}"), gate(),
+        "continue-on-error",
+        1,
+        gate("allow_failure: {exit_codes: [3]}"),
+        gate(),
     ),
     "in a rule": (
-        "continue-on-error", 1,
+        "continue-on-error",
+        1,
         gate(rules=[MERGING, "  allow_failure: true"]),
         gate(rules=[MERGING, "- if: $CI_COMMIT_BRANCH", "  allow_failure: true"]),
     ),
     "manual": (
-        "some-pull-requests", 0, gate("when: manual", rules=[]), gate("when: always", rules=[]),
+        "some-pull-requests",
+        0,
+        gate("when: manual", rules=[]),
+        gate("when: always", rules=[]),
     ),
     "changes": (
-        "path-filter", 0,
+        "path-filter",
+        0,
         gate(rules=[MERGING, "  changes: [prompts/*]"]),
         gate(rules=[MERGING, "  changes: [prompts/*]", MERGING]),
     ),
     "only changes": (
-        "path-filter", 0,
+        "path-filter",
+        0,
         gate("only: {refs: [merge_requests], changes: [src/*]}", rules=[]),
         gate("only: [merge_requests, main]", rules=[]),
     ),
     "label": (
-        "label-only", 0,
+        "label-only",
+        0,
         gate(rules=["- if: $CI_MERGE_REQUEST_LABELS =~ /evals/"]),
         gate(rules=["- if: $CI_MERGE_REQUEST_IID && $CI_PIPELINE_SOURCE =~ /^merge/"]),
     ),
     "key": (
-        "green-without-key", 0,
+        "green-without-key",
+        0,
         gate(rules=["- if: $OPENAI_API_KEY == null", "  when: never", MERGING]),
         gate(rules=["- if: $CI_COMMIT_TAG", "  when: never", MERGING]),
     ),
     "schedule": (
-        "schedule-only", 0, gate("only: [schedules]", rules=[]), gate("except: [schedules]", rules=[]),
+        "schedule-only",
+        0,
+        gate("only: [schedules]", rules=[]),
+        gate("except: [schedules]", rules=[]),
     ),
     "left out of the pipeline that counts": (
-        "no-pull-request", 0,
+        "no-pull-request",
+        0,
         LINT + gate(rules=[]),
         f"workflow:\n  rules:\n    {MERGING}\n" + LINT + gate(rules=[]),
     ),
     "or true": (
-        "exit-code-ignored", 1,
+        "exit-code-ignored",
+        1,
         gate(script="['floorline gate || true']"),
         gate(script="['floorline gate | tee log', echo more]"),
     ),
     "after_script": (
-        "exit-code-ignored", 1,
+        "exit-code-ignored",
+        1,
         gate("after_script: [floorline gate]", script="[echo]"),
         gate("before_script: [floorline gate]", script="[echo]"),
     ),
     "extends": (
-        "continue-on-error", 1,
+        "continue-on-error",
+        1,
         ".soft:\n  allow_failure: true\n" + gate("extends: .soft"),
         ".soft:\n  allow_failure: true\n" + gate("extends: [.soft]", "allow_failure: false"),
     ),
     "anchor": (
-        "continue-on-error", 1,
+        "continue-on-error",
+        1,
         ".soft: &soft\n  allow_failure: true\n" + gate("<<: *soft"),
         ".run:\n  script: [floorline gate]\n" + gate(script="[!reference [.run, script]]"),
     ),
     "commits": (
-        "ci-commits-baseline", 1,
+        "ci-commits-baseline",
+        1,
         gate() + "b:\n  script: [floorline record, git add evals, git commit -m x, git push]\n",
         gate() + "b:\n  script: [floorline record]\n  artifacts: {paths: [evals]}\n",
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("name", CASES)

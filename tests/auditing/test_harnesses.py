@@ -29,15 +29,21 @@ def placed(box, command, files, **options):
         ("if accuracy < 0.9:\n    sys.exit(1)", "declared-floors"),
         ("assert accuracy >= 0.9", "declared-floors"),
         ("sys.exit(0 if accuracy >= 0.9 else 1)", "declared-floors"),
-        ("def main():\n    ok = accuracy >= 0.9\n    return int(not ok)\nsys.exit(main())", "declared-floors"),
-        ("bad = []\nif accuracy < 0.9:\n    bad.append(1)\nif bad:\n    raise SystemExit('low')", "declared-floors"),
+        (
+            "def main():\n    ok = accuracy >= 0.9\n    return int(not ok)\nsys.exit(main())",
+            "declared-floors",
+        ),
+        (
+            "bad = []\nif accuracy < 0.9:\n    bad.append(1)\nif bad:\n    raise SystemExit('low')",
+            "declared-floors",
+        ),
         ("", "unknown-verdict"),
         ("# if accuracy < 0.9: sys.exit(1)", "unknown-verdict"),
         ("if accuracy < 0.9:\n    print('low')\n    sys.exit(0)", "unknown-verdict"),
         ("if accuracy < 0.9:\n    print('low')\nif not rows:\n    sys.exit(1)", "unknown-verdict"),
         ("report_to_dashboard(accuracy)", "unknown-verdict"),
     ],
-)  # fmt: skip
+)
 def test_a_harness_with_no_eval_in_its_name(box, ending, code):
     files = GOLD | {"tools/measure.py": MEASURE + ending}
     assert placed(box, "python tools/measure.py", files) == (1, {code})
@@ -170,12 +176,32 @@ NODE = """
 @pytest.mark.parametrize(
     ("command", "files", "rung", "code"),
     [
-        ("npx promptfoo@latest eval", {"promptfooconfig.yaml": "providers: [echo]"}, 1, "declared-floors"),
-        ("npx promptfoo eval -c p.yaml", {"p.yaml": "providers: [openai:gpt-5]"}, 0, "paid-key-on-pull-request"),
+        (
+            "npx promptfoo@latest eval",
+            {"promptfooconfig.yaml": "providers: [echo]"},
+            1,
+            "declared-floors",
+        ),
+        (
+            "npx promptfoo eval -c p.yaml",
+            {"p.yaml": "providers: [openai:gpt-5]"},
+            0,
+            "paid-key-on-pull-request",
+        ),
         ("PROMPTFOO_FAILED_TEST_EXIT_CODE=0 promptfoo eval", {}, 1, "no-score-gate"),
         ("promptfoo validate", {"promptfooconfig.yaml": "providers: [echo]"}, 0, "eval-not-run"),
-        ("deepeval test run test_a.py", {"test_a.py": DEEPEVAL.format("ExactMatchMetric")}, 1, "declared-floors"),
-        ("deepeval test run test_a.py", {"test_a.py": DEEPEVAL.format("GEval")}, 0, "paid-key-on-pull-request"),
+        (
+            "deepeval test run test_a.py",
+            {"test_a.py": DEEPEVAL.format("ExactMatchMetric")},
+            1,
+            "declared-floors",
+        ),
+        (
+            "deepeval test run test_a.py",
+            {"test_a.py": DEEPEVAL.format("GEval")},
+            0,
+            "paid-key-on-pull-request",
+        ),
         ("inspect eval task.py --model mockllm/model", {}, 1, "no-score-gate"),
         ("inspect eval task.py --model anthropic/claude", {}, 0, "paid-key-on-pull-request"),
         ("node check.mjs", {"check.mjs": NODE}, 1, "declared-floors"),
@@ -184,7 +210,7 @@ NODE = """
         ("floorline score gold.csv out.csv --floor accuracy=0.9", {}, 1, "declared-floors"),
         ("floorline score gold.csv out.csv", {}, 1, "no-score-gate"),
     ],
-)  # fmt: skip
+)
 def test_other_tools(box, command, files, rung, code):
     found, said = placed(box, command, files)
     assert (found, code in said) == (rung, True)
@@ -212,3 +238,25 @@ def test_nothing_in_the_repo_is_run(box):
     before = sorted(box.root.rglob("*"))
     assert audited(box, {WORKFLOW: script("make check $(touch ran)")}).rung == 1
     assert [path for path in sorted(box.root.rglob("*")) if ".github" not in path.parts] == before
+
+
+GATING = "assert accuracy > 0.8\n"
+
+
+@pytest.mark.parametrize(
+    ("command", "files", "rung"),
+    [
+        ("make eval", {"Makefile": "eval:\n\t./bin/tool --all\n"}, 1),
+        ("make evals", {"Makefile": "evals:\n\truff check evals\n"}, None),
+        ("python b.py --gold g.jsonl --min-recall 0.8", {"b.py": "main()"}, 1),
+        ("python b.py", {"b.py": "assert coverage > threshold"}, None),
+        ("uv run route", {"pyproject.toml": 'route = "cli:main"', "cli.py": GATING}, 1),
+        ("python check_gold.py evals/gold.jsonl", GOLD_SET, 0),
+        ("python validate.py", GOLD_SET | {"validate.py": READ_GOLD + "r['label'], r['score']"}, 0),
+        ("pytest evals", {"evals/test_quality.py": "assert run_suite()"}, 1),
+        ("pytest", GOLD_SET | {"evals/test_rows.py": "assert read(HERE / 'gold.jsonl')"}, 0),
+        ("pytest", {"evals/grader.py": "", "test_grader.py": "assert grade(1, 1)"}, 0),
+    ],
+)
+def test_what_counts_as_an_eval(box, command, files, rung):
+    assert placed(box, command, files)[0] == rung

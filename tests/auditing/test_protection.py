@@ -86,10 +86,18 @@ MATRIX = "strategy:\n  matrix:\n    python: ['3.11', '3.12']\n    os: [linux]"
         ("name: Quality gate", "Quality gate", "evals"),
         (MATRIX, "evals (3.12, linux)", "evals"),
         (MATRIX + "\nname: py${{ matrix.python }}", "py3.11", "py3.11 (3.11, linux)"),
-        (MATRIX + "\ncontinue-on-error: ${{ matrix.python == '3.12' }}", "evals (3.11, linux)", "evals (3.12, linux)"),
-        (MATRIX + "\n    exclude: [{python: '3.11'}]", "evals (3.12, linux)", "evals (3.11, linux)"),
+        (
+            MATRIX + "\ncontinue-on-error: ${{ matrix.python == '3.12' }}",
+            "evals (3.11, linux)",
+            "evals (3.12, linux)",
+        ),
+        (
+            MATRIX + "\n    exclude: [{python: '3.11'}]",
+            "evals (3.12, linux)",
+            "evals (3.11, linux)",
+        ),
     ],
-)  # fmt: skip
+)
 def test_the_required_name_is_the_checks(box, keys, required, other):
     text = steps("- run: floorline gate", keys=keys)
     assert [audited(box, text, classic(name)).rung for name in (required, other)] == [2, 1]
@@ -135,13 +143,19 @@ NEXT = {"Link": f'<{{url}}{API}{RULES}?page=2>; rel="next"'}
         ({RULES: (200, rules("lint"), NEXT), f"{RULES}?page=2": rules("evals")}, None),
         ({"": {"default_branch": "trunk"}, "/rules/branches/trunk": rules("evals")}, None),
         ({CLASSIC: classic("lint"), RULES: []}, "not-required"),
-        ({CLASSIC: FORBIDDEN, BRANCH: {"name": "main", "protected": False}, RULES: []}, "not-required"),
+        (
+            {CLASSIC: FORBIDDEN, BRANCH: {"name": "main", "protected": False}, RULES: []},
+            "not-required",
+        ),
         ({CLASSIC: FORBIDDEN, BRANCH: FORBIDDEN, RULES: []}, "protection-unknown"),
         ({CLASSIC: classic("lint"), RULES: FORBIDDEN}, "protection-unknown"),
-        ({CLASSIC: b"<html>", RULES: (200, [], {"Link": '<{url}0/x>; rel="next"'})}, "protection-unknown"),
+        (
+            {CLASSIC: b"<html>", RULES: (200, [], {"Link": '<{url}0/x>; rel="next"'})},
+            "protection-unknown",
+        ),
         ({}, "protection-unknown"),
     ],
-)  # fmt: skip
+)
 def test_the_api(asked, replies, outcome):
     repo = asked(replies)
     assert (repo.mechanism, repo.rung) == (2, 1 if outcome else 2)

@@ -21,6 +21,7 @@ KEY = "env:\n  OPENAI_API_KEY: ${{ secrets.OPENAI_API_KEY }}"
 BUILD = job("- run: python -m build", name="build")
 LABELLED = "contains(github.event.pull_request.labels.*.name, 'run-evals')"
 NIGHTLY = "on:\n  schedule: [{cron: '0 3 * * *'}]\n  workflow_dispatch:"
+EVENTS = '["pull_request", "merge_group"]'
 SUMMARY = "needs: [evals]\nif: always()"
 
 
@@ -127,7 +128,7 @@ RULES = {
     "skipped in the queue": (
         "green-when-skipped", 2, "if:",
         steps(GATE, keys="if: github.event_name == 'pull_request'"),
-        steps(GATE, keys="""if: contains(fromJSON('["pull_request","merge_group"]'), github.event_name)"""),
+        steps(GATE, keys=f"if: contains(fromJSON('{EVENTS}'), github.event_name)"),
     ),
     "draft never run again": (
         "green-when-skipped", 0, "if:",
@@ -160,7 +161,7 @@ RULES = {
     ),
     "summary checks nothing": (
         "needs-unchecked", 2, "ok:",
-        workflow(job(GATE), "  ok:\n    needs: evals\n    if: always()\n    steps: [{run: echo}]\n"),
+        workflow(job(GATE), "  ok:\n    needs: evals\n    if: always()\n    steps: [run: echo]\n"),
         after_evals('- run: test "${{ needs.evals.result }}" = success', SUMMARY),
     ),
     "paths": (
@@ -254,7 +255,7 @@ RULES = {
     "regenerate and diff": (
         "diff-without-delete", 2, "git diff",
         script("floorline gate\npython table.py\ngit diff --exit-code docs/table.md"),
-        script("floorline gate\nrm -f docs/*.md\npython table.py\ngit diff --exit-code docs/table.md"),
+        script("floorline gate\nrm docs/*\npython table.py\ngit diff --exit-code docs/table.md"),
     ),
     "regenerate and status": (
         "diff-without-delete", 2, "git status",

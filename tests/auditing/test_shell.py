@@ -68,6 +68,12 @@ SCRIPTS = [
     'case "$CI" in\n  true|1) floorline gate ;;\n  *) echo no ;;\nesac',
     'if [[ "$CI" == t* && -n "$CI" ]]; then floorline gate; fi',
     "exec floorline gate\necho more",
+    "trap 'exit 0' EXIT\nfloorline gate",
+    "trap 'exit 0' ERR\nfloorline gate",
+    "trap 'echo more' EXIT\nfloorline gate",
+    "floorline gate &\nwait $!",
+    "floorline gate &\nwait",
+    'line="floorline gate"\neval "$line"',
 ]  # fmt: skip
 MAKEFILES = [
     "check:\n\tfloorline gate\n\techo more\n",
@@ -120,6 +126,7 @@ def test_a_failure_gets_out_of_a_recipe_just_when_it_does_in_make(box, text):
         "true || floorline gate",
         "unused() { floorline gate; }",
         "floorline gate --help",
+        "pip install . || exit 0\nfloorline gate",
         "floorline gate other",
         "pip install floorline",
         '[ "$GITHUB_EVENT_NAME" = push ] || exit 0\nfloorline gate',
@@ -170,6 +177,8 @@ REUSABLE = """
         steps:
           - run: floorline gate
 """
+JUSTFILE = "all: gate\n\ngate:\n    @floorline gate\n\nsoft:\n    -floorline gate\n"
+TOX = "[testenv:gate]\ncommands =\n  floorline gate\n[testenv:soft]\ncommands=-floorline gate"
 CALLER = "on: pull_request\njobs:\n  evals:\n    uses: ./.github/workflows/shared.yml\n"
 PACKAGE = '{\n "scripts": {\n  "ci": "npm run quality",\n  "quality": "floorline gate"\n }\n}'
 SCRIPT = '#!/usr/bin/env bash\nset -eu\ncd "$(dirname "$0")/.."\nfloorline gate\necho more\n'
@@ -187,9 +196,11 @@ SCRIPT = '#!/usr/bin/env bash\nset -eu\ncd "$(dirname "$0")/.."\nfloorline gate\
             steps("- uses: ./.github/actions/evals"),
             steps("- uses: ./.github/actions/evals\n  with: {lenient: true}"),
         ),
+        ("justfile", JUSTFILE, script("just"), script("just soft")),
+        ("tox.ini", TOX, script("tox -e lint,gate"), script("tox -e soft")),
         (".github/workflows/shared.yml", REUSABLE, CALLER, CALLER + "    with: {full: false}\n"),
     ],
-    ids=["make", "npm", "script", "action", "workflow"],
+    ids=["make", "npm", "script", "action", "just", "tox", "workflow"],
 )
 def test_the_gate_is_followed_into_other_files(box, file, text, sound, unsound):
     repo = audited(box, PROJECT | {file: text, WORKFLOW: sound})
@@ -213,3 +224,22 @@ def test_a_project_in_a_folder_is_found(box):
     ]:
         assert audited(box, nested | {WORKFLOW: text}).mechanism == 2
     assert audited(box, {WORKFLOW: script("floorline gate")}).mechanism == 1
+
+
+def test_the_command_of_a_retrying_action(box):
+    step = "- uses: nick-fields/retry@v3\n  with:\n    command: floorline gate"
+    assert audited(box, steps(step)).mechanism == 2
+    assert audited(box, steps(step + "\n    continue_on_error: true")).mechanism == 1
+
+
+def test_powershell_keeps_only_the_last_exit_code(box):
+    for text, mechanism in [
+        ("floorline gate\\necho more", 1),
+        ("floorline gate | Tee-Object x", 2),
+    ]:
+        assert audited(box, steps(f'- run: "{text}"\n  shell: pwsh')).mechanism == mechanism
+
+
+def test_the_library_is_a_gate_too(box):
+    box.write("test_gate.py", "import floorline\nfloorline.gate().raise_for_verdict()\n")
+    assert [audited(box, script(c)).mechanism for c in ("pytest", "python test_gate.py")] == [2, 2]

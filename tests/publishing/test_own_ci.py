@@ -36,7 +36,9 @@ def test_it_stands_on_the_top_rung_once_its_check_is_required(checkout):
     assert floorline.audit(checkout.root).repos[0].rung == 1
 
 
-@pytest.mark.parametrize("linter", [["actionlint"], ["zizmor", "--offline", "--strict-collection", "."]])
+@pytest.mark.parametrize(
+    "linter", [["actionlint"], ["zizmor", "--offline", "--strict-collection", "."]]
+)
 def test_the_workflow_passes_the_linter(checkout, linter):
     program = shutil.which(linter[0]) or shutil.which(linter[0], path=sysconfig.get_path("scripts"))
     if not program:

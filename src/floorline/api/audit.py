@@ -46,12 +46,11 @@ def audit(
                 _ask(known, repo, is_alone=len(roots) == 1, branch_is_given=bool(branch))
             for file in files:
                 add_saved(known, file, repo.branch)
+            found = ladder.place(name, survey_of(repo, known if github or files else None))
         except DataError as error:
             findings.append(Finding.from_error(error))
             continue
-        audits.append(
-            found := ladder.place(name, survey_of(repo, known if github or files else None))
-        )
+        audits.append(found)
         findings += _below(found, min_rung)
         findings += [_of_repo(name, each) if len(roots) > 1 else each for each in found.findings]
     report = Report.of("audit", findings, judged=min_rung is not None, strict=strict)

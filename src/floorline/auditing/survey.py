@@ -39,7 +39,8 @@ class Use:
     @property
     def before(self) -> list[Call]:
         """What the job runs first."""
-        return [call for call in self.job.calls[: self.job.calls.index(self.call)] if call.may_run]
+        first = self.job.calls.index([*self.call.inner, self.call][0])
+        return [call for call in self.job.calls[:first] if call.may_run]
 
     @cached_property
     def failure(self) -> list[Job]:
@@ -140,11 +141,15 @@ def survey_of(repo: Repo, protection: Protection | None) -> Survey:
 def _uses(runs: list[Run], repo: Repo, file: str) -> Iterator[Use]:
     known: dict[object, list[Harness]] = {}
     count = 0
-    for run, job, call in ((r, j, c) for r in runs for j in r.jobs for c in j.calls):
+    counted: set[Call] = set()
+    for run, job, call in ((r, j, c) for r in runs for j in r.jobs for c in j.calls + j.tasks):
+        if counted.intersection(call.inner):  # a task is judged by its name only as a last resort
+            continue
         key = call.argv, call.trail, call.cwd, frozenset(call.env.items())
         if key not in known:
             known[key] = harnesses_of(call, repo)
         for harness in known[key]:
+            counted.update(call.inner or [call])
             use, count = Use(run, job, call, harness), count + 1
             if count > _MOST_USES:
                 raise unreadable(file, None, f"runs more than {_MOST_USES:,} evals")

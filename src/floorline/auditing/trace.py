@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
+from functools import cached_property
 
 from floorline.auditing.documents import Place, Table, read_yaml
 from floorline.auditing.repo import Repo, unreadable
@@ -54,7 +55,8 @@ class Call:
     """One command. `trail` goes from the CI file, through scripts, to the command itself.
 
     An action is the call `uses NAME`, with its inputs in `env` under their own names. `writes`
-    are the files that its output is redirected to; `step` is the name of the step.
+    are the files that its output is redirected to; `step` is the name of the step. A script or
+    a task that was followed has the calls that it led to as `inner`.
     """
 
     argv: tuple[str, ...]
@@ -65,6 +67,7 @@ class Call:
     step: str = ""
     stdin: str = ""
     writes: tuple[str, ...] = ()
+    inner: tuple["Call", ...] = ()
 
     @property
     def program(self) -> str:
@@ -107,7 +110,7 @@ class Job:
     """One job, or one leg of a matrix, on one event. `name` is the name of its check.
 
     It waits for the jobs that it `follows`; `needs` are those whose failure skips it. `losses`
-    tell where a supposed failure was lost.
+    tell where a supposed failure was lost. `tasks` are the calls that were followed into others.
     """
 
     name: str
@@ -117,10 +120,11 @@ class Job:
     needs_place: Place | None = None
     follows: list["Job"] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    tasks: list[Call] = field(default_factory=list)
     failed: bool = False
     losses: tuple[Caveat, ...] = ()
 
-    @property
+    @cached_property
     def key(self) -> str:
         return f"{self.place} {self.name}"
 

@@ -15,7 +15,7 @@ from floorline.auditing.unknowns import Truth, Unknown, either, negated, unknown
 THIS_REPO = "<this repository>"
 """Equal to any name: `github.repository == 'owner/name'` only keeps a job off forks' own CI."""
 
-_EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'}]|\}(?!\})){0,5000}+)\}\}")
+_EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'}{]|\}(?!\})){0,5000}+)\}\}")
 _STATUS = re.compile(r"\b(?:always|success|failure|cancelled)\s*\(", re.IGNORECASE)
 _LITERALS = {"true": True, "false": False, "null": None}
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}

@@ -125,6 +125,11 @@ class Steps:
                 name = "local/floorline"
             elif action.table("runs").text("using") == "composite":
                 return self._composite(action, inputs, state)
+        if name.partition("@")[0].endswith("/retry") and "command" in inputs:
+            state.origin = step.table("with").at("command")
+            self.shell.play(inputs["command"], state)
+            state.status = 0 if inputs.get("continue_on_error") == "true" else state.status
+            return open_scope()
         trail = (*self.trail, state.origin)
         call = Call(("uses", name), trail, "", state.env | inputs, state.doubts, self.shell.step)
         self.shell.record(call, state)

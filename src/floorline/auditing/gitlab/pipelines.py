@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 
 from floorline.auditing.documents import Place, Table
 from floorline.auditing.gitlab import conditions
@@ -24,7 +25,7 @@ def runs_of(reader: Reader, file: str) -> list[Run]:
 
     def run(event: str, source: str, branch: str) -> Run:
         player = _Player(reader, config, _predefined(source, branch, default))
-        return Run(event, Place(file), player.play(None), player.play, is_gitlab=True)
+        return Run(event, Place(file), player.play(None), cache(player.play), is_gitlab=True)
 
     merging = run(PULL_REQUEST, "merge_request_event", "")
     if all(any(doubt.why is Why.NEVER for doubt in job.doubts) for job in merging.jobs):

@@ -36,12 +36,13 @@ def evals_in(repo: Repo) -> Iterator[Evidence]:
         yield Evidence(file, 1, "is a gold set")
     for file in repo.files:
         if file.endswith(SUFFIXES) and _is_eval(repo, file):
-            yield Evidence(file, 1, "is an eval")
+            yield Evidence(file, 1, "is part of an eval")
 
 
 def _is_eval(repo: Repo, file: str) -> bool:
     """Here a name alone is not enough: many an `eval.py` is an interpreter."""
-    if known.words_of(file) & known.EVAL and scripts.is_entry_point(file):
+    words = known.words_of(file)
+    if words & known.EVAL and (scripts.is_entry_point(file) or words & known.GRADERS):
         return True
     source = source_of(repo, file) if repo.parsed(file, _has_hint) else None
     if source is None:

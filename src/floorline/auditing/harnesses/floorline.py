@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from floorline.auditing.harnesses.harness import Floors, Harness, Role
+from floorline.auditing.harnesses.sources import Source
 from floorline.auditing.repo import Repo, joined
 from floorline.auditing.shell.wrappers import operands, option
 from floorline.auditing.trace import Call, doubts_of
@@ -58,6 +59,12 @@ def recognise(call: Call, repo: Repo) -> list[Harness] | None:
     if role is Role.CHECKS_CLAIMS and (metrics := option(rest, "--metrics")):
         config = "" if "://" in metrics[-1] else repo.nearest(joined(call.cwd, metrics[-1]), CONFIG)
     return [Harness(role, project=config)] if role else []
+
+
+def from_python(call: Call, repo: Repo, source: Source) -> list[Harness]:
+    """`floorline.gate().raise_for_verdict()` in a script or a test, on the nearest config."""
+    is_gate = "floorline" in source.imports and {"gate", "raise_for_verdict"} <= source.names
+    return as_gate(call, repo, []) if is_gate and "config" not in source.names else []
 
 
 def _role(command: str, rest: list[str]) -> Role | None:
@@ -116,10 +123,10 @@ def as_gate(call: Call, repo: Repo, arguments: list[str], *, judges: bool = True
             harness, repo, project, {s.name: limits.get(s.name, {}) for s in suites if s.gate}
         )
         _add_line(harness, file, text)
-    if not suites:
-        harness.doubts = doubts_of(
-            unknown_in(*arguments) or Unknown(), call.place, "which suites it is given"
-        )
+    if not suites and unknown_in(*arguments):
+        harness.floors, harness.note = Floors.UNKNOWN, "the suites that it is given are computed"
+    elif not suites:
+        harness.doubts = doubts_of(Unknown(), call.place, "no suite is selected")
     elif option(arguments, "--case"):
         harness.doubts = doubts_of(Unknown(), call.place, "--case")
     return [harness]

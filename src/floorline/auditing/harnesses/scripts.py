@@ -5,50 +5,31 @@ import re
 from collections.abc import Sequence
 
 from floorline.auditing.documents import Place
+from floorline.auditing.harnesses import floorline
 from floorline.auditing.harnesses import vocabulary as known
+from floorline.auditing.harnesses.entries import TOOLS, entry_of
 from floorline.auditing.harnesses.harness import Floors, Harness, Role
 from floorline.auditing.harnesses.sources import (
     SUFFIXES,
     Source,
     imported,
-    module_file,
     other_source,
     python_source,
     source_of,
 )
+from floorline.auditing.harnesses.traits import held_to_limits, needs_key
 from floorline.auditing.harnesses.vocabulary import names_an_eval, words_of
 from floorline.auditing.repo import Repo, joined
-from floorline.auditing.shell.npm import MANAGERS
-from floorline.auditing.shell.wrappers import operands, option
-from floorline.auditing.trace import Call, Caveat, Why
-from floorline.model.audit import Evidence
-
-INTERPRETERS = (
-    "python",
-    "node",
-    "tsx",
-    "ts-node",
-    "bun",
-    "deno",
-    "ruby",
-    "Rscript",
-    "go",
-    "bash",
-    "sh",
-)
-_TASK_RUNNERS = (*MANAGERS, "make", "just", "task", "tox", "nox", "poe", "invoke", "rake", "cargo")
-_TOOLS = {
-    *("pip", "ruff", "black", "mypy", "flake8", "pylint", "isort", "compileall", "py_compile"),
-    *("json.tool", "yamllint", "eval", "promptfoo", "deepeval"),
-}
-_PLUMBING = {"install", "add", "ci", "eslint", "prettier", "tsc", "biome", "vet", "fmt", "-n"}
-_MEASURED = re.compile(r"""^[^#\n]*?(?:\bmeasured\w*["']?\s*[:=]\s*\d)""", re.MULTILINE)
+from floorline.auditing.shell.wrappers import option
+from floorline.auditing.trace import Call
 
 
 def recognise(call: Call, repo: Repo) -> Harness | None:
-    name, file = _entry(call, repo)
-    if name is None:
+    name, file = entry_of(call, repo)
+    if name is None or (call.inner and all(inner.program in TOOLS for inner in call.inner)):
         return None
+    if call.inner:
+        return _unread(call, name) if names_an_eval(name) else None
     inline = call.stdin or "".join(option(call.argv, "-c", "-e", "--eval")[:1])
     if file:
         source = source_of(repo, file)
@@ -59,42 +40,34 @@ def recognise(call: Call, repo: Repo) -> Harness | None:
     return _read(call, repo, file or "", source) if source else None
 
 
-def _entry(call: Call, repo: Repo) -> tuple[str | None, str | None]:
-    """The name of what the call runs, and its file if the checkout has one."""
-    words = [w for w in operands(call.argv[1:], "-c -r --import --loader") if w != "run"]
-    if call.program == "python" and call.argv[1:2] == ("-m",) and words:
-        is_tool = words[0] in _TOOLS
-        return (None, None) if is_tool else (words[0], module_file(repo, words[0], call.cwd))
-    if call.program in INTERPRETERS + _TASK_RUNNERS:
-        if _PLUMBING.intersection(call.argv[1:2]):
-            return None, None
-        name = words[0] if words else ""
-        name = " ".join(words) if call.program in _TASK_RUNNERS and "." not in name else name
-    elif call.program not in _TOOLS and ("/" in call.argv[0] or names_an_eval(call.program)):
-        name = call.argv[0]
-    else:
-        return None, None
-    file = joined(call.cwd, name)
-    return name, file if repo.has(file) and not file.endswith(".sh") else None
+def _flags_say_eval(call: Call) -> bool:
+    flags = words_of(*(word for word in call.argv if word.startswith("-")))
+    has_gold = flags & known.GOLD or any(map(known.GOLD_FILE.search, call.argv))
+    return bool(flags & known.METRICS or (has_gold and flags & (known.LIMITS | {"min", "fail"})))
 
 
 def _unread(call: Call, name: str) -> Harness | None:
     """With no source to read, the command line and the step's name have to say it."""
-    flags = words_of(*(word for word in call.argv if word.startswith("-")))
     is_script = name.endswith((*SUFFIXES, ".sh")) or call.argv[1:2] == ("-m",)
-    by_flags = flags & (known.METRICS | known.GOLD) or any(map(known.GOLD_FILE.search, call.argv))
-    by_use = is_script and (by_flags or names_an_eval(call.step))
+    by_use = is_script and (_flags_say_eval(call) or names_an_eval(call.step))
+    is_of_gold = words_of(name) & known.GOLD and not names_an_eval(posixpath.basename(name))
+    if is_script and is_of_gold and not by_use:
+        return Harness(Role.GOLD_TEST)
     if words_of(name) & known.CHORES or not (names_an_eval(name) or by_use):
         return None
-    note = f"the audit could not read what `{name}` runs"
+    note = f"nothing but its name or its flags says what `{name}` does"
     return Harness(Role.EVAL, Floors.UNKNOWN, note, inputs=_paths(call, []))
 
 
 def _read(call: Call, repo: Repo, file: str, source: Source) -> Harness | None:
+    if gates := floorline.from_python(call, repo, source):
+        return gates[0]
     modules = imported(repo, file, source, call.cwd)
     files = source.data_files + [word for word in call.argv if known.DATA_FILE.fullmatch(word)]
     sidecar = _sidecar(repo, [source, *modules])
     role = _outward_role(file, source, files, call) or role_of(file, source, modules, files)
+    if _flags_say_eval(call) or {"floorline", "gate"} <= source.words:
+        role = Role.EVAL if role in (None, Role.GOLD_TEST) else role
     if role is not Role.EVAL:
         return role and Harness(role, sidecar=sidecar)
     harness = Harness(role, inputs=_paths(call, source.strings), sidecar=sidecar)
@@ -113,9 +86,12 @@ def role_of(file: str, source: Source, modules: Sequence[Source], files: list[st
     has_gold_file = any(map(known.GOLD_FILE.search, files))
     has_gold = has_gold_file or bool(words & known.GOLD or (files and words & known.ANSWERS))
     scores = source.words & known.METRICS or source.gate_line or source.answer_line
-    if has_gold and (scores or (source.words & known.SCORES and source.words & known.ANSWERS)):
+    if source.gate_line and source.words & known.METRICS:
         return Role.EVAL
     stem = words_of(posixpath.basename(file))
+    counts = source.words & known.SCORES and source.words & known.ANSWERS
+    if has_gold and (scores or counts) and not stem & known.CHORES:
+        return Role.EVAL
     if not stem & (known.CHORES | known.GOLD):
         if stem & known.EVAL or uses_framework(source):
             return Role.EVAL
@@ -125,7 +101,7 @@ def role_of(file: str, source: Source, modules: Sequence[Source], files: list[st
 
 
 def is_entry_point(file: str) -> bool:
-    return bool(words_of(posixpath.basename(file)) & {"run", "main", "gate"})
+    return bool(words_of(posixpath.basename(file)) & known.ENTRY_POINTS)
 
 
 def uses_framework(source: Source) -> bool:
@@ -152,31 +128,6 @@ def _sidecar(repo: Repo, sources: list[Source]) -> str | None:
     return (
         next((file for file in repo.files if file.endswith(tuple(named))), None) if named else None
     )
-
-
-def held_to_limits(harness: Harness, repo: Repo, place: Place, files: list[str]) -> None:
-    """A limit is measured only if the file that holds it records what was measured."""
-    harness.floors, harness.note = Floors.DECLARED, f"the limit at {place} was typed by a person"
-    harness.evidence.append(Evidence(place.file, place.line, "fails when a score is too low"))
-    names = {posixpath.basename(name) for name in files if words_of(name) & known.LIMITS}
-    harness.baselines = [file for file in repo.files if posixpath.basename(file) in names]
-    for file in harness.baselines:
-        text = repo.parsed(file, str) or ""
-        if found := _MEASURED.search(text):
-            harness.floors = Floors.MEASURED
-            line = text.count("\n", 0, found.end()) + 1
-            harness.evidence.append(Evidence(file, line, "records what its floors measured"))
-
-
-def needs_key(harness: Harness, call: Call, source: Source, place: Place) -> None:
-    """`place` is that of the line before the source's first."""
-    is_optional = bool((words_of(*call.argv) | source.words) & known.OFFLINE)
-    is_optional = is_optional or ("--live" in source.strings and "--live" not in call.argv)
-    if source.skip_line:
-        text = f"a test of {source.key or 'the key'}"
-        harness.doubts += (Caveat(Why.KEY, place.down(source.skip_line), text),)
-    elif source.key and not is_optional:
-        harness.key = f"{place.file} uses {source.key}"
 
 
 def _paths(call: Call, strings: list[str]) -> list[str]:

@@ -6,10 +6,9 @@ import posixpath
 import re
 import shlex
 from collections.abc import Iterator
-from dataclasses import replace
 
 from floorline.auditing.documents import Place
-from floorline.auditing.harnesses import floorline, scripts
+from floorline.auditing.harnesses import floorline, scripts, traits
 from floorline.auditing.harnesses import vocabulary as known
 from floorline.auditing.harnesses.harness import Floors, Harness, Role
 from floorline.auditing.harnesses.sources import Source, imported, source_of
@@ -54,9 +53,9 @@ def recognise(call: Call, repo: Repo) -> list[Harness] | None:
     ]
     for file in files:
         found += _test_file(call, repo, file, arguments)
-    is_asked = call.program == "deepeval" or names_an_eval(*named, *_wanted_marks(arguments))
-    if is_asked and not files and not found:
-        found.append(Harness(Role.EVAL, Floors.UNKNOWN, "its tests are not in the checkout"))
+    role = Role.EVAL if call.program == "deepeval" else _by_name(*named, *_wanted_marks(arguments))
+    if role and not files and not found:
+        found.append(Harness(role, Floors.UNKNOWN, "its tests are not in the checkout"))
     return found
 
 
@@ -128,19 +127,19 @@ def _is_selected(file: str, source: Source, arguments: list[str]) -> bool:
 
 
 def _test_file(call: Call, repo: Repo, file: str, arguments: list[str]) -> list[Harness]:
-    source = source_of(repo, file) if repo.parsed(file, _has_hint) else None
+    source = source_of(repo, file) if _HINT.search(file) or repo.parsed(file, _has_hint) else None
     if source is None or not _is_selected(file, source, arguments):
         return []
-    if {"gate", "raise_for_verdict"} <= source.names and not _is_self_made(source):
-        return floorline.as_gate(replace(call, argv=("floorline",)), repo, [])
+    if not _is_self_made(source) and (gates := floorline.from_python(call, repo, source)):
+        return gates
     role = role_of(repo, file, source, call.cwd)
     if role is not Role.EVAL:
         return [Harness(role, evidence=[Evidence(file, 1, "the test")])] if role else []
     harness = Harness(role, Floors.UNKNOWN, f"no assertion in {file} could be tied to a score")
     line = source.gate_line or source.answer_line or int("assert_test" in source.names)
     if line:
-        scripts.held_to_limits(harness, repo, Place(file, line), source.data_files)
-    scripts.needs_key(harness, call, source, Place(file, 0))
+        traits.held_to_limits(harness, repo, Place(file, line), source.data_files)
+    traits.needs_key(harness, call, source, Place(file, 0))
     if judged := next(filter(_JUDGED.search, sorted(source.names)), None):
         harness.key = "" if "model" in source.names else f"{file} uses {judged}, a paid judge"
     if "mark" in source.names and source.names & {"skip", "skipif", "xfail"} and not harness.doubts:
@@ -162,9 +161,7 @@ def role_of(repo: Repo, file: str, source: Source, cwd: str = "") -> Role | None
     fixtures = source_of(repo, joined(posixpath.dirname(file), "conftest.py"))
     own, stem = source.data_files, words_of(posixpath.basename(file))
     near = own + [name for other in (*modules, fixtures) if other for name in other.data_files]
-    reads_gold = any(map(known.GOLD_FILE.search, own)) or (
-        bool(source.words & known.GOLD) and any(map(known.GOLD_FILE.search, near))
-    )
+    reads_gold = _names_gold(repo, near if source.words & known.GOLD else own)
     is_of_grader = bool(stem & known.GRADERS) or (
         bool(source.words & (known.METRICS | known.GRADERS))
         and any(words_of(name) & (known.EVAL | known.GRADERS) for name in source.imports)
@@ -177,10 +174,31 @@ def role_of(repo: Repo, file: str, source: Source, cwd: str = "") -> Role | None
         reads_gold
         or bool(near and source.words & (known.ANSWERS | known.EVAL | known.METRICS))
         or any(name.isupper() and words_of(name) & _CASES for name in source.names)
-        or bool(words_of(file) & known.EVAL)
+        or bool(
+            words_of(file) & known.EVAL or (source.words & _CASES and source.words & known.METRICS)
+        )
     )
     if has_cases and source.gate_line and source.words & known.SCORES and not stem & known.GRADERS:
         return Role.EVAL
-    if is_of_grader or not reads_gold:
-        return Role.GRADER_TEST if is_of_grader else None
-    return Role.EVAL if source.answer_line else Role.GOLD_TEST
+    if is_of_grader:
+        return Role.GRADER_TEST
+    if reads_gold:
+        return Role.EVAL if source.answer_line else Role.GOLD_TEST
+    is_placed = names_an_eval(posixpath.dirname(file)) and not own
+    return _by_name(file) if is_placed else None
+
+
+def _by_name(*names: str) -> Role | None:
+    words = words_of(*names)
+    if words & known.GRADERS:
+        return Role.GRADER_TEST
+    if words & (known.GOLD | {"dataset"}) and not words & known.METRICS:
+        return Role.GOLD_TEST
+    return Role.EVAL if names_an_eval(*names) else None
+
+
+def _names_gold(repo: Repo, names: list[str]) -> bool:
+    """A path is often built in pieces, so the name of one of the checkout's gold files will do."""
+    endings = tuple(f"/{posixpath.basename(name)}" for name in names)
+    paths = [*names, *(file for file in repo.files if file.endswith(endings))] if names else []
+    return any(map(known.GOLD_FILE.search, paths))

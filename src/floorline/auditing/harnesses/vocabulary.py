@@ -18,6 +18,7 @@ CHORES = {
     *("lint", "validate", "schema", "shape", "format", "typecheck", "build", "install", "setup"),
     *("upload", "download", "plot", "comment", "clean", "view", "docs"),
 }
+ENTRY_POINTS = {"run", "runner", "main", "gate", "harness", "bench", "benchmark", "measure"}
 OFFLINE = {"offline", "mock", "fake", "stub", "replay", "cassette", "keyless", "recorded"}
 
 DATA_FILE = re.compile(

@@ -46,14 +46,14 @@ def rewriter(survey: Survey, use: Use) -> Call | None:
 
 
 def commits(survey: Survey) -> Iterator[Call]:
-    """The calls that push a changed baseline, on any event."""
+    """The calls that commit or push a changed baseline, on any event."""
     if not survey.having(Role.EVAL, Role.WRITES_BASELINE):
         return
     known = [path for use in survey.uses for path in use.harness.baselines]
     for job in (job for run in survey.runs for job in run.jobs):
         calls = [call for call in job.calls if call.may_run]
-        push = next(filter(_pushes, calls), None)
-        if push and not any(call.argv[:3] == ("gh", "pr", "create") for call in calls):
+        last = next(filter(_commits, reversed(calls)), None)
+        if last and not any(call.argv[:3] == ("gh", "pr", "create") for call in calls):
             added = [path for call in calls for path in _added(call)]
             is_named = any(words_of(path) & (LIMITS | {"baselines"}) for path in added)
             is_swept = any(
@@ -62,7 +62,7 @@ def commits(survey: Survey) -> Iterator[Call]:
                 if not path.endswith(("metrics.json", ".svg", ".md"))
             )
             if is_named or (is_swept and _writes(survey, job)):
-                yield push
+                yield last
 
 
 def _writes(survey: Survey, job: Job) -> bool:
@@ -96,8 +96,8 @@ def git_words(call: Call) -> list[str]:
     return operands(call.argv[1:], "-c -C -m") if call.program == "git" else []
 
 
-def _pushes(call: Call) -> bool:
-    return git_words(call)[:1] == ["push"] or call.action.endswith(
+def _commits(call: Call) -> bool:
+    return git_words(call)[:1] in (["push"], ["commit"]) or call.action.endswith(
         (*_COMMITTING_ACTIONS, "/github-push-action")
     )
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 
-from floorline.auditing.harnesses.scripts import INTERPRETERS
+from floorline.auditing.harnesses.entries import INTERPRETERS
 from floorline.auditing.repo import Repo
 from floorline.auditing.rules.baselines import git_words
 from floorline.auditing.rules.wording import warning

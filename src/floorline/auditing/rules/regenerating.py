@@ -3,8 +3,8 @@
 import fnmatch
 from collections.abc import Iterator
 
+from floorline.auditing.harnesses.entries import INTERPRETERS
 from floorline.auditing.harnesses.floorline import arguments_of
-from floorline.auditing.harnesses.scripts import INTERPRETERS
 from floorline.auditing.repo import is_under, joined
 from floorline.auditing.rules.baselines import git_words
 from floorline.auditing.rules.wording import warning

@@ -45,7 +45,8 @@ def _finding(use: Use, doubt: Caveat) -> Finding:
                 "some-pull-requests",
                 doubt.place,
                 f"{call} does not run on every commit of every pull request: {text}",
-                "Remove the filter, or widen it to the default branch and to each new commit.",
+                "Let it run unasked on each commit. If pull requests merge into another branch "
+                "than the default one, name it with --branch.",
             )
     whom = "pull requests from forks" if doubt.why is Why.FORK else "some pull requests"
     return warning(

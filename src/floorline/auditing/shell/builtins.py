@@ -32,6 +32,8 @@ def builtin(argv: Sequence[str], state: State, repo: Repo) -> bool:
         status = truth if isinstance(truth, Unknown) else int(not truth)
     elif name in ("true", ":", "false"):
         status = int(name == "false")
+    elif name == "wait":
+        status = state.background if arguments else 0
     elif name in _EFFECTS:
         _EFFECTS[name](arguments, state)
     else:
@@ -76,6 +78,11 @@ def _change_folder(arguments: list[str], state: State) -> None:
     state.cwd = "" if unknown_in(folder) else joined(state.cwd, folder)
 
 
+def _trap(arguments: list[str], state: State) -> None:
+    if {"EXIT", "ERR", "0"}.intersection(arguments[1:]) and re.search(r"\bexit 0", arguments[0]):
+        state.trap = f"trap {' '.join(arguments)}"
+
+
 def _shift(_: list[str], state: State) -> None:
     state.arguments = state.arguments[:1] + state.arguments[2:]
 
@@ -91,6 +98,7 @@ _EFFECTS: dict[str, Callable[[list[str], State], None]] = {
     "set": set_options,
     "unset": _unset,
     "shift": _shift,
+    "trap": _trap,
     "cd": _change_folder,
     "pushd": _change_folder,
     "popd": lambda _, state: _change_folder([state.env.get("OLDPWD", "")], state),

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from floorline.auditing.documents import Place
 from floorline.auditing.repo import WORKSPACE, joined
-from floorline.auditing.shell import make, npm
+from floorline.auditing.shell import make, npm, tasks
 from floorline.auditing.shell.builtins import ASSIGNMENT, EXPORTS, builtin, set_options
 from floorline.auditing.shell.expanding import fields, whole
 from floorline.auditing.shell.state import State
@@ -43,6 +43,10 @@ def simple(shell: "Shell", node: Simple, state: State) -> None:
     state.output = ""
     if argv[0] in state.functions:
         _function(shell, argv, state)
+    elif argv[0] == "eval":
+        child = state.child(place, place)
+        shell.play(" ".join(argv[1:]), child)
+        state.collect(child)
     elif builtin(argv, state, shell.reader.repo):
         _export(targets, state)
     else:
@@ -93,8 +97,13 @@ def _program(shell: "Shell", call: Call, state: State) -> None:
         _source(shell, call, state)
         return
     child = replace(state.copy(), env=dict(call.env), cwd=call.cwd, status=0)
-    if any(follow(shell, call, child) for follow in (_script, make.follow, npm.follow)):
+    calls = len(shell.job.calls)
+    if any(
+        follow(shell, call, child) for follow in (_script, make.follow, npm.follow, tasks.follow)
+    ):
         state.collect(child)
+        if inner := tuple(shell.job.calls[calls:]):
+            shell.record(replace(call, inner=inner), state)
     elif not shell.record(call, state):
         causes = unknown_in(*call.argv) or Unknown()
         is_diff = call.program == "git" and "diff" in call.argv

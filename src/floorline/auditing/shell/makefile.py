@@ -54,7 +54,7 @@ class Makefile:
         if file in self._read:
             return
         self._read.add(file)
-        for text, number in _logical_lines(self.repo.parsed(file, str) or ""):
+        for text, number in logical_lines(self.repo.parsed(file, str) or ""):
             place = Place(file, number)
             doubts = tuple(doubt for entry in self._conditions for doubt in doubts_of(*entry))
             if text.startswith("\t") and self._current:
@@ -125,7 +125,7 @@ class Makefile:
         return text
 
 
-def _logical_lines(text: str) -> Iterator[tuple[str, int]]:
+def logical_lines(text: str) -> Iterator[tuple[str, int]]:
     number, in_define = 1, False
     for line in re.split(r"(?<!\\)\n", text):
         in_define = in_define or line.startswith("define ")

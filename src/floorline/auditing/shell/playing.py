@@ -10,7 +10,7 @@ from floorline.auditing.shell.expanding import fields, whole
 from floorline.auditing.shell.state import State, Status, branch
 from floorline.auditing.shell.words import ShellError
 from floorline.auditing.trace import MOST_DEPTH, Call, Fault, Job, Reader, Why, doubts_of
-from floorline.auditing.unknowns import PATHS, Truth, Unknown, negated, unknown_in
+from floorline.auditing.unknowns import PATHS, Unknown, negated, unknown_in
 
 _MOST_TURNS = 30
 
@@ -32,6 +32,9 @@ class Shell:
             self.block(syntax.parse(script), state)
         except ShellError as error:
             self._by_line(script, state, str(error))
+        if state.trap:
+            state.lose(Why.SWALLOWED, state.origin, state.trap)
+            state.status = 0
 
     def _by_line(self, script: str, state: State, cause: str) -> None:
         """Find the commands of a script that does not parse, and vouch for none of them."""
@@ -47,7 +50,7 @@ class Shell:
 
     def record(self, call: Call, state: State) -> bool:
         """Add a call to the job. True if it is the one that is supposed to fail, and has."""
-        self.job.calls.append(call)
+        (self.job.tasks if call.inner else self.job.calls).append(call)
         if self.fault and self.fault.strikes(self.job, call):
             state.status, state.tripped = self.fault.code, True
             return True
@@ -75,9 +78,12 @@ class Shell:
             self.chain(replace(chain, background=False), apart)
             apart.lose(Why.SWALLOWED, place, f"{chain.text} &")
             state.collect(apart)
-            state.status = 0
+            state.background, state.status = apart.status or state.background, 0
             return
+        calls = len(self.job.calls)
         self.pipeline(chain.first, state, tested=bool(chain.rest))
+        if "exit" in chain.text.partition("||")[2]:
+            self._may_fail(calls, state)
         for number, (joiner, pipeline) in enumerate(chain.rest, 1):
             if state.ended:
                 return
@@ -142,7 +148,7 @@ class Shell:
 
     def substitution(self, state: State, line: int) -> Callable[[str], str]:
         def substitute(script: str) -> str:
-            inner = replace(state.copy(), origin=state.origin.down(line), errexit=False)
+            inner = replace(state.copy(), origin=state.origin.down(line), errexit=False, trap="")
             self.play(script, inner)
             state.collect(inner)
             return inner.output
@@ -156,19 +162,16 @@ class Shell:
         state.is_tested = was_tested
         if state.ended or not node.test:
             return
-        truth: Truth = state.succeeded
-        if len(self.job.calls) > calls and not state.tripped:  # it is tested because it may fail
-            truth = unknown_in(truth, *self.job.calls[-1].argv) or Unknown()
+        self._may_fail(calls, state)
         place, text = state.origin.down(node.test[-1].line), f"if {node.test[-1].text}"
         state.lose(Why.SWALLOWED, place, text)
-        branch(
-            state,
-            truth,
-            place,
-            text,
-            partial(self._side, node.then),
-            partial(self._side, node.otherwise),
-        )
+        sides = (partial(self._side, body) for body in (node.then, node.otherwise))
+        branch(state, state.succeeded, place, text, *sides)
+
+    def _may_fail(self, calls: int, state: State) -> None:
+        """A script that tests the command it has just called does not take success for granted."""
+        if len(self.job.calls) > calls and not state.tripped:
+            state.status = unknown_in(state.status, *self.job.calls[-1].argv) or Unknown()
 
     def _side(self, body: syntax.Block | syntax.If, state: State) -> None:
         if isinstance(body, syntax.If):

@@ -26,7 +26,8 @@ class State:
     """`origin` is the place of the script's first line, and `trail` is how the script was reached.
 
     `tripped` is set once the call that is supposed to fail has run; `escaped` once some way
-    through has exited 0 after it. `output` is what the last command printed.
+    through has exited 0 after it. `output` is what the last command printed, `background` the
+    status that `wait` would give, and `trap` a handler that turns any failure into exit 0.
     """
 
     origin: Place
@@ -46,6 +47,8 @@ class State:
     tripped: bool = False
     escaped: bool = False
     losses: tuple[Caveat, ...] = ()
+    background: Status = 0
+    trap: str = ""
 
     @property
     def succeeded(self) -> Truth:
@@ -69,6 +72,7 @@ class State:
             is_tested=False,
             depth=self.depth + 1,
             functions={},
+            trap="",
             status=0,
         )
 
