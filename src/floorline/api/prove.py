@@ -97,13 +97,9 @@ def _try_patch(
 
 
 def _summary(proofs: dict[str, Proof], findings: Sequence[Finding]) -> str | None:
-    if not proofs:
-        return None
     tried = [p.holds for proof in proofs.values() for p in proof.probes if p.holds is not None]
-    said = (
-        f"{sum(tried):,} of {counted(len(tried), 'probe')} held, in {counted(len(proofs), 'suite')}"
-    )
-    obstacles = len(errors(findings, "cannot_judge"))
-    return said + (
-        f"; {counted(obstacles, 'error')} kept others from being tried." if obstacles else "."
-    )
+    if not tried:
+        return None
+    said = f"{sum(tried):,} of {counted(len(tried), 'probe')} held"
+    rest = "; others could not be tried" if errors(findings, "cannot_judge") else ""
+    return f"{said}, in {counted(len(proofs), 'suite')}{rest}."

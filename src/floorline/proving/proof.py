@@ -8,6 +8,7 @@ from floorline.errors import DataError
 from floorline.model.findings import Finding
 from floorline.model.proofs import Breach, Proof
 from floorline.model.suites import Suite
+from floorline.model.targets import OutputsSpec
 from floorline.pipeline.scenarios import check_scenarios
 from floorline.pipeline.supply import Supply
 from floorline.project.baselines import mend
@@ -26,7 +27,7 @@ def prove_suite(supply: Supply, suite: Suite) -> tuple[Proof, list[Finding]]:
     """The gate is proven unless a finding is an error. Bad data is such a finding."""
     proof = Proof([])
     with paused():
-        return proof, entered(proof, suite, _probes(Bench(supply, suite), proof.limits))
+        return proof, entered(proof, suite, _probes(supply, suite, proof.limits))
 
 
 def entered(proof: Proof, suite: Suite, results: Iterable[Result]) -> list[Finding]:
@@ -41,12 +42,30 @@ def entered(proof: Proof, suite: Suite, results: Iterable[Result]) -> list[Findi
     return [msgspec.structs.replace(finding, suite=suite.name) for finding in findings]
 
 
-def _probes(bench: Bench, breaches: list[Breach]) -> Iterator[Result]:
+def _bench(supply: Supply, suite: Suite) -> tuple[Bench, list[Finding]]:
+    """Only the target needs the cases' input, so a gold set can be proven before it has one."""
+    try:
+        supply.loaded(suite)
+    except DataError as error:
+        if error.code != "missing-column" or not suite.target.runs:
+            raise
+        unrun = msgspec.structs.replace(suite, target=OutputsSpec())
+        suites = supply.project.suites | {suite.name: unrun}
+        project = msgspec.structs.replace(supply.project, suites=suites)
+        message = f"{suite.name}: the target cannot be run yet: {error}"
+        warning = Finding.warning("no-input", message, error.remedy, details=error.details)
+        return Bench(Supply(project, supply.floors, supply.options), unrun), [warning]
+    return Bench(supply, suite), []
+
+
+def _probes(supply: Supply, suite: Suite, breaches: list[Breach]) -> Iterator[Result]:
     """The other probes start from a perfect run, so they wait until the gate can judge one."""
+    bench, warnings = _bench(supply, suite)
     check_scenarios(bench.loaded)
     sheets = sheets_of(bench)
     perfect = bench.judge(right_answers(sheets))
-    yield (accepted := right_answers_pass(bench, sheets, perfect))
+    accepted = right_answers_pass(bench, sheets, perfect)
+    yield Result(accepted.probe, [*warnings, *accepted.findings])
     if not accepted.probe.holds and not any(sheet.right.is_perfect for sheet in sheets):
         return
     yield wrong_answers_lose(bench, sheets)
