@@ -189,7 +189,7 @@ def test_a_missing_sdk_says_how_to_install_it(call, monkeypatch):
     monkeypatch.setitem(sys.modules, "anthropic", None)
     with pytest.raises(DataError) as raised:
         call('model = "anthropic:m"')
-    assert "pip install anthropic" in raised.value.remedy
+    assert 'install "anthropic>=' in raised.value.remedy
 
 
 @pytest.mark.parametrize(

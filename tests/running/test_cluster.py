@@ -100,10 +100,8 @@ def test_without_dask_the_remedy_is_the_extra(box, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(DataError) as raised:
         run_of(box, [1], options={"scheduler": "local"})
-    assert (raised.value.code, raised.value.remedy) == (
-        "needs-dask",
-        "pip install 'floorline[dask]'",
-    )
+    assert raised.value.code == "needs-dask"
+    assert 'install "dask[distributed]>=' in raised.value.remedy
 
 
 def test_a_cluster_with_no_worker_is_not_waited_for(box, monkeypatch):

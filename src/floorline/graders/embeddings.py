@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from floorline.errors import DataError
+from floorline.extras import how_to_install
 
 MINILM = "Xenova/all-MiniLM-L6-v2"
 """The ONNX export of sentence-transformers/all-MiniLM-L6-v2."""
@@ -71,7 +72,7 @@ def load_encoder(model: str, revision: str | None, root: Path) -> Encoder:
         raise DataError(
             "similarity-unavailable",
             f"the similarity grader needs the package {error.name}",
-            remedy='Install the extra: pip install "floorline[similarity]"',
+            remedy=how_to_install("similarity"),
         ) from None
     except Exception as error:  # the hub's client and both runtimes share no base class
         raise DataError(

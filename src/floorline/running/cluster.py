@@ -14,6 +14,7 @@ from typing import Any
 import msgspec
 
 from floorline.errors import DataError
+from floorline.extras import how_to_install
 from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Case, GoldSet, Record
@@ -38,7 +39,7 @@ class Cluster:
             raise DataError(
                 "needs-dask",
                 "--scheduler needs Dask, which is not installed",
-                remedy="pip install 'floorline[dask]'",
+                remedy=how_to_install("dask"),
             ) from error
         with contextlib.ExitStack() as stack:
             try:

@@ -5,6 +5,7 @@ from typing import Any
 import msgspec
 
 from floorline.errors import DataError
+from floorline.extras import how_to_install
 from floorline.project.readers import limits
 from floorline.project.readers.table import Request, Table
 from floorline.project.readers.text import unreadable
@@ -20,7 +21,7 @@ def read_parquet(content: bytes, request: Request) -> Table:
         raise unreadable(
             "is Parquet, which needs pyarrow",
             request.file,
-            "Install floorline with its `parquet` extra, or run: pip install pyarrow",
+            how_to_install("parquet"),
         ) from None
     try:
         source = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(content))

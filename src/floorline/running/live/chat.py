@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from floorline.errors import DataError
+from floorline.extras import how_to_install
 from floorline.model.cases import Record
 from floorline.model.remote import ModelSpec
 from floorline.running.job import Job
@@ -124,8 +125,7 @@ def _sdk(provider: str) -> Any:
         raise DataError(
             "missing-sdk",
             f"{provider}: models need the {provider} package, and {error.name} is not installed",
-            remedy=f"Install it beside floorline: pip install {provider} "
-            f"(or install floorline with its [{provider}] extra).",
+            remedy=how_to_install(provider),
         ) from error
 
 
