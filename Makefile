@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test lint schema bench bench-noise bench-optimize test-real
+.PHONY: demo test test-lowest lint schema bench bench-noise bench-optimize test-real
 
 demo: .venv/.floorline
 	$(BIN)/floorline demo
@@ -14,10 +14,15 @@ test: lint
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --dist worksteal
 
+test-lowest: .venv-lowest/.ready
+	.venv-lowest/bin/python -m compileall -q src
+	.venv-lowest/bin/pytest -q -n auto --dist worksteal
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 	$(BIN)/lint-imports
 
 schema: .venv/.floorline
@@ -47,6 +52,12 @@ $(BIN)/python:
 .venv/.dev: pyproject.toml | $(BIN)/python
 	$(BIN)/python -m pip install -q -e '.[dev]'
 	touch $@ .venv/.floorline
+
+.venv-lowest/.ready: pyproject.toml tests/packaging/lowest.py
+	$(PYTHON) -m venv --clear .venv-lowest
+	.venv-lowest/bin/python tests/packaging/lowest.py > .venv-lowest/pins.txt
+	.venv-lowest/bin/python -m pip install -q -e '.[test]' -r .venv-lowest/pins.txt
+	touch $@
 
 .venv-bench/.ready: pyproject.toml benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-bench
