@@ -220,7 +220,18 @@ RULES = {
         steps("- run: ./predict > out.jsonl\n  env: {K: '${{ secrets.ANTHROPIC_API_KEY }}'}\n"
               "- run: floorline gate --from out.jsonl"),
         steps("- run: ./predict > out.jsonl\n- run: floorline gate --from out.jsonl\n"
-              "- run: ./review\n  env: {K: '${{ secrets.ANTHROPIC_API_KEY }}'}"),
+              "- uses: acme/review@v1\n  env: {K: '${{ secrets.ANTHROPIC_API_KEY }}'}"),
+    ),
+    "paid beside the gate": (
+        "paid-key-on-pull-request", 2, "./smoke",
+        workflow(job(GATE), job("- run: ./smoke", keys=KEY, name="smoke")),
+        workflow(job(GATE), job("- run: ./smoke", keys=f"{KEY}\nif: github.ref_name == 'main'",
+                                name="smoke")),
+    ),
+    "the base commit": (
+        "base-checked-out", 0, "actions/checkout",
+        steps("- uses: actions/checkout@v5\n  with: {ref: '${{ github.base_ref }}'}\n" + GATE),
+        steps("- uses: actions/checkout@v5\n  with: {ref: main, path: base}\n" + GATE),
     ),
     "the wrong commit": (
         "pull-request-target", 0, "on:", steps(GATE, on="on: pull_request_target"), steps(GATE),

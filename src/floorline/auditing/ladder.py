@@ -127,6 +127,8 @@ def _short_of_one(survey: Survey, use: Use) -> str:
         return "Gate pull requests with no key, on an offline suite or on recorded runs."
     if use.doubts:
         return f"Run the eval on every pull request: see {use.doubts[0].place}."
+    if inputs.base_checkout(survey.repo, use):
+        return "Check out the pull request, not its base."
     if inputs.unbuilt(survey.repo, use):
         return "Commit the eval's inputs, or fetch them in the job."
     return ""

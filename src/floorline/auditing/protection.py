@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from floorline.auditing.unknowns import readable
 from floorline.errors import DataError
 from floorline.model.audit import Evidence
 from floorline.project.readers.text import read_text
@@ -30,7 +31,7 @@ class Protection:
             case list():
                 return all([self.add(item, source, branch) for item in reply])  # noqa: C419
             case {"message": message}:
-                self.unknown.append(f"{source} says {str(message)[:100]}")
+                self.unknown.append(f"{source} says {readable(str(message))[:100]}")
             case {"type": str(kind)}:
                 if kind == "required_status_checks":
                     self._require(_at(reply, "parameters", kind), source, "a ruleset")
@@ -39,7 +40,7 @@ class Protection:
             case {"only_allow_merge_if_pipeline_succeeds": is_required}:
                 self._require([PIPELINE] * (is_required is True), source, "the project")
             case {"protected": _, "name": name} if name != branch:
-                self.unknown.append(f"{source} is about the branch {name}, not {branch}")
+                self.unknown.append(f"{source} is about the branch {name!a}, not {branch}")
             case {"protected": is_protected}:
                 self._classic(_at(reply, "protection") if is_protected else None, source)
             case dict() if reply.keys() & {"required_status_checks", "enforce_admins", "url"}:
@@ -74,7 +75,7 @@ class Protection:
 
     def _require(self, checks: object, source: str, by: str) -> None:
         for check in checks if isinstance(checks, list) else ():
-            if isinstance(name := _at(check, "context") or check, str):
+            if isinstance(name := _at(check, "context") or check, str) and name == readable(name):
                 self.required.setdefault(name, Evidence(source, None, f'{by} requires "{name}"'))
 
 

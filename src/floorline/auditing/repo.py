@@ -93,7 +93,7 @@ class Repo:
     def ignores(self, path: str) -> bool:
         """Whether git leaves the path out of a fresh clone."""
         quiet = ("-c", "core.fsmonitor=false")  # a repo's config could name a program to run
-        return bool(git.ask(self.root, *quiet, "check-ignore", "--", path))
+        return path.isprintable() and bool(git.ask(self.root, *quiet, "check-ignore", "--", path))
 
     def _inside(self, path: str, is_kind: Callable[[Path], bool]) -> bool:
         try:

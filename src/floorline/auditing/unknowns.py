@@ -3,8 +3,8 @@
 import re
 from dataclasses import dataclass
 
-KEY, LABEL, PATHS, FORK, HEAD = "key", "label", "paths", "fork", "head"
-"""A secret; the pull request's labels; the files it changes; where it comes from; its commit."""
+KEY, LABEL, PATHS, FORK, HEAD, BASE = "key", "label", "paths", "fork", "head", "base"
+"""A secret; then a pull request's labels, changed files, origin, own commit and base commit."""
 
 _OPEN, _CLOSE = "\ue000", "\ue001"
 _HOLE = re.compile(f"{_OPEN}([^{_OPEN}{_CLOSE}]*){_CLOSE}")
@@ -68,6 +68,10 @@ def unknown_in(*values: object) -> Unknown | None:
     return Unknown(frozenset(",".join(holes).split(",")) - {""}) if holes else None
 
 
+def depends_on(cause: str, *values: object) -> bool:
+    return cause in (unknown_in(*values) or Unknown()).causes
+
+
 def keys_in(*values: object) -> list[str]:
     """The names of the keys that the values were made from."""
     causes = (unknown_in(*values) or Unknown()).causes
@@ -75,7 +79,8 @@ def keys_in(*values: object) -> list[str]:
 
 
 def readable(text: str) -> str:
-    return _HOLE.sub("...", text)
+    """Text for a report: a hole becomes dots, and half a surrogate pair a question mark."""
+    return _HOLE.sub("...", text).encode(errors="replace").decode()
 
 
 def negated(truth: Truth) -> Truth:

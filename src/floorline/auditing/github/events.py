@@ -9,7 +9,7 @@ from floorline.auditing.github.expressions import THIS_REPO, Scope, open_scope
 from floorline.auditing.repo import WORKSPACE, unreadable
 from floorline.auditing.shell.builtins import EXPORTS
 from floorline.auditing.trace import MERGE_GROUP, PULL_REQUEST, TARGET, Caveat, Why
-from floorline.auditing.unknowns import FORK, HEAD, LABEL, Unknown, secret
+from floorline.auditing.unknowns import BASE, FORK, HEAD, LABEL, Unknown, secret
 
 _EVERY_COMMIT = {"opened", "synchronize"}
 
@@ -90,7 +90,7 @@ class Trigger:
             number=Unknown.of(HEAD),
             merge_commit_sha=Unknown.of(HEAD),
             head=open_scope(HEAD, repo=open_scope(FORK, HEAD)),
-            base=open_scope(ref=self.branch, repo=repository),
+            base=open_scope(BASE, ref=self.branch, repo=repository),
             labels=Unknown.of(LABEL),
             merged=Unknown() if "closed" in self.types and action != "synchronize" else False,
             # A draft cannot merge, so skipping one is safe if the run is repeated when it is ready.

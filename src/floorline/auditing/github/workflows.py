@@ -26,7 +26,8 @@ def workflow_files(repo: Repo) -> list[str]:
 def runs_of(reader: Reader, file: str) -> list[Run]:
     """One run for each event that starts the workflow. Raises DataError."""
     workflow = reader.document(file)
-    if not workflow:  # commented out
+    if not workflow:
+        reader.unfollowed[workflow.place] = "the workflow is empty, or all commented out"
         return []
     players = [_Player(reader, workflow, on) for on in triggers(workflow, reader.repo.branch)]
     return [Run(p.trigger.event, p.trigger.place, p.play(None), cache(p.play)) for p in players]

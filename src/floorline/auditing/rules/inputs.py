@@ -1,4 +1,4 @@
-"""Data that a fresh checkout does not have."""
+"""What the eval is run on: the change itself, and data that a fresh checkout can get."""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from floorline.auditing.rules.baselines import git_words
 from floorline.auditing.rules.wording import warning
 from floorline.auditing.survey import Survey, Use
 from floorline.auditing.trace import Call
-from floorline.auditing.unknowns import readable, unknown_in
+from floorline.auditing.unknowns import BASE, depends_on, readable, unknown_in
 from floorline.model.findings import Finding
 
 _PRIVATE = re.compile(r"~|[A-Z]:[\\/]|/(?:home/(?!runner/)|Users/|mnt/|srv/|data/|media/|Volumes/)")
@@ -18,6 +18,13 @@ _FETCHERS = ("curl", "wget", "dvc", "aws", "gsutil", "hf", "huggingface-cli", "t
 
 def findings(survey: Survey) -> Iterator[Finding]:
     for use in survey.gates:
+        if checkout := base_checkout(survey.repo, use):
+            yield warning(
+                "base-checked-out",
+                checkout.place,
+                f"the base branch is checked out, so `{use.call}` never sees the change",
+                "Remove `ref` from the checkout step.",
+            )
         for path in unbuilt(survey.repo, use):
             yield warning(
                 "input-not-rebuildable",
@@ -27,6 +34,18 @@ def findings(survey: Survey) -> Iterator[Finding]:
                 "Commit it, or fetch a pinned revision in the job (floorline: `corpus` with `git` "
                 "and `rev`).",
             )
+
+
+def base_checkout(repo: Repo, use: Use) -> Call | None:
+    """The step that puts the base branch, and not the change, where the eval runs."""
+    checkouts = [
+        call
+        for call in use.before
+        if call.action == "actions/checkout" and not call.env.keys() & {"path", "repository"}
+    ]
+    ref = checkouts[-1].env.get("ref", "") if checkouts else ""
+    is_base = ref.removeprefix("refs/heads/") == repo.branch or depends_on(BASE, ref)
+    return checkouts[-1] if is_base else None
 
 
 def unbuilt(repo: Repo, use: Use) -> list[str]:
@@ -56,4 +75,4 @@ def _may_fetch(call: Call) -> bool:
 def _named(path: str) -> str:
     """Reports hold no absolute path."""
     is_outside = path.startswith("/") or path[1:2] == ":"
-    return re.sub(r".*[\\/]", ".../", path) if is_outside else readable(path.removeprefix("~/"))
+    return readable(re.sub(r".*[\\/]", ".../", path) if is_outside else path.removeprefix("~/"))
