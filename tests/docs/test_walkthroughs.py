@@ -63,3 +63,9 @@ def test_the_custom_graders(repo):
 def test_the_library_example(repo):
     steps = [block for block in blocks(DOCS / "commands.md") if "title=" in block[1]]
     assert follow(repo, [*steps, ("", "sh", "python check_quality.py")]).startswith("pass 0.91")
+
+
+def test_the_readme_s_report_is_the_demo_s(box):
+    printed = box.cli("demo").expect(0).out.splitlines()
+    [quoted] = [content for _, info, content in blocks(REPO / "README.md") if info == "text"]
+    assert [line for line in quoted.splitlines() if line not in [*printed, "  ..."]] == []
