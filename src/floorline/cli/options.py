@@ -122,7 +122,7 @@ def pairs_option(
     return click.option(flag, name, multiple=True, metavar=form, help=help, callback=parsed)
 
 
-def _json_or_text(text: str) -> object:
+def json_or_text(text: str) -> object:
     try:
         return json.loads(text)
     except (ValueError, RecursionError):
@@ -138,7 +138,7 @@ def score_options(command: Command) -> Command:
             help="A name or module:Name. By default exact; value for a harness's results.",
         ),
         pairs_option(
-            "--option", "options", "KEY=VALUE", "A grader's option, as JSON or text.", _json_or_text
+            "--option", "options", "KEY=VALUE", "A grader's option, as JSON or text.", json_or_text
         ),
         pairs_option(
             "--field", "fields", "NAME=COLUMN", "The column for id, input, expected, output...", str

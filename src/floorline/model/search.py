@@ -1,22 +1,78 @@
 """The journal of an `optimize` search."""
 
-from msgspec import Struct
+from typing import Literal
+
+from msgspec import Struct, field
+
+from floorline.model.cases import Spend
+
+Fate = Literal[
+    "kept",
+    "no-gain",
+    "loser",
+    "unhealthy",
+    "broke-floor",
+    "out-of-bounds",
+    "unchanged",
+    "proposer-failed",
+    "unfinished",
+]
 
 
-class Candidate(Struct):
-    """One proposed edit and its fate. `score` is the metric on the selection cases."""
+class Gain(Struct, frozen=True):
+    """How much better a version is than another on `n` cases, each run `runs` times.
+
+    `gain` is positive when the metric rose or, for cost and tokens, fell. `low` and `high` bound
+    its 95% interval. `p` is one-sided: the chance of so large a gain where there is none.
+    """
+
+    before: float | None
+    after: float | None
+    gain: float
+    low: float | None
+    high: float | None
+    p: float
+    n: int
+    runs: int
+
+
+class Candidate(Struct, kw_only=True):
+    """One proposed edit and its fate. `diff` and `selection` are against the best version so far.
+
+    `version` names the edited files' content. `spend` covers proposing and judging.
+    """
 
     round: int
-    diff: str
-    score: float | None
-    kept: bool
+    version: str
+    fate: Fate
     reason: str
+    screen: Gain | None = None
+    selection: Gain | None = None
+    diff: str = ""
+    spend: Spend = field(default_factory=Spend)
 
 
-class Search(Struct):
-    """`start` is the original's score on the selection cases."""
+class Search(Struct, kw_only=True):
+    """`parts` counts the cases of each part, and `start` is the original's selection score.
+
+    A candidate is kept with a `p` of at most `threshold`. `final` sets the last one kept against
+    the original on the final part; `objection` is what else speaks against it there. `patch` is
+    there only for a gain that held. `stopped` says why not every round was played.
+    """
 
     suite: str
     metric: str
-    start: float | None
-    candidates: list[Candidate]
+    parts: dict[str, int]
+    threshold: float
+    start: float | None = None
+    candidates: list[Candidate] = []
+    stopped: str | None = None
+    final: Gain | None = None
+    objection: str | None = None
+    spend: Spend = field(default_factory=Spend)
+    patch: str | None = None
+    applied: bool = False
+
+    @property
+    def winner(self) -> Candidate | None:
+        return next((each for each in reversed(self.candidates) if each.fate == "kept"), None)

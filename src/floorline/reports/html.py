@@ -10,7 +10,7 @@ from floorline.model.figures import figure
 from floorline.model.floors import OVERALL
 from floorline.model.report import Report
 from floorline.model.trend import Trend
-from floorline.reports import html_charts, outline
+from floorline.reports import html_charts, html_search, outline
 from floorline.reports.html_cases import case_data
 from floorline.reports.plain import VERDICTS
 from floorline.reports.sections import sections
@@ -36,6 +36,9 @@ def render(report: Report, trend: Trend | None = None) -> str:
         counted=counted,
         figure=figure,
         outline=outline,
+        course=html_search.course,
+        diff_lines=html_search.diff_lines,
+        TONES=html_search.TONES,
         MOST_ROWS=MOST_ROWS,
         OVERALL=OVERALL,
         VERDICTS=VERDICTS,

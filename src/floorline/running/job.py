@@ -49,7 +49,8 @@ class RunOptions:
 @dataclass(frozen=True, kw_only=True)
 class Job:
     """`env` is added to the target's environment. `fingerprint` digests all that shapes an
-    output, bar the case's input."""
+    output, bar the case's input. A caller that gives a `journal_folder` answers for the code
+    being the same when that journal is resumed."""
 
     project: Project
     suite: Suite
@@ -58,3 +59,4 @@ class Job:
     env: Mapping[str, str]
     fingerprint: str
     options: RunOptions
+    journal_folder: Path | None = None

@@ -50,7 +50,7 @@ class Journal:
     def __init__(self, job: Job, index: int, calls: Sequence[Call]) -> None:
         self._job = job
         self._calls = calls
-        self._folder = job.project.root / SCRATCH / "runs"
+        self._folder = job.journal_folder or job.project.root / SCRATCH / "runs"
         self._prefix = f"{digest(job.suite.name)}-{index}-"
         self._header = _Header(FORMAT, job.fingerprint, time.time(), inputs_of(calls, job))
         self._file: IO[bytes] | None = None
@@ -122,7 +122,7 @@ class Journal:
     def _earlier(self) -> Iterator[tuple[_Header, bytes]]:
         """An offline suite's fingerprint need not cover its code, so any edit to code counts."""
         paths = sorted(self._folder.glob(f"{self._prefix}*.jsonl"))
-        offline = self._job.suite.lane == "offline"
+        offline = self._job.suite.lane == "offline" and self._job.journal_folder is None
         edited = _last_edit(self._job.project.root) if paths and offline else 0.0
         for path in paths:
             with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):

@@ -1,0 +1,180 @@
+"""The copies in which proposers work and candidates run. Neither holds the gold."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
+from pathlib import Path
+
+from floorline.errors import DataError, listed
+from floorline.graders.values import texts_in
+from floorline.model.cases import Case
+from floorline.model.suites import Project
+from floorline.optimizing.edits import File, Files, Listing, entries, listing, write_into
+from floorline.optimizing.scope import NEVER, Scope
+from floorline.project import git
+from floorline.project.digests import digest
+from floorline.project.files import read_or_none, shown
+from floorline.running.agents.golden import temporary_folder
+from floorline.running.copies import copy_files, remove_tree
+from floorline.running.journal import CODE_SUFFIXES
+
+_LARGE = 32 << 20
+_PROBES, _TELLTALE, _SHORTEST = 60, 3, 8
+
+
+class Stage:
+    """A snapshot of the checkout in `base`, so that work there goes on without moving a search.
+
+    `hidden` are the cases that a proposer must not see.
+    """
+
+    def __init__(self, scope: Scope, base: Path, hidden: Sequence[Case]) -> None:
+        self.scope = scope
+        self._base = base
+        self._hidden = hidden
+        copy_files(scope.top, base, without=scope.gold)
+        with _copying():
+            for name in scope.editable:
+                if not (base / name).exists():  # git ignores it, or it is an empty folder
+                    self._bring(scope.top / name, base)
+            paths = (path for name in scope.editable for path in entries(base / name))
+            self.original = {shown(p, base): File.at(p) for p in paths if not p.is_symlink()}
+        self._watched = self._watch()
+
+    def identity(self) -> str:
+        """Changes with the editable files, any code, the gold, the floors and the config."""
+        code = [path for path in entries(self._base) if path.suffix in CODE_SUFFIXES]
+        states = {shown(path, self._base): listing(path) for path in code}
+        watched = {name: state for name, state in self._watched.items() if "held-out." not in name}
+        return digest(ascii(sorted((states | watched).items())))
+
+    def check_untouched(self, names: Iterable[str] | None = None) -> None:
+        """Raise DataError if the checkout's editable files, gold, floors or config changed."""
+        now = self._watch()
+        if changed := [name for name in names or now if now[name] != self._watched[name]]:
+            raise DataError(
+                "checkout-changed",
+                f"{listed(map(self.scope.shown, changed))} changed in the checkout meanwhile",
+                remedy="Restore it and add --resume. A proposer must edit the files in its "
+                "working directory, and none by their path in the checkout.",
+            )
+
+    @contextlib.contextmanager
+    def for_proposer(self, edits: Files) -> Iterator[Path]:
+        with self._copy(edits) as copy:
+            for name in self.telltales:
+                (copy / name).unlink()
+            yield copy
+
+    @contextlib.contextmanager
+    def for_run(self, edits: Files, needs: Iterable[Path]) -> Iterator[Path]:
+        """With what git ignores, such as models and environments, and the gold in `needs`."""
+        with self._copy(edits) as copy:
+            with _copying():
+                for path in self._ignored:
+                    if shown(path, self.scope.top) not in edits:
+                        self._bring(path, copy, link=_is_large(path))
+                for path in needs:
+                    self._bring(path, copy)
+                for path in self.scope.gold:  # a harness expects the folder that it writes to
+                    if path.is_relative_to(self.scope.top) and path.parent.is_dir():
+                        (copy / shown(path.parent, self.scope.top)).mkdir(
+                            parents=True, exist_ok=True
+                        )
+            yield copy
+
+    @contextlib.contextmanager
+    def _copy(self, edits: Files) -> Iterator[Path]:
+        with temporary(self.scope.project) as holder:
+            copy = holder / (self.scope.top.name or "project")
+            with _copying():
+                shutil.copytree(self._base, copy, symlinks=True)
+                write_into(copy, edits)
+            yield copy
+
+    def _bring(self, path: Path, copy: Path, *, link: bool = False) -> None:
+        there, gold = copy / path.relative_to(self.scope.top), self.scope.gold
+        if os.path.lexists(there) or not (path.is_file() or path.is_dir()):
+            return
+        there.parent.mkdir(parents=True, exist_ok=True)
+        if link and not any(other.is_relative_to(path) for other in gold):
+            there.symlink_to(path, path.is_dir())
+        elif path.is_file():
+            shutil.copy(path, there)
+        else:
+            copy_files(path, there, without=gold.keys() - {path})
+
+    @cached_property
+    def _ignored(self) -> list[Path]:
+        top = self.scope.top
+        try:
+            flags = ("-z", "-oi", "--exclude-standard", "--directory")
+            names = git.paths(git.git(top, "ls-files", *flags)) if git.top_level(top) == top else []
+        except git.GitError:
+            names = []
+        paths = [top / name for name in names if NEVER.isdisjoint(name.split("/"))]
+        paths += [marker.parent for marker in self.scope.root.glob("*/pyvenv.cfg")]
+        return [path for path in paths if not self.scope.is_gold(path)]
+
+    @cached_property
+    def telltales(self) -> list[str]:
+        """Files that quote several hidden cases: a copy of the gold, a saved run, a report."""
+        asked = (max(texts_in(case.input), key=len, default="") for case in self._hidden)
+        texts = sorted({text for text in map(_plainest, asked) if len(text) >= _SHORTEST})
+        probes = texts[:: len(texts) // _PROBES + 1]
+        found = []
+        for path in entries(self._base):
+            name = shown(path, self._base)
+            if not path.is_symlink() and not self.scope.allows(name):
+                content = read_or_none(path) or b""
+                quoted = sum(probe in content for probe in probes)
+                if quoted >= max(_TELLTALE, len(probes) // 10):
+                    found.append(name)
+        return found
+
+    def _watch(self) -> dict[str, Listing]:
+        scope = self.scope
+        paths = [*scope.gold, *scope.grading, *(scope.top / name for name in scope.editable)]
+        return {shown(path, scope.top): listing(path) for path in paths}
+
+
+@contextlib.contextmanager
+def temporary(project: Project) -> Iterator[Path]:
+    with _copying():
+        folder = temporary_folder(project)
+    try:
+        yield folder
+    finally:
+        remove_tree(folder)
+
+
+def _plainest(text: str) -> bytes:
+    """The longest stretch of a text that every file format spells the same way."""
+    marked = "".join(c if " " <= c <= "~" and c not in "\"'\\<>&" else "\n" for c in text[:400])
+    return max(marked.split("\n"), key=len).strip().encode()
+
+
+def _is_large(path: Path) -> bool:
+    """An environment counts as large, since a copy of one does not work."""
+    if (path / "pyvenv.cfg").exists() or path.name == "node_modules" or path.is_symlink():
+        return True
+    size = 0
+    for file in entries(path):
+        size += max(file.lstat().st_size, 4096)
+        if size > _LARGE:
+            return True
+    return False
+
+
+@contextlib.contextmanager
+def _copying() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise DataError(
+            "cannot-copy",
+            f"the project cannot be copied: {error.strerror or 'a file is unreadable'}",
+            remedy="Make its files readable, and leave space in the temp folder.",
+        ) from error
