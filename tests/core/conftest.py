@@ -1,5 +1,6 @@
 import pytest
 
+from support.changes import watched
 from support.projects import calibrated, copy_of
 
 
@@ -11,6 +12,16 @@ def offline_template(tmp_path_factory, plain_environment):
 @pytest.fixture(scope="session")
 def live_template(tmp_path_factory, plain_environment):
     return calibrated(tmp_path_factory.mktemp("live") / "project", 'lane = "live"\n', live=True)
+
+
+@pytest.fixture(scope="session")
+def watched_template(tmp_path_factory, plain_environment):
+    return watched(tmp_path_factory.mktemp("watched") / "project")
+
+
+@pytest.fixture
+def branch(watched_template, tmp_path):
+    return copy_of(watched_template, tmp_path / "project")
 
 
 @pytest.fixture

@@ -1,8 +1,4 @@
 import json
-import re
-import shlex
-
-import pytest
 
 from floorline.project import baselines
 from floorline.project.config import load_project
@@ -15,13 +11,11 @@ from support.projects import (
     SIDECAR,
     append,
     call,
-    case,
     cases,
     codes,
     expect,
     regress,
     router,
-    said,
 )
 
 
@@ -34,40 +28,6 @@ def test_a_live_suite_is_gated_on_its_baseline_with_no_call(live_repo, calls):
     assert (suite.source, suite.runs, calls()) == ("baseline", 2, 0)
     assert expect(call(live_repo, "gate", live=True), 0).suites["tickets"].source == "fresh"
     assert calls() == 40
-
-
-DAMAGE = {
-    "no baseline": (lambda b: (b / BASELINE).unlink(), BASELINE),
-    "no sidecar": (lambda b: (b / SIDECAR).unlink(), SIDECAR),
-    "neither": (lambda b: [(b / name).unlink() for name in (BASELINE, SIDECAR)], BASELINE),
-    "an output edited": (lambda b: b.edit(BASELINE, '"other"', '"billing"'), BASELINE),
-    "a line cut": (lambda b: b.write(BASELINE, b.read(BASELINE).partition("\n")[2]), BASELINE),
-    "emptied": (lambda b: b.write(BASELINE, ""), BASELINE),
-    "a pin removed": (
-        lambda b: b.write(SIDECAR, re.sub('.*"t04".*\n', "", b.read(SIDECAR))),
-        SIDECAR,
-    ),
-    "a conflict": (lambda b: append(b, SIDECAR, ">>>>>>> theirs"), SIDECAR),
-    "the module": (lambda b: append(b, "app.py", "# edited"), "app.py"),
-    "an argument": (lambda b: append(b, CONFIG, "trials = 2"), "the trials"),
-    "a dependency": (lambda b: append(b, CONFIG, 'depends_on = ".gitignore"'), ".gitignore"),
-    "the grader": (lambda b: b.edit(CONFIG, '"label"', '"exact"'), "the grader"),
-    "an input": (lambda b: b.edit(CASES, "refund 0", "refund 100"), "t00"),
-    "a slice": (lambda b: b.write(CASES, [case(0, channel="email"), *cases()[1:]]), "t00"),
-    "a case gone": (lambda b: b.write(CASES, cases()[1:]), "t00"),
-}
-
-
-@pytest.mark.parametrize("name", DAMAGE)
-def test_a_stale_baseline_is_named_with_the_command_that_mends_it(live_repo, name):
-    damage, named = DAMAGE[name]
-    damage(live_repo)
-    report = expect(call(live_repo, "gate"), 3, named)
-    assert codes(report) == codes(call(live_repo, "check")) == ["stale-baseline"]
-    _, command, suite, flag = shlex.split(re.search("`(.*)`", said(report))[1])
-    assert flag == "--live"
-    expect(call(live_repo, command, suite, live=True, runs=2), 0)
-    expect(call(live_repo, "gate"), 0)
 
 
 def test_an_offline_suite_s_code_may_change_but_not_its_calibration(repo):

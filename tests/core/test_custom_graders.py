@@ -111,3 +111,51 @@ def test_one_that_cannot_be_imported_is_not_green(box, source):
 def test_one_that_cannot_be_called_is_a_usage_error(box):
     with pytest.raises(floorline.UsageError, match="cannot be called"):
         call(project(box, "def grade(a, b, c): ..."), "gate")
+
+
+def test_what_its_subprocess_prints_stays_out_of_the_report(box):
+    source = """\
+    import os, subprocess, sys
+    def grade(output):
+        subprocess.run(["echo", "given"], stdout=sys.stdout)
+        return os.system("echo inherited") == 0
+    """
+    result = project(box, source).json("gate").expect(0)
+    assert result.json["verdict"] == "pass"
+    assert result.err.split() == ["given", "inherited"] * 3
+
+
+@pytest.mark.parametrize(
+    ("result", "reason"),
+    [
+        ("open(__file__ + '.gone')", "No such file or directory: 'mine.py.gone'"),
+        ("(0, 'a\\ud800')", "a?"),
+        ("__import__('pytest').fail('no')", "Failed: no"),
+        ("Grade.scored(1, counts={'x': float('nan')})", "not a finite number"),
+        ("Grade.scored(0, 'why', details={'x': object(), 'y': {1}})", "why"),
+    ],
+)
+def test_whatever_it_gives_fits_in_a_report(box, result, reason):
+    project(box, f"from floorline import Grade\ndef grade(output): return {result}")
+    report = call(box, "gate")
+    assert report.exit_code
+    assert reason in report.to_dict()["suites"]["s"]["cases"][0]["reason"]
+
+
+def test_one_that_edits_its_arguments_edits_no_recording(box):
+    project(box, "def grade(output, expected): return output.pop() == expected.pop()")
+    box.write("c.jsonl", [{"id": 1, "expected": ["a", "b"], "output": ["a", "b"]}])
+    expect(call(box, "record"), 0)
+    assert '["a","b"]' in box.read("evals/baselines/s.jsonl")
+
+
+def test_a_tier_that_no_job_would_take_is_refused(box):
+    with pytest.raises(floorline.UsageError, match="its tier is 'smoke'"):
+        call(project(box, "def grade(output): return True\ngrade.tier = 'smoke'"), "gate")
+
+
+def test_a_metric_of_its_own_that_raises_is_no_fault_of_floorline_s(box):
+    metric = "Metric(name, lambda totals: 1 / 0) if name == 'score[near]' else super().metric(name)"
+    source = f"{CLASS}\n    def metric(self, name): return {metric}\n"
+    project(box, source + "from floorline.metrics.metric import Metric", '"mine:Near"')
+    assert codes(expect(call(box, "gate"), 3, "ZeroDivisionError")) == ["grader-failed"]

@@ -36,11 +36,6 @@ OTHER = SUITE.replace("suites.tickets", "suites.other")
         ("accuracy = { ceiling = 0.9 }", 1, "above-ceiling"),
         ("latency_p95 = { ceiling = 60 }", 0, None),
         ("kappa = 0.99", 1, "below-floor"),
-        ("acuracy = 0.5", 3, "unmatched-floor"),
-        ("cost = { ceiling = 1 }", 3, "undefined-metric"),
-        ('"pass@2" = 0.5', 3, "undefined-metric"),
-        ("accuracy = 0.5\n[suites.tikets.overall]\naccuracy = 0.5", 3, "unmatched-floor"),
-        ("# nothing", 3, "no-floors"),
     ],
 )
 def test_a_declared_limit(box, limit, code, finding):

@@ -39,4 +39,4 @@ def _check(supply: Supply, suite: Suite) -> Outcome:
     if payer and is_opt_in and not has_baseline(supply.project, payer):
         payer = None
     obstacles = standing(supply, suite, payer).obstacles(supply.floors.excused)
-    return Outcome([*supply.loaded(suite).gold.findings, *obstacles])
+    return Outcome([*supply.loaded(suite).warnings, *obstacles])

@@ -35,6 +35,7 @@ def gate(
         project = load_project(config)
         with opened(project, flags, from_, dry_run=dry_run) as supply:
             selection = _selection(supply, suites, tiers)
+            supply.offered.check_one_system(project, selection.suites)
             if dry_run:
                 return _planned(supply, selection)
             outcomes = _gate_all(supply, selection.suites)

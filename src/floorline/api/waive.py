@@ -17,6 +17,7 @@ from floorline.project.base import find_base, likely_base
 from floorline.project.ci import in_ci
 from floorline.project.config import StrPath, load_project
 from floorline.project.floors_file import floors_path, with_waivers
+from floorline.project.locking import exclusive
 
 
 def waive(
@@ -66,7 +67,8 @@ def _waive(supply: Supply, reason: str, commit: str | None) -> Report:
     )
     report = Report.of("waive", [*found.findings, *beyond], judged=False, summary=summary)
     if new:
-        report.wrote = write(project, {floors_path(project): with_waivers(project, kept + new)})
+        with exclusive(project.root):
+            report.wrote = write(project, {floors_path(project): with_waivers(project, kept + new)})
     report.waivers = kept + new
     return report
 

@@ -1,21 +1,26 @@
 """A user's own grader: a Grader subclass, any class with a `grade` method, or a function."""
 
+import copy
 import dataclasses
 import inspect
 import numbers
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
-from floorline.errors import DataError
+import msgspec
+
+from floorline.errors import DataError, listed
 from floorline.graders.base import Grader
 from floorline.graders.building import instance
 from floorline.graders.importing import imported, shielded
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
 from floorline.model.converting import Misfit
-from floorline.model.grades import Grade
+from floorline.model.grades import Grade, Tier
 from floorline.model.suites import GraderSpec
 
 _ARGUMENTS: dict[str, Callable[[Case, Record], object]] = {
@@ -38,15 +43,29 @@ class Custom(Grader):
     own: object
     call: Callable[[Case, Record], object]
     reads_case: bool
+    root: Path
 
     def grade(self, case: Case, record: Record) -> Grade:
-        with shielded():
-            return _as_grade(self.call(case, record))
+        try:
+            with shielded():
+                grade = _as_grade(self.call(case, record))
+        except DataError:
+            raise
+        except (Exception, SystemExit) as error:
+            grade = Grade.unscorable(f"the grader raised {type(error).__name__}: {error}")
+        return msgspec.structs.replace(grade, reason=self._plain(grade.reason))
+
+    def _plain(self, text: object) -> str:
+        """As a report can hold it: UTF-8, and with paths from the project's folder."""
+        return str(text).replace(f"{self.root}{os.sep}", "").encode(errors="replace").decode()
 
     def _ask(self, method: str, *arguments: object) -> Any:
         chosen = getattr(self.own, method, None)
         if not callable(chosen):
             return getattr(Grader, method)(self, *arguments)
+        return self._guarded(method, chosen, *arguments)
+
+    def _guarded(self, method: str, chosen: Callable[..., Any], *arguments: object) -> Any:
         try:
             with shielded():
                 return chosen(*arguments)
@@ -55,7 +74,8 @@ class Custom(Grader):
         except (Exception, SystemExit) as error:
             raise DataError(
                 "grader-failed",
-                f'{method}() of the grader "{self.name}" raised {type(error).__name__}: {error}',
+                f'{method}() of the grader "{self.name}" raised {type(error).__name__}: '
+                + self._plain(error),
                 remedy="Mend the grader.",
             ) from error
 
@@ -90,7 +110,9 @@ class Custom(Grader):
 
     def metric(self, name: str) -> Metric | None:
         found: Metric | None = self._ask("metric", name)
-        return found
+        if found is None or getattr(type(self.own), "metric", Grader.metric) is Grader.metric:
+            return found
+        return dataclasses.replace(found, value=partial(self._guarded, name, found.value))
 
 
 def custom(spec: GraderSpec, root: Path) -> Grader:
@@ -106,6 +128,8 @@ def custom(spec: GraderSpec, root: Path) -> Grader:
         raise ValueError("it is neither a function nor a class with a grade method")
     call, names = _caller(function, options)
     traits = {trait: getattr(own, trait) for trait in _TRAITS if hasattr(own, trait)}
+    if traits.get("tier", "unit") not in get_args(Tier):  # no job would ever take the suite
+        raise ValueError(f"its tier is {traits['tier']!r}, not one of {listed(get_args(Tier))}")
     traits.setdefault("needs_gold", bool({"expected", "case"} & set(names)))
     kind: type[Custom] = type("Custom", (Custom,), traits | {"name": spec.name})
     return kind(
@@ -113,6 +137,7 @@ def custom(spec: GraderSpec, root: Path) -> Grader:
         own=own,
         call=call,
         reads_case="case" in names,
+        root=root,
     )
 
 
@@ -150,7 +175,12 @@ def _caller(
         raise ValueError(
             f"it cannot be called ({error}): it may take {', '.join(_ARGUMENTS)} and its options"
         ) from None
-    return lambda case, record: function(*(get(case, record) for get in getters), **options), names
+
+    def call(case: Case, record: Record) -> object:
+        """On copies, or a grader that sorts or pops would edit the gold and the recording."""
+        return function(*(copy.deepcopy(get(case, record)) for get in getters), **options)
+
+    return call, names
 
 
 def _as_grade(result: object) -> Grade:
@@ -168,7 +198,23 @@ def _as_grade(result: object) -> Grade:
         return Grade.unscorable("build the grade with Grade.scored, passed, failed or unscorable")
     if grade.score is not None and not -1e-9 <= grade.score <= 1 + 1e-9:
         return Grade.unscorable(f"the grader gave {grade.score}, which is not from 0 to 1")
-    return grade
+    return _storable(grade) if grade is result else grade
+
+
+def _storable(grade: Grade) -> Grade:
+    """With counts that add up, and details that a report can hold."""
+    tally = grade.tally and tuple((str(key), float(amount)) for key, amount in grade.tally)
+    if not all(abs(amount) <= 1e100 for _, amount in tally or ()):
+        return Grade.unscorable("one of the grader's counts is not a finite number")
+    details = grade.details and msgspec.json.decode(
+        msgspec.json.encode(dict(grade.details), enc_hook=_as_json)
+    )
+    return msgspec.structs.replace(grade, tally=tally, details=details)
+
+
+def _as_json(value: Any) -> object:
+    """A numpy value as its numbers, and anything else by its type, which holds no address."""
+    return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
 
 
 def _scored(score: Any, reason: str, passed: object = None) -> Grade:

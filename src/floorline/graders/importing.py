@@ -16,6 +16,7 @@ from floorline.graders.registry import BUILT_IN
 from floorline.model.escaping import log_line
 
 ENTRY_POINTS = "floorline.graders"
+_STDOUT, _STDERR = 1, 2
 _OURS: set[str] = set()
 """The modules that were imported from a project, which the next project must not inherit."""
 
@@ -32,6 +33,9 @@ class _Aside(io.TextIOBase):
     def __init__(self, stream: TextIO | None) -> None:
         self._stream, self.rest = stream, ""
 
+    def fileno(self) -> int:
+        return _STDERR
+
     def write(self, text: str) -> int:
         *lines, self.rest = (self.rest + text).split("\n")
         if lines and self._stream is not None:
@@ -46,11 +50,30 @@ def shielded() -> Iterator[None]:
     kept, aside = (sys.stdout, sys.stderr, os._exit), _Aside(sys.stderr)
     sys.stdout = sys.stderr = aside
     os._exit = _refuse_exit  # type: ignore[assignment]
+    stdout = _divert_stdout()
     try:
         yield
+    except (Exception, SystemExit, KeyboardInterrupt):
+        raise
+    except BaseException as error:  # such as pytest.fail, or a cancelled task
+        raise RuntimeError(f"{type(error).__name__}: {error}") from error
     finally:
+        if stdout is not None:
+            os.dup2(stdout, _STDOUT)
+            os.close(stdout)
         sys.stdout, sys.stderr, os._exit = kept
         aside.write("\n" * bool(aside.rest))
+
+
+def _divert_stdout() -> int | None:
+    """Send what child processes print to stderr. Gives a descriptor for the real stdout."""
+    try:
+        os.fstat(_STDERR)
+        stdout = os.dup(_STDOUT)
+    except OSError:
+        return None
+    os.dup2(_STDERR, _STDOUT)
+    return stdout
 
 
 def reference(name: str) -> str:

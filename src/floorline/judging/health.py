@@ -1,15 +1,19 @@
 """Whether enough of a run was scored to say anything about quality."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
 from floorline.errors import counted, listed
 from floorline.judging.grading import Graded
+from floorline.metrics.metric import Metric
+from floorline.model.cases import Record, Run
 from floorline.model.findings import Finding
+from floorline.model.floors import Limits
 from floorline.model.grades import Grade
 from floorline.model.report import Health
 from floorline.model.suites import Suite
+from floorline.model.targets import SuiteSpec
 
 _MOST_IDS = 100
 _REMEDIES = {
@@ -61,6 +65,38 @@ def health_findings(
     ]
 
 
+def missing_under_ceiling(
+    suite: Suite, graded: Graded, limits: Limits, metrics: Mapping[str, Metric]
+) -> list[Finding]:
+    """`on_missing = "fail"` scores a missing output 0, which under a ceiling is the best score."""
+    capped = {
+        slice
+        for (slice, name), limit in limits.items()
+        if limit.ceiling is not None and name in metrics and not metrics[name].usage
+    }
+    if suite.on_missing != "fail" or not capped:
+        return []
+    ids = {graded.cases[at].id for slice in capped for at in graded.slices.get(slice, ())}
+    missing = max((sorted(c for c in ids if _lacks_output(run, c)) for run in graded.runs), key=len)
+    if len(missing) <= suite.allowance(len(graded.cases)):
+        return []
+    return [
+        Finding.unjudged(
+            "unhealthy-run",
+            f"{suite.name}: cannot be judged, there is no output for "
+            f"{counted(len(missing), 'case')}, and a score of 0 would pass the ceiling",
+            'Supply the missing outputs. on_missing = "fail" suits floors only.',
+            suite=suite.name,
+            cases=missing[:_MOST_IDS],
+        )
+    ]
+
+
+def _lacks_output(run: Run, case: str) -> bool:
+    records = run.records.get(case) or [Record()]
+    return any(record.output is None and record.error is None for record in records)
+
+
 def _causes(lost: list[tuple[str, Grade]]) -> list[str]:
     by_cause: dict[tuple[str, str], list[str]] = {}
     for case, grade in lost:
@@ -75,5 +111,10 @@ def _remedy(suite: Suite, graded: Graded, state: str) -> str:
     if state == "errored" and suite.lane == "live" and graded.runs[0].source != "baseline":
         return (
             "Mend the cause, then add --resume to the same command: it asks for these cases only."
+        )
+    if state == "unscored" and isinstance(suite.target, SuiteSpec):
+        return (
+            f"The outputs come from {suite.target.suite}: check that it has these cases, and "
+            "that it neither excludes nor defers them."
         )
     return _REMEDIES[state]

@@ -1,5 +1,6 @@
 """The ways in which a suite's limits and settings can be weaker than they were."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -75,12 +76,20 @@ def of_settings(old: Suite, new: Suite, *, measured: bool) -> Iterator[Weakening
         "fields": old.fields != new.fields,
         "confirm": measured and new.confirm < old.confirm,
         "false_alarm": measured and new.false_alarm < old.false_alarm,
-        "max_age_days": (new.max_age_days or 1e9) > (old.max_age_days or 1e9),
         "never_mention": not set(old.never_mention) <= set(new.never_mention),
         "rehearsals": not set(old.rehearsals) <= set(new.rehearsals),
     }
     for key in filter(looser.get, looser):
         yield Weakening(f"{key} changed", spelt(getattr(old, key)), spelt(getattr(new, key)))
+
+
+def of_running(old: Suite, new: Suite) -> Iterator[Weakening]:
+    """The settings that decide which outputs are taken for the system's own."""
+    if (new.max_age_days or math.inf) > (old.max_age_days or math.inf):
+        yield Weakening("max_age_days changed", spelt(old.max_age_days), spelt(new.max_age_days))
+    was, now = (getattr(suite.target, "ok_exits", None) for suite in (old, new))
+    if was is not None and now is not None and not set(now) <= set(was):
+        yield Weakening("ok_exits widened", spelt(was), spelt(now))
     for name in sorted(old.corpus.keys() - new.corpus.keys()):
         yield Weakening("corpus removed", name, NONE)
 

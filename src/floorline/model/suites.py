@@ -37,7 +37,7 @@ class Corpus(Table, frozen=True):
     """Data outside the cases that the target reads."""
 
     path: Text | None = None
-    env: Text | None = None
+    env: Annotated[str, Meta(pattern=r"^[^=]+$")] | None = None
     git: Text | None = None
     rev: Text | None = None
 
@@ -110,7 +110,7 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
         """How many of `cases` may go without a score."""
         if isinstance(self.max_unjudged, int):
             return self.max_unjudged
-        return math.floor(float(self.max_unjudged.rstrip(" %")) * cases / 100 + 1e-9)
+        return math.floor(min(float(self.max_unjudged.rstrip(" %")), 100) * cases / 100 + 1e-9)
 
 
 class Project(Struct, frozen=True, kw_only=True):

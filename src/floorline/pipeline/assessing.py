@@ -9,7 +9,7 @@ from floorline.judging import shortfalls
 from floorline.judging.casebook import Before, Casebook
 from floorline.judging.gate import Check, check_limits, needs_repeat
 from floorline.judging.grading import Graded
-from floorline.judging.health import health_findings, worst_run
+from floorline.judging.health import health_findings, missing_under_ceiling, worst_run
 from floorline.judging.measuring import Table, measure, table, with_limit
 from floorline.judging.sample import Sample
 from floorline.model.baselines import Calibrated
@@ -49,12 +49,14 @@ class Terms:
 
     `earlier` are the baseline's runs, to show changes against. `obstacles` already rule out a
     verdict. With `calibrated`, cases outside it stay out of measured floors and of health.
+    `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
     """
 
     limits: Limits = field(default_factory=dict)
     calibrated: Calibrated | None = None
     earlier: Sequence[Run] = ()
     obstacles: Sequence[Finding] = ()
+    is_replay: bool = False
 
 
 def assess(
@@ -107,15 +109,20 @@ class Assessment:
         return {k: limit for k, limit in self.terms.limits.items() if limit.is_measured == measured}
 
     @cached_property
+    def _whole(self) -> Graded:
+        """What declared limits hold: the added cases too, unless a replay has no record of them."""
+        if not self._added or not self.terms.is_replay:
+            return self.graded
+        return self.graded.only({*self._core.sample.ids, *self.graded.runs[0].records})
+
+    @cached_property
     def _due(self) -> Graded:
-        """The cases that health counts. A declared limit holds for added cases too."""
-        declared = {slice for slice, _ in self._limits(measured=False)}
-        if not self._added or not declared or self.graded.runs[0].source == "baseline":
+        """The cases that health counts: all that any limit holds."""
+        declared, whole = {slice for slice, _ in self._limits(measured=False)}, self._whole
+        if not self._added or not declared:
             return self._core
-        held = (at for slice in declared for at in self.graded.slices.get(slice, ()))
-        return self.graded.only(
-            {*self._core.sample.ids, *(self.graded.cases[at].id for at in held)}
-        )
+        held = (at for slice in declared for at in whole.slices.get(slice, ()))
+        return whole.only({*self._core.sample.ids, *(whole.cases[at].id for at in held)})
 
     @cached_property
     def _worst(self) -> tuple[Health, Sequence[Grade]]:
@@ -124,7 +131,7 @@ class Assessment:
     @cached_property
     def _checks(self) -> list[tuple[Check, Sample]]:
         calibrated, checks = self.terms.calibrated, []
-        for measured, graded in ((True, self._core), (False, self.graded)):
+        for measured, graded in ((True, self._core), (False, self._whole)):
             if limits := self._limits(measured=measured):
                 then = as_calibrated(calibrated, graded) if calibrated and measured else None
                 found = check_limits(
@@ -155,6 +162,7 @@ class Assessment:
                 for check, sample in self._checks
             )
             findings += {f.message: f for f in lacking if f}.values()
+            findings += missing_under_ceiling(suite, self._due, self.terms.limits, loaded.metrics)
         return findings
 
     @property
@@ -220,7 +228,7 @@ class Assessment:
     def outcome(self) -> Outcome:
         loaded, suite, graded = self.loaded, self.loaded.suite, self.graded
         book = Casebook(graded, self._earlier(graded), self._added)
-        findings = [*loaded.gold.findings, *self._standing, *self._added_findings()]
+        findings = [*loaded.warnings, *self._standing, *self._added_findings()]
         findings += self._verdicts(book) if self.is_judged else []
         cases = book.results()
         confusion = getattr(loaded.grader, "confusion", None)

@@ -11,7 +11,7 @@ import msgspec
 from floorline.errors import DataError, counted
 from floorline.model.findings import Finding
 from floorline.model.grades import Tier
-from floorline.model.report import Report, Tiers
+from floorline.model.report import Report, Tiers, verdict_of
 from floorline.model.suites import Suite
 from floorline.pipeline.assessing import Outcome
 from floorline.pipeline.scenarios import check_scenarios, grids_of
@@ -70,10 +70,8 @@ def conclude(
         found.append(nothing_to_check(selection))
     report = Report.of(command, found, suites, judged=judged, strict=strict)
     for name, suite in suites.items():
-        own = [finding for finding in found if finding.suite == name]
-        suite.verdict = Report.of(
-            command, own, judged=judged and suite.gated, strict=strict
-        ).verdict
+        own = [*outcomes[name].findings, *(finding for finding in found if finding.suite == name)]
+        suite.verdict = verdict_of(own, judged=judged and suite.gated, strict=strict)
     report.tiers = tiers_of({s.tier for s in suites.values() if s.gated or not judged})
     report.skipped, report.grids = selection.skipped, grids
     if all(outcome.report and not outcome.report.health.errored for outcome in outcomes.values()):

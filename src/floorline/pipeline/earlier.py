@@ -34,6 +34,12 @@ class Earlier:
         content = self.snapshot.read(path)
         return content if content is not None or self._is_held(path) else read_or_none(path)
 
+    def folder(self, name: str) -> dict[str, bytes]:
+        """The files that a folder held, by their paths from the project."""
+        root = self.project.root
+        files = self.snapshot.files(root / name).items()
+        return {shown(root / name / inner, root): content for inner, content in files if inner}
+
     def _is_held(self, path: Path) -> bool:
         inside = path.resolve().is_relative_to(self.snapshot.top)
         return inside and not git.ignored(self.snapshot.top, [str(path)])
@@ -76,7 +82,7 @@ def earlier(project: Project, commit: str) -> Earlier | None:
             remedy="Run the gate in a checkout.",
         )
     snapshot = Snapshot(top.resolve(), commit)
-    config = project.config if snapshot.read(project.config) else _moved_from(snapshot)
+    config = project.config if snapshot.read(project.config) else _moved_from(snapshot, project)
     if config is None:
         return None
     then = parse_project(_text(snapshot, config), config, check_version=False)
@@ -84,9 +90,16 @@ def earlier(project: Project, commit: str) -> Earlier | None:
     return Earlier(snapshot, then, parse_floors(_text(snapshot, path), shown(path, then.root)))
 
 
-def _moved_from(snapshot: Snapshot) -> Path | None:
+def _moved_from(snapshot: Snapshot, project: Project) -> Path | None:
     """A config that the base had and the work tree lacks: moving one is no first adoption."""
-    return next((path for path in snapshot.named(CONFIG) if not path.exists()), None)
+    names = dict.fromkeys([CONFIG, project.config.name])
+    gone = (path for name in names for path in snapshot.named(name) if not path.exists())
+    return next((path for path in gone if not _is_sparse(snapshot.top, path)), None)
+
+
+def _is_sparse(top: Path, path: Path) -> bool:
+    """A sparse checkout leaves files out that are still in the commit."""
+    return (git.ask(top, "ls-files", "-t", "--", str(path)) or "").startswith("S ")
 
 
 def _text(snapshot: Snapshot, path: Path) -> str:

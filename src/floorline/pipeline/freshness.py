@@ -1,13 +1,15 @@
 """Whether a baseline still speaks for the suite as it is now."""
 
 import datetime
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+
+import msgspec
 
 from floorline.errors import counted, listed
 from floorline.judging.slices import membership
 from floorline.model.baselines import Baseline, Calibrated
-from floorline.model.cases import Case
+from floorline.model.cases import Case, Run
 from floorline.model.findings import Finding
 from floorline.model.floors import STALE, Change
 from floorline.pipeline.loading import Loaded
@@ -35,11 +37,39 @@ def slices_digest(case: Case, columns: Sequence[str]) -> str:
     return digest(membership(case, columns))[:8] if columns else ""
 
 
-def of_recording(loaded: Loaded, baseline: Baseline, fingerprint: Fingerprint) -> list[Staleness]:
-    """What keeps the recorded runs from standing in for a run of the target."""
-    found = _parts(loaded, baseline.sidecar.fingerprints.target, fingerprint, "record")
+def due_ids(loaded: Loaded, baseline: Baseline | None) -> Collection[str]:
+    """The cases that a recording must hold: all, bar those added since calibration."""
     calibrated = calibration(loaded, baseline)
-    due = [case for case in loaded.cases if calibrated is None or case.id in calibrated.cases]
+    return calibrated.cases if calibrated else loaded.inputs
+
+
+def still_standing(loaded: Loaded, baseline: Baseline, calibrated: Calibrated | None) -> list[Run]:
+    """The runs, less the added cases that have changed since they were recorded."""
+    added = [c for c in loaded.cases if c.id not in calibrated.cases] if calibrated else []
+    changed = {
+        case.id
+        for case in added
+        if baseline.inputs.get(case.id) != loaded.inputs[case.id]
+        or not _is_current(loaded, baseline, case)
+    }
+    return [
+        msgspec.structs.replace(
+            run, records={case: got for case, got in run.records.items() if case not in changed}
+        )
+        for run in baseline.runs
+    ]
+
+
+def of_recording(
+    loaded: Loaded, baseline: Baseline, fingerprint: Fingerprint, needed: Collection[str] = ()
+) -> list[Staleness]:
+    """What keeps the recorded runs from standing in for a run of the target.
+
+    `needed` are the cases that a suite which grades these outputs cannot do without.
+    """
+    found = _parts(loaded, baseline.sidecar.fingerprints.target, fingerprint, "record")
+    own = due_ids(loaded, baseline)
+    due = [case for case in loaded.cases if case.id in own or case.id in needed]
     old, new = baseline.inputs, loaded.inputs
     if unrecorded := [case.id for case in due if case.id not in old]:
         found.append(_of_cases("never recorded", unrecorded, "record"))

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import msgspec
 
-from floorline.errors import suggest
+from floorline.errors import DataError, suggest
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Run
 from floorline.model.findings import Finding
@@ -19,6 +19,7 @@ from floorline.pipeline.scenarios import announce_look
 from floorline.pipeline.supply import Supply
 from floorline.project.baselines import has_baseline, load_baseline, mend
 from floorline.project.ci import in_ci
+from floorline.project.dependencies import dependencies
 from floorline.project.files import shown
 from floorline.project.floors_file import floors_path
 
@@ -51,15 +52,33 @@ def standing(supply: Supply, suite: Suite, recorded: Suite | None) -> Standing:
     that is needed and is missing, or that is there and was edited."""
     project, loaded = supply.project, supply.loaded(suite)
     baseline = replayed = None
+    if recorded is not None:
+        check_watched(supply, recorded)
     if loaded.has_measured_floors or recorded is suite or has_baseline(project, suite):
         baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
     stale = [(loaded, freshness.of_calibration(loaded, baseline) if baseline else [])]
     if recorded is not None:
         source = supply.loaded(recorded)
         replayed = baseline if baseline and recorded is suite else load_baseline(project, recorded)
-        found = freshness.of_recording(source, replayed, supply.fingerprint(recorded))
+        needed = freshness.due_ids(loaded, baseline)
+        found = freshness.of_recording(source, replayed, supply.fingerprint(recorded), needed)
         stale = [(loaded, found + stale[0][1])] if recorded is suite else [*stale, (source, found)]
     return Standing(baseline, replayed, stale)
+
+
+def check_watched(supply: Supply, suite: Suite) -> None:
+    """Refuse a live suite's recording of an offline target, if no edit could make it stale."""
+    chain = supply.chain(suite)
+    source = chain[-1]
+    if suite.lane != "live" or source.lane == "live" or not source.target.runs:
+        return
+    if not any(dependencies(supply.project, link) for link in chain):
+        raise DataError(
+            "no-such-dependency",
+            f"it records the outputs of {source.name}, which names no file that they depend on",
+            remedy=f'Add depends_on = ["src/**/*.py"] to {source.name}, so that a change to them '
+            "makes the recording stale.",
+        )
 
 
 def gate_suite(supply: Supply, suite: Suite) -> Outcome:
@@ -70,10 +89,11 @@ def gate_suite(supply: Supply, suite: Suite) -> Outcome:
         limits=loaded.limits if suite.gate else {},
         calibrated=freshness.calibration(loaded, files.baseline),
         obstacles=files.obstacles(supply.floors.excused),
+        is_replay=files.replayed is not None,
     )
     notes = [*_unfloored(loaded), *_measured_elsewhere(loaded, terms)]
     if files.replayed is not None:
-        outcome = assess(loaded, files.replayed.runs, terms)
+        outcome = assess(loaded, _replay(supply, loaded, files.replayed, terms), terms)
     elif terms.obstacles and payer and not given:
         outcome = Outcome(list(terms.obstacles))
     else:
@@ -85,10 +105,21 @@ def gate_suite(supply: Supply, suite: Suite) -> Outcome:
     return outcome
 
 
+def _replay(supply: Supply, loaded: Loaded, recording: Baseline, terms: Terms) -> list[Run]:
+    """An offline judge of a live suite's outputs is asked now, since that costs nothing."""
+    suite = loaded.suite
+    runs = freshness.still_standing(
+        supply.loaded(supply.project.suites[recording.sidecar.suite]), recording, terms.calibrated
+    )
+    if suite.lane == "live" or terms.obstacles:
+        return runs
+    return [supply.judged(suite, run, index) for index, run in enumerate(runs)]
+
+
 def _run_afresh(supply: Supply, loaded: Loaded, terms: Terms) -> Outcome:
     suite = loaded.suite
     may_replay = loaded.grader.tier == "integration" and bool(suite.depends_on)
-    first = supply.run(suite, replay=may_replay and suite.target.kind != "model")
+    first = supply.run(suite, replay=may_replay and suite.target.kind not in ("model", "suite"))
     if not can_repeat(supply, suite):
         return assess(loaded, [first], terms)
     return assess(loaded, [first], terms, lambda index: supply.run(suite, index))
@@ -161,8 +192,10 @@ def published(supply: Supply, suite: Suite) -> tuple[Outcome, Baseline]:
         limits=loaded.limits,
         calibrated=freshness.calibration(loaded, files.baseline),
         obstacles=files.obstacles(()),
+        is_replay=True,
     )
-    return assess(loaded, files.baseline.runs, terms), files.baseline
+    runs = freshness.still_standing(loaded, files.baseline, terms.calibrated)
+    return assess(loaded, runs, terms), files.baseline
 
 
 def as_information(outcome: Outcome) -> Outcome:

@@ -16,6 +16,7 @@ from floorline.judging.slices import column_of, slices_of
 from floorline.metrics.common import NAMES
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, GoldSet, Run
+from floorline.model.findings import Finding
 from floorline.model.floors import Limits
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import OutputsSpec
@@ -23,12 +24,13 @@ from floorline.project import corpus, fingerprints
 from floorline.project.cases import Layout, load_cases
 from floorline.project.digests import digest
 from floorline.project.fingerprints import Fingerprint
+from floorline.project.leaks import gold_leaks
 
 
 @dataclass(frozen=True)
 class Loaded:
     """`cases` are those that are not deferred. `metrics` and `columns` are the suite's own, and
-    any more that `limits` name."""
+    any more that `limits` name. `source` is the suite whose outputs this one grades."""
 
     project: Project
     suite: Suite
@@ -39,6 +41,7 @@ class Loaded:
     cases: Sequence[Case]
     limits: Limits
     metrics: dict[str, Metric]
+    source: "Loaded | None" = None
 
     @property
     def deferred(self) -> int:
@@ -51,6 +54,12 @@ class Loaded:
     @property
     def has_measured_floors(self) -> bool:
         return any(limit.is_measured for limit in self.limits.values())
+
+    @property
+    def warnings(self) -> list[Finding]:
+        """What is doubtful about the cases, whatever a run makes of them."""
+        leaks = gold_leaks(self.suite, self.project.root) if self.grader.needs_gold else []
+        return [*self.gold.findings, *leaks]
 
     def narrowed(self, cases: Sequence[Case], allowance: int) -> "Loaded":
         """The suite on only some of its cases, of which `allowance` may go without a score."""
@@ -86,7 +95,14 @@ class Loaded:
 
     @cached_property
     def inputs(self) -> dict[str, str]:
-        return fingerprints.input_digests(self.cases, self.suite, self.project.root)
+        """A digest of each case's input, and of what the target got where that is another."""
+        own = fingerprints.input_digests(self.cases, self.suite, self.project.root)
+        theirs = self.source.inputs if self.source else {}
+        return own | {
+            case: digest([own[case], given])
+            for case, given in theirs.items()
+            if own.get(case, given) != given
+        }
 
     @cached_property
     def target_fingerprint(self) -> Fingerprint:

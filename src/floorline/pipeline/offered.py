@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 
 from floorline.errors import DataError, counted, listed
-from floorline.model.cases import Run, Source
-from floorline.model.suites import Project
+from floorline.model.cases import Record, Run, Source
+from floorline.model.suites import Project, Suite
 from floorline.pipeline.loading import Loaded
+from floorline.project.digests import digest
 from floorline.project.fingerprints import Fingerprint, differences
 from floorline.project.outputs import load_outputs
 from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
@@ -39,6 +40,18 @@ class Offered:
     def covers(self, suite: str) -> bool:
         return bool(self.files) or any(run.suite == suite for run in self.saved)
 
+    def check_one_system(self, project: Project, suites: Sequence[Suite]) -> None:
+        """A plain file cannot be what each of two different targets put out."""
+        sources = (project.source_of(suite) for suite in suites if self.files)
+        systems = {digest([s.target.identity(), s.args]): s.name for s in sources if s.target.runs}
+        if len(systems) > 1:
+            raise DataError(
+                "foreign-run",
+                "--from has a plain outputs file, which cannot stand for the different targets "
+                f"of {listed(systems.values())}",
+                remedy="Name the one suite or arm that it came from.",
+            )
+
     def runs(self, loaded: Loaded, fingerprint: Fingerprint) -> list[Run]:
         saved = [run for run in self.saved if run.suite == loaded.suite.name]
         return [
@@ -60,7 +73,11 @@ def checked(saved: SavedRun, loaded: Loaded, fingerprint: Fingerprint) -> Run:
             remedy="Save a run from this checkout with `floorline run --save`.",
         )
     source: Source = "cache" if saved.run.source == "cache" else "file"
-    return msgspec.structs.replace(saved.run, source=source)
+    records = saved.run.records
+    if loaded.suite.on_missing == "fail":  # never a wrong answer: the system was not asked
+        unasked = [Record(error="the saved run was made without this case")]
+        records = dict.fromkeys(loaded.inputs.keys() - saved.inputs.keys(), unasked) | records
+    return msgspec.structs.replace(saved.run, source=source, records=records)
 
 
 def refuse_replays(runs: Sequence[Run]) -> None:

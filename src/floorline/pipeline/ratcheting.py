@@ -8,7 +8,7 @@ from floorline.judging.gate import check_limits
 from floorline.judging.ratchet import NONE, Weakening
 from floorline.model.figures import figure, limit_figure
 from floorline.model.findings import Finding
-from floorline.model.floors import STALE, Waiver
+from floorline.model.floors import STALE, Limit, Waiver
 from floorline.pipeline.assessing import Outcome, as_calibrated
 from floorline.pipeline.earlier import earlier
 from floorline.pipeline.supply import Supply
@@ -109,26 +109,30 @@ def _weakened(suite: str, weakening: Weakening, base: str | None) -> Finding:
 
 
 def _diluted(pair: Pair, outcome: Outcome) -> list[Finding]:
-    """Adding easy cases and recalibrating must not hide a regression on the cases that were."""
-    if outcome.has_errors or outcome.graded is None or pair.calibrations is None:
-        return []
-    then, now = pair.calibrations
-    if not then.cases.keys() < now.cases.keys():
+    """A new calibration, or a floor declared in place of a measured one, must hide no regression
+    behind easy new cases, or behind hard ones that now crash."""
+    then = pair.unpinned()
+    if outcome.has_errors or outcome.graded is None or then is None:
         return []
     graded, suite = outcome.graded.only(then.cases), pair.new
+    has_grown = len(graded.cases) < len(outcome.graded.cases)
     limits = {
-        key: min(limit, new, key=lambda each: each.floor or 0.0)
+        key: min(limit, new, key=_height)
         for key, limit in pair.old_limits.items()
-        if limit.is_measured and (new := pair.new_limits.get(key))
+        if limit.is_measured
+        and (new := pair.new_limits.get(key))
+        and new.floor is not None
+        and (has_grown or _height(new) >= _height(limit))
     }
     metrics, before = pair.supply.loaded(suite).metrics, as_calibrated(then, graded)
+    cause = "The added cases lift" if has_grown else "The cases that have no score lift"
     return [
         Finding.worse(
             "below-floor",
             f"{suite.name}: on the {counted(len(graded.cases), 'case')} that the base had, "
             f"{check.metric} in {check.slice} is {figure(check.value, check.floor)}, below the "
             f"floor of {limit_figure(check.floor, check.value)}",
-            "The added cases lift the mean and hide this. Mend the regression first.",
+            f"{cause} the mean and hide this. Mend the regression first.",
             suite=suite.name,
             slice=check.slice,
             metric=check.metric,
@@ -136,3 +140,7 @@ def _diluted(pair: Pair, outcome: Outcome) -> list[Finding]:
         for check in check_limits(limits, metrics, graded.sample, before, suite, final=True)
         if check.holds is False and check.floor is not None
     ]
+
+
+def _height(limit: Limit) -> float:
+    return limit.floor or 0.0

@@ -16,7 +16,7 @@ from floorline.pipeline.freshness import gold_digest, slices_digest
 from floorline.pipeline.loading import Loaded
 from floorline.project import baselines, git
 from floorline.project.ci import in_ci
-from floorline.project.files import read_or_none, shown, write_whole
+from floorline.project.files import read_or_none, remove_drafts, shown, write_whole
 from floorline.project.fingerprints import Fingerprint
 from floorline.stats.slopes import without_usage
 
@@ -90,7 +90,8 @@ def _untimed(record: Record) -> Record:
 
 
 def write(project: Project, files: Mapping[Path, bytes]) -> list[str]:
-    """All of the files or none. Gives their names."""
+    """All of the files or none. Gives their names. Call it under `locking.exclusive`."""
+    remove_drafts(files)
     changed = {path: content for path, content in files.items() if read_or_none(path) != content}
     write_whole(changed, project.root)
     return [shown(path, project.root) for path in files]

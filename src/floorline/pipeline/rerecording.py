@@ -31,9 +31,17 @@ def run_numbers(supply: Supply, suite: Suite, new: int) -> range:
 
 
 def record_suite(supply: Supply, suite: Suite, asked: int) -> Outcome:
+    return _recorded(supply, suite, *_runs(supply, suite, asked))
+
+
+def record_made(supply: Supply, suite: Suite) -> Outcome:
+    """Keep the runs that were made of a suite on behalf of another."""
+    return _recorded(supply, suite, supply.made(suite), repeats=False)
+
+
+def _recorded(supply: Supply, suite: Suite, runs: list[Run], repeats: bool) -> Outcome:
     loaded, old = supply.loaded(suite), _sidecar(supply, suite)
     calibrated = old.calibrated if old else None
-    runs, repeats = _runs(supply, suite, asked)
     health = assess(loaded, runs)
     if health.has_errors:
         return health

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import msgspec
@@ -54,6 +55,8 @@ class Supply:
         self._loaded: dict[str, Loaded] = {}
         self._kept: dict[str, Baseline | None] = {}
         self._runs: dict[tuple[str, int], Run] = {}
+        self._asked: dict[tuple[str, int], set[str]] = {}
+        """For a run that was made of only some cases, which."""
         self._runners: dict[str, Runner] = {}
         self._open = contextlib.ExitStack()
 
@@ -78,9 +81,12 @@ class Supply:
     def loaded(self, suite: Suite) -> Loaded:
         if suite.name not in self._loaded:
             limits = self.floors.suites.get(suite.name)
-            self._loaded[suite.name] = load_suite(
+            loaded = load_suite(
                 self.project, suite, self.options.release, limits, self.grader(suite)
             )
+            if sources := self.chain(suite)[1:]:
+                loaded = replace(loaded, source=self.loaded(sources[0]))
+            self._loaded[suite.name] = loaded
         return self._loaded[suite.name]
 
     def chain(self, suite: Suite) -> list[Suite]:
@@ -103,8 +109,7 @@ class Supply:
     def spend(self, suite: Suite) -> Spend | None:
         from floorline.running.spending import total
 
-        runs = (run for (name, _), run in self._runs.items() if name == suite.name)
-        spends = [run.spend for run in runs if run.spend]
+        spends = [run.spend for run in self.made(suite) if run.spend]
         return total(spends) if spends else None
 
     def offering(self, suite: Suite) -> Suite | None:
@@ -116,7 +121,7 @@ class Supply:
         link = self.offering(suite)
         runs = self.offered.runs(self.loaded(link), self.fingerprint(link)) if link else []
         refuse_repeats(runs)
-        made = {(suite.name, n): self._judged(suite, run, n) for n, run in enumerate(runs, start)}
+        made = {(suite.name, n): self.judged(suite, run, n) for n, run in enumerate(runs, start)}
         self._runs |= made
         return list(made.values())
 
@@ -139,20 +144,32 @@ class Supply:
         replay: bool = False,
     ) -> Run:
         """The command's run of this number. With `replay` the cache may serve it."""
-        if (suite.name, index) not in self._runs:
-            loaded = self.loaded(suite)
-            cases = loaded.cases if cases is None else cases
-            baseline = self.kept(suite) if self.payer(suite) in (None, suite) else None
-            if baseline and index < len(baseline.runs):
-                made = self._topped_up(loaded, baseline, index)
-            elif suite.target.runs:
-                made = self._called(suite, cases, index, None, replay)
-            else:
-                made = self._judged(
-                    suite, self._read(suite, index, cases, replay), index, cases, replay
-                )
-            self._runs[suite.name, index] = made
-        return self._runs[suite.name, index]
+        key, loaded = (suite.name, index), self.loaded(suite)
+        cases = loaded.cases if cases is None else cases
+        if key not in self._runs:
+            self._runs[key] = self._made(loaded, index, cases, replay)
+            if cases is not loaded.cases:
+                self._asked[key] = {case.id for case in cases}
+        elif key in self._asked and (rest := [c for c in cases if c.id not in self._asked[key]]):
+            earlier, more = self._runs[key], self._made(loaded, index, rest, replay)
+            records = {case.id: more.records[case.id] for case in rest if case.id in more.records}
+            more = msgspec.structs.replace(more, records=records)
+            self._runs[key] = _merged(earlier, more, keep_origin=True)
+            self._asked[key].update(case.id for case in rest)
+        return self._runs[key]
+
+    def made(self, suite: Suite) -> list[Run]:
+        """The suite's runs that this command has had so far, in order."""
+        return [self._runs[key] for key in sorted(self._runs) if key[0] == suite.name]
+
+    def _made(self, loaded: Loaded, index: int, cases: Sequence[Case], replay: bool) -> Run:
+        suite = loaded.suite
+        baseline = self.kept(suite) if self.payer(suite) in (None, suite) else None
+        if baseline and index < len(baseline.runs):
+            return self._topped_up(loaded, baseline, index)
+        if suite.target.runs:
+            return self._called(suite, cases, index, None, replay)
+        return self.judged(suite, self._read(suite, index, cases, replay), index, cases, replay)
 
     def _read(self, suite: Suite, index: int, cases: Sequence[Case], replay: bool) -> Run:
         loaded, target = self.loaded(suite), suite.target
@@ -162,6 +179,7 @@ class Supply:
             if cases is not loaded.cases:
                 wanted = {case.id for case in cases}
                 theirs = [case for case in self.loaded(source).cases if case.id in wanted]
+            replay = replay and self.payer(source) is not None
             return msgspec.structs.replace(self.run(source, index, theirs, replay), spend=None)
         assert isinstance(target, OutputsSpec)
         if suite.setup and self.planned is None:
@@ -178,7 +196,7 @@ class Supply:
             )
         return loaded.gold.inline
 
-    def _judged(
+    def judged(
         self,
         suite: Suite,
         run: Run,
@@ -212,7 +230,7 @@ class Supply:
                 read = self._read(suite, index, loaded.cases, replay=False)
                 more = msgspec.structs.replace(read, records=read.records | records)
             run = _merged(run, more, keep_origin=True)
-        judged = self._judged(suite, run, index)
+        judged = self.judged(suite, run, index)
         return msgspec.structs.replace(judged, origin=old.origin)
 
     def job(self, suite: Suite) -> Job:
@@ -263,7 +281,7 @@ def _merged(run: Run, more: Run, *, keep_origin: bool) -> Run:
     spends = [part.spend for part in (run, more) if part.spend]
     return Run(
         run.records | more.records,
-        more.source,
+        "cache" if run.source == "cache" else more.source,
         run.origin if keep_origin else more.origin,
         total(spends) if spends else None,
         [*run.findings, *more.findings],

@@ -4,16 +4,17 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 
 from floorline.errors import DataError, FloorlineError, counted, listed
 from floorline.graders.building import build
 from floorline.graders.registry import BUILT_IN
 from floorline.judging import ratchet
-from floorline.judging.gold_ratchet import lost, of_cases
+from floorline.judging.gold_ratchet import INPUT_EDITED, lost, of_cases
 from floorline.judging.ratchet import NONE, Weakening, spelt
 from floorline.judging.slices import column_of
 from floorline.model.baselines import Calibrated
-from floorline.model.floors import Limits
+from floorline.model.floors import Limit, Limits
 from floorline.model.suites import Suite
 from floorline.pipeline.earlier import Earlier
 from floorline.pipeline.loading import layout_of
@@ -23,6 +24,8 @@ from floorline.project.cases import load_cases
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.digests import digest, digest_bytes
 from floorline.project.files import read_or_none
+
+_REPLACED = "cases replaced"
 
 
 @dataclass
@@ -49,7 +52,10 @@ class Pair:
         yield from ratchet.of_settings(self.old, self.new, measured=measured)
         yield from ratchet.of_source(self.earlier.project, self.supply.project, self.new.name)
         yield from self._of_grader()
+        yield from self._of_documents()
+        yield from ratchet.of_running(self.old, self.new)
         yield from self._of_dependencies()
+        yield from self._of_feeder()
         of_gold = list(self._of_gold())
         yield from of_gold
         if self.old.max_unjudged != self.new.max_unjudged:
@@ -73,6 +79,15 @@ class Pair:
             return (then, now) if then and now else None
         return None
 
+    def unpinned(self) -> Calibrated | None:
+        """The base's calibration, if some floor that was measured on it is no longer tied to it."""
+        if self.calibrations:
+            return self.calibrations[0]
+        declared = (key for key, limit in self.new_limits.items() if not limit.is_measured)
+        if any(self.old_limits.get(key, Limit()).is_measured for key in declared):
+            return self.earlier.calibrated(self.old.name)
+        return None
+
     def _of_grader(self) -> Iterator[Weakening]:
         was, now, root = self.old.grader, self.new.grader, self.supply.project.root
         if was.name != now.name:
@@ -92,12 +107,38 @@ class Pair:
             yield from ratchet.of_parts(
                 "grader source", digest_source(name, self.earlier.read), source
             )
-        files = [file for name in grader.files() for file in files_in(root, name)]
+        files = {file for name in grader.files() for file in files_in(root, name)}
+        files.update(file for name in grader.files() for file in self.earlier.folder(name))
         yield from ratchet.of_parts(
             "grader file",
             {file: _digest(self.earlier.read(file)) for file in files},
             {file: _digest(read_or_none(root / file)) for file in files},
         )
+
+    def _of_documents(self) -> Iterator[Weakening]:
+        """The texts that `anchoring` holds quotes against are its gold. A new one is free."""
+        folder, root = self.new.grader.options.get("folder"), self.supply.project.root
+        if self.new.grader.name != "anchoring" or not folder:
+            return
+        then = {file: _digest(content) for file, content in self.earlier.folder(folder).items()}
+        now = {file: _digest(read_or_none(root / file)) for file in then}
+        if edited := sorted(file for file in then if now[file] not in (None, then[file])):
+            what = f"gold edited in {counted(len(edited), 'document')} ({listed(edited)})"
+            yield Weakening(what, *(digest([side[f] for f in edited]) for side in (then, now)))
+
+    def _of_feeder(self) -> Iterator[Weakening]:
+        """The suite that makes these outputs, unless it is gated, and so compared by itself."""
+        was = self.earlier.project.source_of(self.old)
+        now = self.supply.project.source_of(self.new)
+        if was.name == now.name and was.gate:
+            return
+        feeder = replace(self, old=was, new=now)
+        found = chain(
+            ratchet.of_running(was, now),
+            feeder._of_dependencies(),
+            (w for w in feeder._of_gold() if w.what.startswith((INPUT_EDITED, _REPLACED))),
+        )
+        yield from (replace(w, what=f"in {now.name}, which feeds it, {w.what}") for w in found)
 
     def _old_options(self) -> dict[str, object]:
         """A built-in grader is floorline's code, not the base's, so it may be built."""
@@ -137,7 +178,7 @@ class Pair:
         try:
             then = self.earlier.cases(old, replace(layout, fields=old.fields, exclude=old.exclude))
         except DataError as error:
-            what = f"cases replaced, and those of the base cannot be read ({error.code})"
+            what = f"{_REPLACED}, and those of the base cannot be read ({error.code})"
             yield Weakening(what, old.cases.rpartition("/")[2], digest(now.cases))
             return
         yield from of_cases(

@@ -53,6 +53,7 @@ def parse_project(text: str, config: Path, *, check_version: bool = True) -> Pro
         if check_version and "requires" in document:
             _check_version(convert(document["requires"], str, "requires"))
         refuse_unknown(document, TOP_KEYS)
+        _refuse_nul(document)
         interpreter = document.get("interpreter")
         return Project(
             config=config,
@@ -60,6 +61,18 @@ def parse_project(text: str, config: Path, *, check_version: bool = True) -> Pro
             dir=convert(document.get("dir", "evals"), str, "dir"),
             interpreter=None if interpreter is None else convert(interpreter, str, "interpreter"),
         )
+
+
+def _refuse_nul(value: object, *keys: str) -> None:
+    """No path, command or variable can hold one."""
+    if isinstance(value, str) and "\0" in value:
+        raise Misfit(keys, "holds the character \\u0000", "Remove it.")
+    if isinstance(value, dict):
+        for key, inner in value.items():
+            _refuse_nul(inner, *keys, key)
+    elif isinstance(value, list):
+        for inner in value:
+            _refuse_nul(inner, *keys)
 
 
 def _check_version(requires: str) -> None:

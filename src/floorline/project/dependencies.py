@@ -16,11 +16,11 @@ _WRITTEN = ("floors.toml", "baselines", "metrics.json", "held-out.jsonl")
 
 
 def module_files(module: str) -> list[str]:
-    """Where a module of the project could be, relative to its root."""
+    """Where a module of the project could be, relative to its root, in the order Python tries."""
     if module.endswith(".py"):
         return [module]
     stem = module.replace(".", "/")
-    return [f"{top}{stem}{end}" for top in ("", "src/") for end in (".py", "/__init__.py")]
+    return [f"{top}{stem}{end}" for top in ("", "src/") for end in ("/__init__.py", ".py")]
 
 
 def dependencies(project: Project, suite: Suite) -> list[str]:

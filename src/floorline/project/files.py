@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from floorline.errors import DataError
@@ -61,6 +61,14 @@ def write_whole(files: Mapping[Path, bytes], root: Path) -> None:
     finally:
         for draft in staged.values():
             with contextlib.suppress(OSError):
+                draft.unlink()
+
+
+def remove_drafts(paths: Iterable[Path]) -> None:
+    """What a killed `write_whole` left of these files. Nobody else may be writing them."""
+    for real in (Path(os.path.realpath(path)) for path in paths):
+        with contextlib.suppress(OSError):
+            for draft in real.parent.glob(f".{real.name}.{'[0-9a-f]' * 8}.tmp"):
                 draft.unlink()
 
 

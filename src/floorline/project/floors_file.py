@@ -46,10 +46,10 @@ def parse_floors(text: str, file: str) -> Floors:
             )
         refuse_unknown(document, ("format", "suites", "waivers"))
         suites = as_table(document.get("suites", {}), "suites")
-        return Floors(
-            {name: _limits(name, slices) for name, slices in suites.items()},
-            convert(document.get("waivers", []), list[Waiver], "waivers"),
-        )
+        waivers = convert(document.get("waivers", []), list[Waiver], "waivers")
+        if not all(waiver.reason.strip() for waiver in waivers):
+            raise Misfit(["waivers"], "a waiver needs a reason", "Say why, or remove the waiver.")
+        return Floors({name: _limits(name, slices) for name, slices in suites.items()}, waivers)
 
 
 def _limits(suite: str, slices: object) -> Limits:
@@ -83,8 +83,13 @@ def _limit(value: object, keys: tuple[str, ...]) -> Limit:
     return limit
 
 
-def with_limits(project: Project, suites: Mapping[str, Limits]) -> bytes:
-    """The file with these suites' limits in place of theirs. Unchanged lines stay as typed."""
+def with_limits(
+    project: Project, suites: Mapping[str, Limits], seen: Floors | None = None
+) -> bytes:
+    """The file with these suites' limits in place of theirs. Unchanged lines stay as typed.
+
+    `seen` is the file as it was when the command began. A limit declared since then is kept.
+    """
     import tomlkit
 
     before = load_floors(project).suites
@@ -92,10 +97,12 @@ def with_limits(project: Project, suites: Mapping[str, Limits]) -> bytes:
     document.setdefault("format", FORMAT)
     for suite, limits in suites.items():
         old = before.get(suite, {})
-        for slice, metric in old.keys() - limits.keys():
+        then = seen.suites.get(suite, {}) if seen else old
+        typed = {key for key, new in old.items() if new != then.get(key) and not new.is_measured}
+        for slice, metric in old.keys() - limits.keys() - typed:
             del _table(document, "suites", suite, slice)[metric]
         for (slice, metric), limit in limits.items():
-            if limit != old.get((slice, metric)):
+            if limit != old.get((slice, metric)) and (slice, metric) not in typed:
                 _set(_table(document, "suites", suite, slice), metric, msgspec.to_builtins(limit))
     return _saved(tomlkit.dumps(document), project)
 

@@ -4,12 +4,21 @@ import hashlib
 import os
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from floorline.errors import DataError
 from floorline.project import git
 from floorline.project.files import read_or_none
 
 _LFS = b"version https://git-lfs"
+
+
+class _Object(NamedTuple):
+    """`kind` is a type of object, or git's word for why there is none."""
+
+    id: bytes
+    kind: bytes
+    content: bytes
 
 
 @dataclass(frozen=True)
@@ -32,8 +41,7 @@ class Snapshot:
             remedy="Fetch that commit whole, with no filter.",
         )
 
-    def _objects(self, names: list[bytes]) -> list[tuple[bytes, bytes]]:
-        """The type and content of each."""
+    def _objects(self, names: list[bytes]) -> list[_Object]:
         asked = b"".join(name + b"\n" for name in names)
         reply = self._git("cat-file", "--batch", "--follow-symlinks", stdin=asked)
         found, at = [], 0
@@ -42,10 +50,10 @@ class Snapshot:
             *words, size = reply[at:end].split(b" ")
             at = end + 1
             if size.isdigit():
-                found.append((words[-1], reply[at : at + int(size)]))
+                found.append(_Object(words[0], words[-1], reply[at : at + int(size)]))
                 at += int(size) + 1
             else:
-                found.append((size, b""))
+                found.append(_Object(b"", size, b""))
         return found
 
     def _name(self, path: Path) -> str | None:
@@ -63,23 +71,48 @@ class Snapshot:
         name = self._name(path)
         if name is None:
             return {}
-        spelt = f"{self.commit}:{name}"
-        [(kind, content)] = self._objects([os.fsencode(spelt)])
-        if kind == b"missing" and self._git("ls-tree", self.commit, "--", name):
+        spelt = f"{self.commit}:{'' if name == '.' else name}"
+        [found] = self._objects([os.fsencode(spelt)])
+        if found.kind == b"blob":
+            return {"": _unpointed(found.content, path)}
+        if found.kind == b"tree":
+            return self._folder(found.id.decode(), spelt, path) if folders else {}
+        if inner := self._submodule(path):
+            return inner.files(path, folders=folders)
+        if found.kind == b"missing" and self._git("ls-tree", self.commit, "--", name):
             raise self._incomplete(f"{name} is not in this clone")
-        if kind == b"blob":
-            return {"": _unpointed(content, path)}
-        if kind != b"tree" or not folders:
-            return {}
-        real = f"{self.commit}:{self._name(path.resolve())}" if path.is_symlink() else spelt
-        names = git.paths(self._git("ls-tree", "-r", "-z", "--name-only", real))
+        real = Path(os.path.realpath(path))
+        is_link_out = found.kind != b"missing" and real != path
+        return self.files(real, folders=folders) if is_link_out else {}
+
+    def _folder(self, tree: str, spelt: str, path: Path) -> dict[str, bytes]:
+        names = git.paths(self._git("ls-tree", "-r", "-z", "--name-only", tree))
         names = [inner for inner in names if "\n" not in inner and ".." not in inner.split("/")]
-        objects = self._objects([os.fsencode(f"{spelt}/{inner}") for inner in names])
+        start = spelt if spelt.endswith(":") else f"{spelt}/"
+        objects = self._objects([os.fsencode(f"{start}{inner}") for inner in names])
         return {
-            inner: _unpointed(content, path / inner)
-            for inner, (kind, content) in zip(names, objects, strict=True)
-            if kind == b"blob"
+            inner: _unpointed(found.content, path / inner)
+            for inner, found in zip(names, objects, strict=True)
+            if found.kind == b"blob"
         }
+
+    def _submodule(self, path: Path) -> "Snapshot | None":
+        """The commit that this one pins for the checked-out submodule which holds `path`."""
+        path = Path(os.path.normpath(path))
+        inside = (f for f in reversed([path, *path.parents]) if self.top in f.parents)
+        top = next((folder for folder in inside if (folder / ".git").exists()), None)
+        entry = top and self._git("ls-tree", self.commit, "--", self._name(top) or "").split()
+        if not top or not entry or entry[1] != b"commit":
+            return None
+        pinned = entry[2].decode()
+        if git.ask(top, "cat-file", "-t", pinned) is None:
+            raise DataError(
+                "base-not-fetched",
+                f"the base has the submodule {self._name(top)} at {pinned[:12]}, which was not "
+                "fetched, so edited gold would go unseen",
+                remedy=f"Fetch it: git -C {self._name(top)} fetch origin {pinned}",
+            )
+        return Snapshot(top, pinned)
 
     def named(self, name: str) -> list[Path]:
         """Every file with this name, in any folder."""
