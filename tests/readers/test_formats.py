@@ -108,6 +108,11 @@ def test_every_way_of_saving_gives_the_same_cases(box, name):
         ("a.csv", "id,Expected,EXPECTED\na,x,y\n", "ambiguous-column", None, "Expected, EXP"),
         ("a.csv", "id,expected\na,x\n,y\n", "missing-id", 3, "no id"),
         ("a.csv", "id,expected\na,привет мир\n".encode("cp1251"), "unreadable-file", 2, "neither"),
+        ("a.csv", "id,expected\na,テスト\n".encode("shift_jis"), "unreadable-file", 2, "neither"),
+        ("a.csv", "id,expected\na,zła opłata\n".encode("cp1250"), "unreadable-file", 2, "neither"),
+        ("a.jsonl", '{"id": 1}\n{"id": 2, "id": 3}\n', "duplicate-id", 2, "already used"),
+        ("a.jsonl", '{"id": "a:b", "expected": {"x": 1, "x": 2}}\n', "duplicate-id", 1, '"x"'),
+        ("a.jsonl", '{"id": 1, "id": "\\u003a"}\n', "duplicate-id", 1, "already used"),
         ("a.csv", "id,expected\na,ééé\n".encode() + b"b,\xe9\n", "unreadable-file", 3, "mixes"),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "unreadable-file", None, "not a text"),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\n", "unreadable-file", None, "LFS"),
@@ -264,3 +269,9 @@ def test_a_large_file_loses_nothing_to_sharing(box):
     gold = cases_in(box, "a.jsonl", rows)
     assert golds(gold) == {str(row["id"]): row["expected"] for row in rows}
     assert outputs(gold.inline) == {str(row["id"]): row["output"] for row in rows}
+
+
+@pytest.mark.parametrize("text", ["çà et là", "äöü", "5 m³/h", "¿Qué? ¡Sí!", "þú á að"])
+def test_unusual_western_text_is_still_windows_1252(box, text):
+    gold = cases_in(box, "a.csv", f"id,expected\na,{text}\n".encode("cp1252"))
+    assert golds(gold) == {"a": text}

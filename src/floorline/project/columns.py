@@ -75,6 +75,8 @@ def missing(table: Table, name: str, role: str) -> DataError:
             f'Name the column: fields = {{ {role} = "{guess}" }}, '
             f'or --field "{role}={guess}" on the command line.'
         )
+    if role in ("input", "output") and guess == "COLUMN":
+        remedy += " For an object whose keys are columns, give a list of them, or repeat the flag."
     return DataError(
         "missing-column",
         f'there is no column "{name}"',

@@ -89,11 +89,22 @@ def _one_a_line(content: bytes, file: str) -> list[Any] | None:
         nested = chunk.count(b"{") > len(rows) or b"[" in chunk
         if len(rows) != chunk.count(b"\n") + 1 or (nested and limits.is_too_deep(rows)):
             return None
+        if _lost_a_member(chunk, rows):
+            return None
         if start:
             shared.apply(rows)
         values += rows
         start = end + 1
     return values
+
+
+def _lost_a_member(chunk: bytes, rows: list[Any]) -> bool:
+    """Whether a key may be repeated: msgspec keeps the last, so a colon goes with the first."""
+    colons = chunk.count(b":")
+    if set(map(type, rows)) == {dict} and colons == sum(map(len, rows)):
+        return False
+    escaped = chunk.count(b"\\u003a") + chunk.count(b"\\u003A")
+    return colons + escaped != msgspec.json.encode(rows).count(b":")
 
 
 class _SharedText:

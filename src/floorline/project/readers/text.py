@@ -17,6 +17,8 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
 )
 _SAVE_AS_UTF8 = "Save the file as UTF-8."
+_OTHER_SCRIPT = rb"[\x80-\xff]{4,}|(?:\x83[\x40-\x96]){2,}"  # the second is Shift-JIS katakana
+_SIGN_IN_A_WORD = rb"[a-z\xe0-\xff][\xb3\xb9\xbe\xbf][a-z\xe0-\xff]"  # letters in Windows-1250
 
 
 def read_text(path: Path, root: Path) -> str:
@@ -112,7 +114,8 @@ def _western(content: bytes, file: str, line: int) -> str:
     valid = len(sample.decode("utf-8", "ignore").encode()) - (len(sample) - high)
     if valid > high / 2 or content.startswith(codecs.BOM_UTF8):
         raise unreadable("mixes UTF-8 with another encoding", file, _SAVE_AS_UTF8, line)
-    if sum(map(len, re.findall(rb"[\x80-\xff]{4,}", sample))) > high / 3:
+    foreign = sum(map(len, re.findall(_OTHER_SCRIPT, sample)))
+    if foreign > high / 3 or len(re.findall(_SIGN_IN_A_WORD, sample)) > max(1, high / 20):
         raise unreadable("is neither UTF-8, UTF-16 nor Windows-1252", file, _SAVE_AS_UTF8, line)
     mac_letters = len(re.findall(rb"[a-z][\x81\x87-\x90\x9a\x9d\x9f]|[\x8e\x9f][a-z]", sample))
     if mac_letters > len(re.findall(rb"[\xdf-\xff]", sample)):
