@@ -181,3 +181,33 @@ def test_the_fake_command_remembers_its_place(tmp_path):
     assert [ask(*cues, "--state", tmp_path) for _ in cues] == [(1, ""), (124, ""), (0, "a: b\n")]
     assert (tmp_path / "request-3").read_text() == "task"
     assert ask(*cues)[0] == 2
+
+
+BACK = handoff(None, **{"from": "builder", "to": "lead"})
+
+
+@pytest.mark.parametrize(
+    ("middle", "reason"),
+    [
+        ([handoff(1), BACK], ""),
+        ([handoff(1), BACK, handoff(2), BACK | {"id": 3}], ""),
+        ([handoff(1), BACK, handoff(2)], "the hand-off 2 lead -> builder was never answered"),
+        ([handoff(1), BACK | {"status": "failed"}], "failed, and was dropped"),
+        ([*ASKED, handoff(2), BACK], "the hand-off 2 lead -> builder was never answered"),
+    ],
+)
+def test_with_no_replies_handing_back_is_the_answer(middle, reason):
+    result = grade(run(*middle))
+    assert result.ok == (not reason)
+    assert reason in result.reason
+
+
+def test_a_line_that_names_no_kind_goes_by_its_keys():
+    bare = [{k: v for k, v in e.items() if k != "event"} for e in run(handoff(1), BACK)]
+    assert grade(bare).ok
+    assert "never answered" in grade(run(*ASKED, bare[2])).reason
+    assert grade(run(*ASKED, {"phase": "build", "level": "info"})).ok
+
+
+def test_a_hand_off_under_another_name_is_not_passed_over():
+    assert grade(run(*ASKED, handoff(2, event="handoff_sent"))).state == "unscorable"

@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 from floorline.graders.agents.gold import refuse_bad_gold, table_of, typed
 from floorline.graders.agents.rules import Rules, ends, problems, shortest_walk
 from floorline.graders.base import Grader
-from floorline.graders.values import structured
+from floorline.graders.values import shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
 from floorline.transcripts.events import Event, read_events
@@ -50,9 +50,11 @@ class Choreography(Rules, Grader):
         rules = self.rules(case)
         if not any(getattr(rules, key) for key in _KEYS):
             return Grade.unscorable("neither the grader nor the case's gold has a rule")
-        events, broken = read_events(structured(record.output))
+        events, broken, unread = read_events(structured(record.output))
         if broken:
             return Grade("errored", reason=f"the events are cut off on line {broken}")
+        if unread:
+            return Grade.unscorable(f"the event {shown(unread)} must be named handoff or reply")
         found = problems(rules, events)
         if not events:
             found = {part: ["the output has no events"] for part in found}

@@ -42,10 +42,14 @@ class Event(NamedTuple):
 
 
 class Events(NamedTuple):
-    """`broken` is the line of an event that was cut off."""
+    """`broken` is the line of an event that was cut off.
+
+    `unread` is a kind, such as `handoff_sent`, that it would be unsafe to pass over.
+    """
 
     events: list[Event]
     broken: int | None
+    unread: str | None
 
 
 def read_events(output: object) -> Events:
@@ -54,12 +58,37 @@ def read_events(output: object) -> Events:
     values = [mapping(item) for v in found for item in items(mapping(v).get("events")) or [v]]
     traces = [value for value in map(mapping, found) if spans.recognises(value)]
     rows = _rows_of_spans(spans.spans_in(traces)) if traces else []
-    events = [event for event in map(_event, rows or values) if event]
-    return Events(events, broken)
+    rows = rows or _with_kinds(values)
+    unread = (_named(row) for row in rows if "handoff" in _kind(row) and _kind(row) not in _KINDS)
+    return Events([event for event in map(_event, rows) if event], broken, next(unread, None))
+
+
+def _named(row: dict[str, Any]) -> str:
+    return as_text(row.get("event") or row.get("type"))
+
+
+def _kind(row: dict[str, Any]) -> str:
+    return re.sub("[^a-z]", "", _named(row).lower())
+
+
+def _implied(row: dict[str, Any]) -> Kind | None:
+    return "handoff" if "to" in row else "phase" if "phase" in row else None
+
+
+def _with_kinds(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """A row that names no kind goes by its keys.
+
+    Beside named phase events, a line that merely has a `phase` is a log line.
+    """
+    logged = "phase" if any(_KINDS.get(_kind(row)) == "phase" for row in rows) else None
+    return [
+        row if _named(row) or _implied(row) == logged else row | {"event": _implied(row)}
+        for row in rows
+    ]
 
 
 def _event(row: dict[str, Any]) -> Event | None:
-    kind = _KINDS.get(re.sub("[^a-z]", "", as_text(row.get("event") or row.get("type")).lower()))
+    kind = _KINDS.get(_kind(row))
     if kind is None:
         return None
     succeeded = as_text(row.get("status")).lower() in _SUCCESSES and row.get("ok") is not False
@@ -88,7 +117,7 @@ def _rows_of_spans(found: list[spans.Span]) -> list[dict[str, Any]]:
 def _rows_of_span(span: spans.Span) -> Iterator[tuple[int, dict[str, Any]]]:
     """A hand-off's span also holds its reply, if it has a status."""
     row = _row(span.attributes)
-    implied = "handoff" if "to" in row else "phase" if "phase" in row else None
+    implied = _implied(row)
     if "event" in row or implied == "phase":
         yield span.start, {"event": implied} | row
     elif implied:

@@ -7,10 +7,16 @@ from floorline.transcripts.events import Event
 
 
 def unanswered(events: Sequence[Event], on_failure: Sequence[str]) -> list[str]:
-    """A failure is dealt with by a retry, a hand-off that replaces it, or an `on_failure` phase."""
+    """A failure is dealt with by a retry, a hand-off that replaces it, or an `on_failure` phase.
+
+    Where the events have no replies at all, handing the work back is the answer.
+    """
     ledger = _Ledger()
+    hands_back = all(event.kind != "reply" for event in events)
     for place, event in enumerate(events):
-        if event.kind == "handoff":
+        if event.kind == "handoff" and hands_back and ledger.awaited(back := event._replace(id="")):
+            ledger.answer(back)
+        elif event.kind == "handoff":
             ledger.send(place, event)
         elif event.kind == "reply":
             ledger.answer(event)
@@ -51,11 +57,16 @@ class _Ledger:
         elif waiting := self.failed.get(handoff.receiver):
             waiting.pop(handoff.id if handoff.id in waiting else next(iter(waiting)))
 
-    def answer(self, reply: Event) -> None:
+    def awaited(self, reply: Event) -> deque[int]:
+        """The open hand-offs that this could answer, the oldest first."""
         key = ("id", reply.id) if reply.id else ("route", reply.sender, reply.receiver)
         queue = self._queues.get(key, deque())
         while queue and queue[0] not in self.open:
             queue.popleft()
+        return queue
+
+    def answer(self, reply: Event) -> None:
+        queue = self.awaited(reply)
         if not queue:
             self.stray.append(reply)
             return
