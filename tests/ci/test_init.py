@@ -71,6 +71,10 @@ def rows(header, line, count=6):
             {"id": "qid", "input": "query", "expected": "relevant"},
             "ranking",
         ),
+        ("a.jsonl", [{"input": "q", "expected": {"citations": ["a"]}}], None, "rubric"),
+        ("a.jsonl", [{"input": "q", "expected": {"expected_status": "fail"}}], None, "verdict"),
+        ("a.jsonl", [{"input": "q", "expected": {"parties": ["a"]}}], None, "extraction"),
+        ("a.jsonl", [{"input": "q", "expected": {"colour": "red"}}], None, "exact"),
     ],
 )
 def test_the_columns_and_the_grader_are_guessed(box, name, content, fields, grader):
@@ -170,3 +174,10 @@ def test_the_default_source_is_where_this_copy_came_from(box):
     for source in ("/opt/f", "git+file:///opt/f", SOURCE):
         codes = [finding.code for finding in init(box, source=source).findings]
         assert ("local-source" in codes) == (source != SOURCE)
+
+
+def test_recorded_outputs_are_not_sent_to_calibrate_which_would_refuse_them(box):
+    box.write("a.csv", "id,expected,output\n1,a,a\n")
+    [advice] = init(box, cases="a.csv", ci="none").findings
+    assert [line.split()[1] for line in advice.details] == ["run", "gate"]
+    assert "evals/floors.toml" in advice.details[0]

@@ -9,10 +9,11 @@ from floorline.errors import UsageError, counted, suggest
 from floorline.model.converting import Misfit, convert
 from floorline.model.findings import Finding
 from floorline.model.report import Report
-from floorline.model.suites import Fields
+from floorline.model.suites import Fields, Project
 from floorline.project import git
 from floorline.project.config import CONFIG, StrPath, load_project, parse_project
 from floorline.project.files import shown, write_whole
+from floorline.project.floors_file import floors_path
 from floorline.scaffold import first_suite
 from floorline.scaffold.pipelines import GITLAB_FILE, Pipelines, Service
 from floorline.scaffold.schema import schema_text
@@ -43,7 +44,7 @@ def init(
     project = parse_project(files[config], config) if files else load_project(config)
     if files:
         files[root / first_suite.SCHEMA] = schema_text()
-    findings = [_next_commands(is_new=bool(files))]
+    findings = [_next_commands(project, is_new=bool(files))]
     if ci != "none":
         top = git.top_level(root) or root
         pipelines = Pipelines(project, top, source_of(source, top))
@@ -101,14 +102,16 @@ def _kept(file: str) -> Finding:
     return Finding.note("file-kept", f"{file} exists already, and was left as it is")
 
 
-def _next_commands(*, is_new: bool) -> Finding:
+def _next_commands(project: Project, *, is_new: bool) -> Finding:
+    first = "floorline calibrate    # measures the noise; writes the floors and a baseline"
+    if project.suites and not any(suite.target.runs for suite in project.suites.values()):
+        # One recording shows no noise, so `calibrate` would refuse it.
+        floors = shown(floors_path(project), project.root)
+        first = f"floorline run          # shows the metrics; type their floors into {floors}"
     return Finding.note(
         "next-commands",
         "run these two commands, then commit" if is_new else "a suite with no floors needs these",
-        details=[
-            "floorline calibrate    # measures the noise; writes the floors and a baseline",
-            "floorline gate         # what CI will run",
-        ],
+        details=[first, "floorline gate         # what CI will run"],
     )
 
 

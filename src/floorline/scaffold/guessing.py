@@ -1,12 +1,12 @@
 """What a gold file's columns and values suggest. It is only written down, for a person to read."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from floorline.graders.values import fold, structured
+from floorline.graders.values import fold, key_of, structured
 from floorline.model.suites import Fields
 from floorline.project import columns
 from floorline.project.layout import Layout
@@ -23,6 +23,15 @@ _NAMES = {
         *("input", "question", "query", "prompt", "text", "message", "sentence", "utterance"),
         *("body", "content"),
     ),
+}
+_BY_GOLD_KEY = {
+    "rubric": ("citations", "phrases"),
+    "skill_gate": ("expectedGates", "expectedLayers", "skills"),
+    "verdict": ("expectedStatus", "issueCount", "agents"),
+    "extraction": ("dates", "parties", "amounts"),
+    "checks": ("contains", "lacks", "pattern"),
+    "trajectory": ("calls",),
+    "qa": ("answers",),
 }
 _MOST_SLICES = 20
 
@@ -103,7 +112,9 @@ def _is_slice(table: Table, column: str) -> bool:
 
 def _grader(gold: list[Any], column: str) -> str:
     values = [structured(value) for value in gold if value is not None]
-    if not values or any(isinstance(value, dict) for value in values):
+    if objects := [value for value in values if isinstance(value, dict)]:
+        return _by_keys({key for value in objects for key in value}) or "exact"
+    if not values:
         return "exact"
     if any(isinstance(value, list) for value in values):
         return "qa" if "answer" in folded(column) else "ranking"
@@ -114,6 +125,12 @@ def _grader(gold: list[Any], column: str) -> str:
     if all(map(_is_number, texts)):
         return "number"
     return "qa" if any(len(text.split()) > 3 for text in texts) else "exact"
+
+
+def _by_keys(names: Iterable[str]) -> str | None:
+    keys = set(map(key_of, names))
+    found = (name for name, own in _BY_GOLD_KEY.items() if not keys.isdisjoint(map(key_of, own)))
+    return next(found, None)
 
 
 def _is_number(text: str) -> bool:
