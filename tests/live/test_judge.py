@@ -226,3 +226,10 @@ def test_agreement_is_cohens_kappa_and_the_label_is_never_shown(judge, graded, s
 def test_bad_options_are_refused(judge, options, said):
     with pytest.raises(UsageError, match=said):
         judge(**options)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("end", ["\r\n", "\r"])
+def test_a_criteria_file_reads_the_same_however_it_was_saved(judge, box, encoding, end):
+    box.write("rubric.txt", f"It is polite.{end}It says café.{end}".encode(encoding))
+    assert judge(criteria="rubric.txt").statements[0].text == "It is polite.\nIt says café."

@@ -92,17 +92,17 @@ def test_a_gold_fix_is_free_and_ten_new_cases_cost_ten_calls_a_run(project, serv
 
 
 def test_a_judged_suite_is_graded_again_with_no_key(project, server, monkeypatch):
-    box = project(grader=JUDGE)
-    assert calls_of(server, lambda: floorline.calibrate(live=True, runs=2)) == 16
+    box = project(grader=JUDGE, count=10)
+    assert calls_of(server, lambda: floorline.calibrate(live=True, runs=2)) == 40
     with monkeypatch.context() as keyless:
         keyless.delenv("OPENAI_API_KEY")
-        assert calls_of(server, floorline.gate) == 0
+        assert calls_of(server, floorline.gate) == calls_of(server, floorline.prove) == 0
         box.edit("floorline.toml", "input = 2e3", "input = 7")
         assert calls_of(server, floorline.gate) == 0
         box.edit("floorline.toml", "It is right.", "It is correct.")
         assert "stale-baseline" in codes(floorline.gate())
-    assert calls_of(server, lambda: floorline.calibrate(live=True, runs=2)) == 8
-    assert {call.body["model"] for call in server.calls[16:]} == {"j"}
+    assert calls_of(server, lambda: floorline.calibrate(live=True, runs=2)) == 20
+    assert {call.body["model"] for call in server.calls[40:]} == {"j"}
 
 
 def test_a_judge_that_fails_on_one_case_of_three(project, server):

@@ -57,7 +57,7 @@ def text_of(name: str, root: Path) -> str:
         text = content.decode("utf-16" if is_wide else "utf-8-sig")
     except UnicodeDecodeError:
         text = content.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").strip()
+    return "\n".join(text.splitlines()).strip()
 
 
 def graded(statements: Sequence[Statement], verdicts: Sequence[Verdict], threshold: float) -> Grade:
