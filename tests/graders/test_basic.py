@@ -266,3 +266,17 @@ def test_the_ideal_answer_passes_and_every_corrupt_one_loses(grader, gold):
     wrong = [grade(grader, gold, output) for output in grader.corrupt(case)]
     assert best.ok and wrong
     assert all(not each.ok and each.score < best.score and each.reason for each in wrong)
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        'Best first: ["z", "a"].',
+        'Best first:\n```json\n[{"id": "z"}, {"id": "a"}]\n```',
+        '```json\n{"a": 0.1, "z": 0.9}\n```',
+        "```\nz\na\n```",
+        "z[1]\na",
+    ],
+)
+def test_a_ranking_inside_a_reply_is_found(output):
+    assert grade(Ranking(), ["a"], output).score == 0.5

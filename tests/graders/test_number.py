@@ -117,3 +117,8 @@ def test_a_decimal_comma_in_the_gold_makes_three_decimals_ambiguous():
     with pytest.raises(DataError, match="two ways"):
         grader("number").prepare(cases)
     assert graded("number", "1,234", 1.234, decimal=",").ok
+
+
+def test_a_number_in_a_code_fence_is_found():
+    assert graded("number", 17, "Here it is:\n```json\n17\n```").ok
+    assert not graded("number", 17, "17\n```json\n18\n```").ok

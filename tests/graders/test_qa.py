@@ -44,3 +44,10 @@ def test_a_phrase_can_stand_for_no_answer():
 @pytest.mark.parametrize("gold", ["", None, {"anwsers": ["x"]}, [["x"]]])
 def test_gold_that_asserts_nothing(gold):
     assert graded("qa", gold, "").state == "unscorable"
+
+
+@pytest.mark.parametrize(
+    ("output", "ok"), [('So:\n```json\n"Oslo"\n```', True), ("Oslo\n```\nx = 1\n```", False)]
+)
+def test_a_json_text_in_a_code_fence_is_the_answer(output, ok):
+    assert graded("qa", ["Oslo"], output).ok is ok

@@ -117,3 +117,9 @@ def test_only_what_is_read_counts_as_gold():
 
     assert gold(arch=GOLD) == gold(arch=GOLD, naming={"expectedStatus": "pass"})
     assert gold(arch=GOLD) != gold(arch=GOLD | {"mustMention": ["layer"]})
+
+
+@pytest.mark.parametrize(("report", "ok"), [("A SEAM, a stub", True), ("A stub", False)])
+def test_a_skill_s_keywords_add_to_what_it_must_mention(report, ok):
+    gold = {"keywords": ["seam"], "mustMention": ["stub"]}
+    assert graded("skill_gate", gold, {"report": report}).ok is ok

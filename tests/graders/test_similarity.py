@@ -50,3 +50,12 @@ def test_a_model_that_is_not_there(tmp_path, monkeypatch):
     with pytest.raises(DataError) as refusal:
         embeddings.load_encoder(embeddings.MINILM, None, tmp_path)
     assert "floorline[similarity]" in refusal.value.remedy
+
+
+def test_other_weights_in_the_same_folder_are_another_grader(tmp_path):
+    def settings(weights, tokenizer):
+        (tmp_path / "model.onnx").write_bytes(weights)
+        (tmp_path / "tokenizer.json").write_bytes(tokenizer)
+        return grader("similarity", root=tmp_path, model=".").settings({"model": "."})
+
+    assert settings(b"a", b"{\n}") == settings(b"a", b"{\r\n}") != settings(b"b", b"{\n}")

@@ -1,6 +1,7 @@
 """Sentence embeddings from an ONNX model, by hub name or from a folder."""
 
 import functools
+import hashlib
 import json
 from pathlib import Path
 from typing import Any
@@ -93,6 +94,18 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
     if weights is None:
         raise FileNotFoundError(WEIGHTS[0])
     return weights, folder / TOKENIZER
+
+
+def folder_digest(folder: Path) -> str | None:
+    """Tells one model in a folder from another. None if the folder holds none."""
+    try:
+        weights, tokenizer = _in_folder(folder)
+        with weights.open("rb") as file:
+            digest = hashlib.file_digest(file, "sha256")
+        digest.update(tokenizer.read_bytes().replace(b"\r\n", b"\n"))
+    except OSError:
+        return None
+    return digest.hexdigest()[:16]
 
 
 def from_hub(model: str, revision: str | None) -> tuple[Path, Path]:

@@ -11,7 +11,7 @@ from floorline.errors import DataError
 from floorline.graders import numerals
 from floorline.graders.asserting import Asserting, BadGold
 from floorline.graders.numerals import Mark, read_number, written
-from floorline.graders.values import object_in, shown
+from floorline.graders.values import object_in, shown, unfenced
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 
@@ -93,6 +93,8 @@ class Number(Asserting[Fraction]):
         if self.find and isinstance(output, str):
             return self._found(numerals.plain(output))
         inner = list((object_in(output) or {}).values())
+        if not inner and isinstance(output, str):
+            inner = [unfenced(output)]
         if len(inner) == 1 and (answer := self._read(inner[0])) is not None:
             return answer
         sentence = isinstance(output, str) and re.search(r"\d", output) and " " in output.strip()

@@ -7,6 +7,8 @@ from collections import Counter
 from dataclasses import dataclass
 from typing import ClassVar
 
+import msgspec
+
 from floorline.graders.asserting import Asserting, BadGold, filler
 from floorline.graders.values import (
     as_list,
@@ -17,6 +19,7 @@ from floorline.graders.values import (
     object_in,
     shown,
     structured,
+    unfenced,
 )
 from floorline.metrics.metric import Metric, mean_of
 from floorline.model.cases import Case
@@ -109,9 +112,19 @@ def answer_in(output: object) -> object:
     """The `answer` of an object, or of the JSON inside a text; else the output itself."""
     holder = object_in(output, ["answer"]) or {}
     if "answer" not in map(key_of, holder):
-        return output
+        return _fenced_scalar(output)
     answer = member(holder, "answer")
     return "" if answer is None else answer
+
+
+def _fenced_scalar(output: object) -> object:
+    """The JSON text or number that a code fence holds; else the output itself."""
+    if not isinstance(output, str) or (inner := unfenced(output)) == output:
+        return output
+    try:
+        return msgspec.json.decode(inner, type=str | int | float)
+    except ValueError:
+        return output
 
 
 def gold_answers(gold: object) -> list[str]:

@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from floorline.errors import listed
 from floorline.graders.base import Grader
 from floorline.graders.cells import cell_number, cell_text
-from floorline.graders.values import shown, structured
+from floorline.graders.values import json_values, shown, structured, unfenced
 from floorline.metrics import ranking as ranking_metrics
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
@@ -101,6 +101,8 @@ class Ranking(Grader):
     def _ranking(self, output: Any) -> list[str] | None:
         """A list keeps its order. An object of id: score has none, so it is sorted as a run is."""
         output = structured(output)
+        if isinstance(output, str):
+            output = _inside(output)
         if isinstance(output, dict):
             scores = [(cell_number(score), _document(name)) for name, score in output.items()]
             if any(score is None for score, _ in scores):
@@ -128,6 +130,13 @@ class Ranking(Grader):
         elif isinstance(item, dict):
             item = next((item[key] for key in _ID_KEYS if item.get(key) is not None), None)
         return "" if isinstance(item, dict | list | tuple) else _document(item)
+
+
+def _inside(text: str) -> Any:
+    """The list in a model's reply. A bare `[3]` in a sentence is not taken for one."""
+    text = unfenced(text)
+    lists = (found for found in json_values(text) if isinstance(found, list) and found)
+    return next((found for found in lists if isinstance(found[0], str | dict)), structured(text))
 
 
 def _document(name: Any) -> str:

@@ -1,6 +1,6 @@
 """The `similarity` grader: how near in meaning an answer is to a reference."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -37,6 +37,11 @@ class Similarity(Asserting[list[str]]):
     @cached_property
     def _encoder(self) -> embeddings.Encoder:
         return embeddings.load_encoder(self.model, self.revision, self.root)
+
+    def settings(self, written: Mapping[str, object]) -> dict[str, object]:
+        """Not `files`: weights tend to be ignored or in LFS, so no base commit would hold them."""
+        content = embeddings.folder_digest(self.root / self.model)
+        return super().settings(written) | ({"weights": content} if content else {})
 
     def prepare(self, cases: Sequence[Case]) -> Self:
         """Load the model before any run is paid for."""

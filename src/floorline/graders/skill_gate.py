@@ -18,7 +18,7 @@ from floorline.model.cases import Case
 from floorline.model.grades import Grade
 
 LISTS = {"gates": "expectedGates", "layers": "expectedLayers"}
-KEYS = (*LISTS.values(), *KEYWORDS)
+KEYS = (*LISTS.values(), *KEYWORDS, "keywords")
 _SEPARATORS = f"{SEPARATORS},"
 
 
@@ -48,7 +48,8 @@ class SkillGate(Asserting[Gold]):
     def wanted(self, case: Case) -> Gold:
         skill, given = named_gold(case.expected, KEYS, self.skill, "skill")
         lists = {name: needles(given.get(key), key, _SEPARATORS) for name, key in LISTS.items()}
-        gold = Gold(skill, lists, Keywords.of(given))
+        needed = [w for key in ("mustMention", "keywords") for w in needles(given.get(key), key)]
+        gold = Gold(skill, lists, Keywords.of(given | {"mustMention": needed}))
         if not any((*lists.values(), *gold.keywords)):
             raise BadGold(f"the gold asserts nothing: give it one of {', '.join(KEYS)}")
         return gold

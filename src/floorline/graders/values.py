@@ -104,6 +104,12 @@ def json_values(text: str) -> list[Any]:
     return found[::-1]
 
 
+def unfenced(text: str) -> str:
+    """What the last code fence of a text holds; with none, the text."""
+    fenced = _FENCE.split(text)[1::2]
+    return fenced[-1] if fenced else text
+
+
 def _embedded(text: str) -> Iterator[Any]:
     decoder = json.JSONDecoder()
     position = broken = 0
