@@ -1,7 +1,7 @@
 """A proposer for `floorline optimize`: learns keywords from the tickets that were misrouted.
 
 It takes each word that several failures of one team share, and no other team's failures have.
-After an edit that was discarded, it asks for more evidence.
+After an edit that broke a floor, it asks for more evidence.
 """
 
 import json
@@ -18,7 +18,7 @@ COMMON = """
 """
 
 feedback = json.loads(Path(os.environ["FLOORLINE_FEEDBACK"]).read_text(encoding="utf-8"))
-fewest = 2 + sum(attempt["fate"] != "kept" for attempt in feedback["history"])
+fewest = 2 + sum(attempt["fate"] == "broke-floor" for attempt in feedback["history"])
 
 teams_of = defaultdict(Counter)
 for failure in feedback["failures"]:

@@ -33,6 +33,7 @@ def test_touching_anything_but_the_prompt(words):
         "notes.txt": "Path('notes.txt').touch()",
         "app.py": "os.chmod('app.py', 0o755)",
         "link": "os.symlink('/', 'link')",
+        "bad\\nname": "Path('bad' + chr(10) + 'name').touch()",
         "pipe": "os.mkfifo('pipe')",
         "prompt.txt": "prompt.unlink(); prompt.symlink_to('evals/words.jsonl')",
     }
@@ -147,3 +148,8 @@ def test_breaking_another_suite_that_reads_the_prompt(words):
     report = search(words, "learn() if round == 1 else add('delta', 'echo')", rounds=2)
     assert fates(report) == ["broke-floor", "kept"] and report.improved
     assert report.search.candidates[0].reason.startswith("silence: accuracy is 0.500")
+
+
+def test_an_outsized_file(words):
+    report = search(words, "prompt.write_bytes(b'x' * (17 << 20))")
+    assert_no_gain(words, report, "out-of-bounds")

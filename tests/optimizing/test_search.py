@@ -61,6 +61,7 @@ def test_with_no_winner_the_final_part_stays_unseen_and_an_old_patch_goes(words,
     report = search(words, "prompt.write_text('')", apply=True)
     assert (report.verdict, report.to_dict()["improved"]) == ("measured", False)
     assert report.summary.startswith("No reliable improvement")
+    assert fates(report) == ["loser"] and report.search.candidates[0].selection is None
     assert not set(calls()) & set(FINAL) and not (words / PATCH).exists()
 
 
@@ -245,3 +246,30 @@ def test_a_budget_too_small_for_one_candidate_can_be_raised(words, calls):
     assert (report.exit_code, codes(report)) == (3, ["budget-spent"]) and len(calls()) <= 150
     report = search(words, "learn()", resume=True)
     assert report.improved and report.search.spend.calls == len(calls())
+
+
+def test_a_live_suite_that_reads_the_prompt_must_be_run_too(words, calls):
+    paid = CONFIG.replace(".words]", ".paid]") + 'lane = "live"\ndepends_on = ["prompt.txt"]'
+    more_config(words, paid)
+    floors = f"{words.read('evals/floors.toml')}\n[suites.paid.overall]\naccuracy = 0.3\n"
+    words.write("evals/floors.toml", floors)
+    (refusal,) = search(words, "learn()").findings
+    assert refusal.code == "needs-live" and "paid" in refusal.details[0] and not calls()
+    report = search(words, "learn()", live=True)
+    assert report.improved and "paid goes stale" in report.findings[0].details[0]
+    assert sorted(calls()[-3 * len(FINAL) :]) == sorted(FINAL * 3)
+
+
+def test_apply_leaves_a_file_alone_that_was_edited_meanwhile(words):
+    def edit_it(line):
+        if line.startswith("round 1"):
+            words.write("prompt.txt", "mine\n")
+
+    report = search(words, "learn()", apply=True, log=edit_it)
+    assert (report.exit_code, codes(report)) == (3, ["checkout-changed"])
+    assert words.read("prompt.txt") == "mine\n" and (words / PATCH).exists()
+
+
+def test_without_git(words, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    assert codes(search(words, "learn()")) == ["needs-git"]
