@@ -52,6 +52,12 @@ GOOD = {
         '"label"',
         'target = { http = "http://127.0.0.1:9" }\nlane = "live"\ndepends_on = ["cases.jsonl"]',
     ),
+    "missing rows under a ceiling": (
+        SCORES,
+        "score = { ceiling = 0.1 }",
+        '"value"',
+        'on_missing = "fail"',
+    ),
     "one case": (["a"], "accuracy = 1", '"exact"'),
 }
 LAZY, STUCK = "lazy-system-passes", "limit-cannot-fail"
@@ -79,10 +85,10 @@ BAD = {
         1,
         {"gap-accepted"},
     ),
-    "an empty run has the lowest score": (
-        (SCORES, "score = { ceiling = 0.1 }", '"value"', 'on_missing = "fail"'),
+    "an empty run meets the floor": (
+        (ABC, "accuracy = 0", '"label"', 'on_missing = "fail"'),
         1,
-        {"gap-accepted"},
+        {"gap-accepted", STUCK, LAZY},
     ),
     "checks that contradict": (
         ([{"contains": "refund", "lacks": "fund"}, {"contains": "a"}], "score = 0.6", '"checks"'),
