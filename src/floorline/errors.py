@@ -49,7 +49,8 @@ def suggest(name: str, known: Iterable[str]) -> str:
     import difflib
 
     choices = sorted(known)
-    nearest = difflib.get_close_matches(name, choices, n=1)
+    nearest = [choice for choice in choices if choice.casefold() == name.casefold()]
+    nearest = nearest or difflib.get_close_matches(name, choices, n=1)
     hint = f'Did you mean "{nearest[0]}"? ' if nearest else ""
     return f"{hint}Known: {listed(choices, 40) or 'none'}."
 

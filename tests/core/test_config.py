@@ -24,6 +24,8 @@ def parsed(text, tmp_path):
         (BASE + 'target = "a:b"', 4, "expected a table"),
         (BASE + 'on_missing = "fial"', 4, 'Did you mean "fail"?'),
         (BASE + 'lane = "lvie"', 4, 'Did you mean "live"?'),
+        (BASE + 'lane = "LIVE"', 4, 'Did you mean "live"?'),
+        (BASE + "trials\u00a0= 2", 4, "invisible character, U+00A0"),
         (BASE + 'timeout = "60"', 4, "expected a number"),
         (BASE + "timeout = nan", 4, "timeout"),
         (BASE + "max_unjudged = -1", 4, "max_unjudged"),
@@ -49,7 +51,7 @@ def parsed(text, tmp_path):
 def test_a_mistake_is_named_with_its_line(text, line, words, tmp_path):
     with pytest.raises(UsageError) as caught:
         parsed(text + "\n", tmp_path)
-    assert words in f"{caught.value} {caught.value.remedy}"
+    assert words in f"{caught.value} {caught.value.details} {caught.value.remedy}"
     assert (caught.value.file, caught.value.line) == (CONFIG, line)
 
 

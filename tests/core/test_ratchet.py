@@ -175,6 +175,13 @@ def test_gold_behind_a_link_or_in_a_folder_is_compared_too(box):
     expect(call(box, "gate", base="HEAD"), 1, "cases removed")
 
 
+def test_a_running_target_in_place_of_recorded_outputs_is_free(box):
+    router(box, floors="accuracy = 0.5").edit(CONFIG, 'python = "app:route"', 'outputs = "o.csv"')
+    box.write(CASES, [{"id": row["id"], "expected": row["expected"]} for row in cases()])
+    commit(box)
+    expect(call(router(box), "gate", base="main"), 0)
+
+
 def test_a_folder_of_gold_below_a_link_is_compared(box):
     router(box, floors="accuracy = 0.5").edit(CONFIG, CASES, "data/gold")
     for row in cases(3):

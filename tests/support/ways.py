@@ -212,6 +212,12 @@ NOTHING = [
     Way("Every suite has `gate = false`", plain("gate = false"), "nothing-to-check"),
     Way("Every suite is held out", plain("held_out = true"), "nothing-to-check"),
     Way("`--tier` matches no suite", plain(), "nothing-to-check", flags={"tiers": ["acceptance"]}),
+    Way(
+        "`--release` is a branch's name, which would defer every versioned case",
+        recorded(RIGHT, first(since="1.0")),
+        "bad-release",
+        flags={"release": "main"},
+    ),
     Way("The gate is a `--dry-run`", plain(), "nothing-to-check", flags={"dry_run": True}),
     Way(
         "The gold is graded against itself (a warning, so with `--strict`)",

@@ -30,7 +30,7 @@ def of_cases(
     yield from lost("cases removed", [case for case in gone if case not in excluded])
     yield from lost("cases excluded", [case for case in gone if case in excluded])
     pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
-    yield from _edited(INPUT_EDITED, pairs, given)
+    yield from _edited(INPUT_EDITED, [pair for pair in pairs if pair[0].input is not None], given)
     yield from _edited("gold edited", [pair for pair in pairs if gold(pair[0]) is not None], gold)
     yield from _edited("slices edited", pairs, lambda case: membership(case, columns))
     yield from _edited("cases deferred", [p for p in pairs if _put_off(*p, release)], since)

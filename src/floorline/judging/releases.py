@@ -2,7 +2,9 @@
 
 import functools
 import re
+from collections.abc import Iterable
 
+from floorline.errors import DataError
 from floorline.model.cases import Case
 
 SINCE = "since"
@@ -28,6 +30,16 @@ def is_later(one: str, other: str) -> bool:
 def since(case: Case) -> str:
     value = case.fields.get(SINCE)
     return "" if value is None else str(value).strip()
+
+
+def check_release(cases: Iterable[Case], release: str) -> None:
+    """A word sorts before every number, so `--release main` would defer each versioned case."""
+    if not re.search(r"\d", release) and any(re.search(r"\d", since(case)) for case in cases):
+        raise DataError(
+            "bad-release",
+            f'--release is "{release}", which cannot be set against the versions in `since`',
+            remedy="Give a version, such as 1.4, or leave --release out to defer nothing.",
+        )
 
 
 def is_deferred(case: Case, release: str | None) -> bool:

@@ -11,7 +11,7 @@ from floorline.errors import DataError, UsageError, suggest
 from floorline.graders.base import Grader
 from floorline.graders.building import build
 from floorline.judging.grading import Graded, grade_run
-from floorline.judging.releases import is_deferred
+from floorline.judging.releases import check_release, is_deferred
 from floorline.judging.slices import column_of, slices_of
 from floorline.metrics.common import NAMES
 from floorline.metrics.metric import Metric
@@ -125,7 +125,10 @@ def load_suite(
     built = grader or build(suite.grader, project.root)
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
     gold = load_cases(project.root / suite.cases, layout)
-    cases = [c for c in gold.cases if not is_deferred(c, release)] if release else gold.cases
+    cases = gold.cases
+    if release:
+        check_release(cases, release)
+        cases = [case for case in cases if not is_deferred(case, release)]
     ready = built.prepare(gold.cases)
     metrics = _metrics(suite, ready, [metric for _, metric in limits])
     return Loaded(project, suite, built, ready, layout, gold, cases, limits, metrics)

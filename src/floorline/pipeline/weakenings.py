@@ -176,7 +176,7 @@ class Pair:
         known = set(layout.columns) <= set(loaded.columns)
         now = loaded.gold if known else load_cases(root / new.cases, layout)
         try:
-            then = self.earlier.cases(old, replace(layout, fields=old.fields, exclude=old.exclude))
+            then = self.earlier.cases(old, layout_of(root, old, loaded.built, slices))
         except DataError as error:
             what = f"{_REPLACED}, and those of the base cannot be read ({error.code})"
             yield Weakening(what, old.cases.rpartition("/")[2], digest(now.cases))

@@ -26,14 +26,22 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
     except (ValueError, RecursionError) as error:
         problem = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
         found = re.search(r"\(at line (\d+)", problem)
+        line = int(found[1]) if found else None
         raise UsageError(
             "bad-toml",
             f"is not valid TOML: {problem}",
             file=file,
-            line=int(found[1]) if found else None,
+            line=line,
+            details=_unseen(text.split("\n")[line - 1]) if line else (),
             remedy="Correct that line. Text needs straight quotes, numbers a decimal point, and "
             'a name with "=", "/" or "@" in it needs quotes too.',
         ) from None
+
+
+def _unseen(line: str) -> list[str]:
+    """What a web page or a word processor leaves in pasted text, and no editor shows."""
+    odd = sorted({c for c in line if not c.isascii() and not c.isprintable()})
+    return [f"The line holds an invisible character, U+{ord(c):04X}. Type it again." for c in odd]
 
 
 @contextlib.contextmanager

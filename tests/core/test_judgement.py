@@ -1,0 +1,196 @@
+"""The rules of the ratchet and of health, at their edges, with no file and no process."""
+
+import pytest
+
+from floorline.judging import ratchet
+from floorline.judging.gold_ratchet import of_cases
+from floorline.judging.grading import Graded
+from floorline.judging.health import health_findings, missing_under_ceiling, worst_run
+from floorline.metrics.common import common_metric
+from floorline.model.cases import Case, GoldSet, Record, Run
+from floorline.model.findings import Finding
+from floorline.model.floors import Limit
+from floorline.model.grades import Grade
+from floorline.project.config import parse_project
+from support.samples import KEY, suite
+from support.sandbox import REPO
+
+NOISE = {"basis": "noise", "measured": 0.9, "runs": 5, "confirm": 3}
+
+
+def whats(weakenings):
+    return [weakening.what for weakening in weakenings]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "what"),
+    [
+        (Limit(floor=0.0), Limit(ceiling=1), "floor removed"),
+        (Limit(floor=0.8), Limit(floor=0.8 - 1e-12), "floor lowered"),
+        (Limit(floor=0.8), Limit(floor=0.8, **NOISE), "floor resized"),
+        (Limit(floor=0.8), Limit(floor=0.8 + 1e-9, **NOISE), "floor resized"),
+        (Limit(floor=0.8, **NOISE), Limit(floor=0.8, **NOISE | {"runs": 2}), "floor resized"),
+        (Limit(floor=0.8, **NOISE), Limit(floor=0.81, **NOISE | {"runs": 2}), None),
+        (Limit(floor=0.8), Limit(floor=0.8, measured=0.9), None),
+        (Limit(ceiling=0.0), Limit(ceiling=1e-12), "ceiling raised"),
+        (Limit(ceiling=1), Limit(floor=0.5, ceiling=1), None),
+    ],
+)
+def test_a_limit_against_what_it_was(old, new, what):
+    found = whats(ratchet.of_limits({KEY: old}, {KEY: new}))
+    assert found == ([f"{what} on score"] if what else [])
+
+
+def suites(*settings):
+    text = '[suites.s]\ncases = "c"\ngrader = "exact"\n'
+    return [parse_project(text + each, REPO / "floorline.toml").suites["s"] for each in settings]
+
+
+@pytest.mark.parametrize(
+    ("strict", "loose"),
+    [
+        ("", "gate = false"),
+        ("", "held_out = true"),
+        ('on_missing = "fail"', ""),
+        ("confirm = 4", ""),
+        ("false_alarm = 0.02", ""),
+        ("max_age_days = 7", "max_age_days = 8"),
+        ("max_age_days = 9999999999", ""),
+        ('never_mention = ["a"]', ""),
+        ('rehearsals = [{ patch = "p" }]', ""),
+        ('target = { command = "c" }', 'target = { command = "c", ok_exits = [0, 1] }'),
+    ],
+)
+def test_a_setting_is_weaker_one_way_only(strict, loose):
+    def between(old, new):
+        return whats([*ratchet.of_settings(old, new, measured=True), *ratchet.of_running(old, new)])
+
+    strict, loose = suites(strict, loose)
+    assert len(between(strict, loose)) == 1
+    assert between(loose, strict) == between(loose, loose) == between(strict, strict) == []
+
+
+def test_what_sizes_measured_floors_is_free_under_declared_ones():
+    old, new = suites('target = { command = "c" }', "confirm = 1\nfalse_alarm = 1e-6")
+    assert whats(ratchet.of_settings(old, new, measured=False)) == []
+    assert whats([*ratchet.of_running(old, new), *ratchet.of_running(new, old)]) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "is_wider"),
+    [("1%", "1.5%", True), (1, "1.9%", False), ("1.9%", 1, False), ("1%", 2, True), (1, 1, False)],
+)
+def test_two_shares_are_compared_as_shares_and_else_as_counts(old, new, is_wider):
+    old, new = suite(max_unjudged=old), suite(max_unjudged=new)
+    assert bool(whats(ratchet.of_allowance(old, new, 100))) == is_wider
+
+
+def test_a_long_value_is_cut_and_still_told_apart():
+    assert ratchet.spelt("x" * 120) == "x" * 120
+    one, other = (ratchet.spelt("x" * 200 + end) for end in "ab")
+    assert one != other
+    assert len(one) < 130
+    assert [ratchet.spelt(value) for value in (None, ["a"])] == ["none", '["a"]']
+
+
+def gold_changes(old, new, release=None):
+    sets = (GoldSet([Case("a", "q", fields.get("expected"), fields)]) for fields in (old, new))
+    aspects = {"given": lambda case: case.input, "gold": lambda case: case.expected}
+    return whats(of_cases(*sets, **aspects, columns=[], release=release))
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "release", "what"),
+    [
+        ({}, {"expected": "filled in"}, None, None),
+        ({"since": "1"}, {"since": "2"}, None, "cases deferred"),
+        ({"since": "2"}, {"since": "1"}, None, None),
+        ({"since": "2"}, {}, None, None),
+        ({}, {"since": "0"}, None, "cases deferred"),
+        ({"since": "1"}, {"since": "2"}, "2", None),
+        ({"since": "1"}, {"since": "3"}, "2", "cases deferred"),
+        ({"since": "3"}, {"since": "4"}, "2", None),
+        ({"expect_fail": ["a", "b"]}, {"expect_fail": "a"}, None, "expect_fail removed from cases"),
+        ({"never_mention": "a"}, {}, None, "never_mention removed from cases"),
+        ({"never_mention": "a"}, {"never_mention": ["a", "b"]}, None, None),
+    ],
+)
+def test_a_case_against_what_it_was(old, new, release, what):
+    assert gold_changes(old, new, release) == ([what] if what else [])
+
+
+def test_a_case_that_is_gone_is_either_removed_or_excluded():
+    old, new = GoldSet([Case("a"), Case("b")]), GoldSet([], excluded=["b"])
+    found = of_cases(old, new, given=repr, gold=repr, columns=[], release=None)
+    assert [(w.what, w.cases) for w in found] == [
+        ("cases removed", ["a"]),
+        ("cases excluded", ["b"]),
+    ]
+
+
+STATES = {
+    "s": (Grade.passed(), Record("a")),
+    "e": (Grade("errored", reason="boom"), Record(error="boom")),
+    "u": (Grade("unscored", reason="no output"), Record()),
+    "x": (Grade.unscorable("no gold"), Record("a")),
+}
+
+
+def graded(*runs, source="fresh", findings=()):
+    """Each run is a letter for each case."""
+    cases = [Case(str(at)) for at in range(len(runs[0]))]
+    records = ({str(at): [STATES[state][1]] for at, state in enumerate(run)} for run in runs)
+    made = [Run(each, source, findings=list(findings)) for each in records]
+    grades = [[STATES[state][0] for state in run] for run in runs]
+    return Graded(cases, made, grades, {"overall": range(len(cases)), "first": [0]})
+
+
+def unhealthy(settings, runs, deferred=0):
+    [found] = health_findings(settings, runs, *worst_run(runs, deferred), 0)
+    return found
+
+
+def test_health_is_that_of_the_worst_run_and_leaves_deferred_cases_out():
+    found = unhealthy(suite(), graded("ssse", "suus"), deferred=2)
+    assert found.message == "s: cannot be judged, 2 of 4 cases have no score and max_unjudged is 0"
+    assert found.cases == ["1", "2"]
+    assert found.details[0] == "2 scored, 0 errored, 2 unscored, 0 unscorable, 2 deferred"
+    assert unhealthy(suite(), graded("e")).message.endswith("1 of 1 case has no score")
+
+
+@pytest.mark.parametrize(
+    ("lane", "runs", "words"),
+    [
+        ("offline", graded("eex"), "made the target fail"),
+        ("live", graded("eex"), "--resume"),
+        ("live", graded("eex", source="baseline"), "made the target fail"),
+        ("live", graded("exx"), "Mend the gold"),
+        ("live", graded("u"), "Supply the missing outputs"),
+        ("live", graded("u", findings=[Finding.note("n", "")]), "Supply the missing outputs"),
+        ("live", graded("u", findings=[Finding.unjudged("n", "", "")]), "The run was stopped"),
+    ],
+)
+def test_the_remedy_fits_the_commonest_cause(lane, runs, words):
+    assert words in unhealthy(suite(lane=lane), runs).remedy
+
+
+CAP = Limit(ceiling=0.5)
+
+
+@pytest.mark.parametrize(
+    ("limits", "runs", "allowed", "refused"),
+    [
+        ({KEY: CAP}, graded("ss", "su"), 0, True),
+        ({KEY: CAP}, graded("su"), 1, False),
+        ({KEY: CAP}, graded("se"), 0, False),
+        ({KEY: Limit(floor=0.5)}, graded("su"), 0, False),
+        ({("first", "score"): CAP}, graded("su"), 0, False),
+        ({("overall", "cost"): CAP}, graded("su"), 0, False),
+        ({("overall", "misspelt"): CAP}, graded("su"), 0, False),
+    ],
+)
+def test_missing_outputs_may_not_pass_for_low_scores(limits, runs, allowed, refused):
+    metrics = {name: common_metric(name) for name in ("score", "cost")}
+    failing = suite(on_missing="fail", max_unjudged=allowed)
+    assert bool(missing_under_ceiling(failing, runs, limits, metrics)) == refused
+    assert not missing_under_ceiling(suite(), runs, limits, metrics)
