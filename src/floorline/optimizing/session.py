@@ -108,9 +108,9 @@ def _proposers_job(supply: Supply, plan: Plan, settings: Settings) -> Job:
             remedy="Add --live, and limit the search with --max-cost or --max-calls.",
         )
     require_live(job)
-    Chat(settings.proposer, job).close()
     if settings.gepa:
         require_gepa()
+    Chat(settings.proposer, job).close()
     return job
 
 
