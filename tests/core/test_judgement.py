@@ -1,18 +1,24 @@
-"""The rules of the ratchet and of health, at their edges, with no file and no process."""
+"""The rules of the ratchet, of health and of floors at their edges, with no file or process."""
+
+import math
 
 import pytest
 
 from floorline.judging import ratchet
+from floorline.judging.gate import check_limits, needs_repeat
 from floorline.judging.gold_ratchet import of_cases
 from floorline.judging.grading import Graded
 from floorline.judging.health import health_findings, missing_under_ceiling, worst_run
+from floorline.judging.noise import Noises
 from floorline.metrics.common import common_metric
+from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, GoldSet, Record, Run
 from floorline.model.findings import Finding
 from floorline.model.floors import Limit
 from floorline.model.grades import Grade
 from floorline.project.config import parse_project
-from support.samples import KEY, suite
+from floorline.stats.noise import Noise
+from support.samples import KEY, SCORE, of_scores, of_tallies, passing, scored, suite
 from support.sandbox import REPO
 
 NOISE = {"basis": "noise", "measured": 0.9, "runs": 5, "confirm": 3}
@@ -194,3 +200,73 @@ def test_missing_outputs_may_not_pass_for_low_scores(limits, runs, allowed, refu
     failing = suite(on_missing="fail", max_unjudged=allowed)
     assert bool(missing_under_ceiling(failing, runs, limits, metrics)) == refused
     assert not missing_under_ceiling(suite(), runs, limits, metrics)
+
+
+def checks(limits, runs, baseline=None, metrics=None, **slices):
+    sample, before = of_scores(runs, **slices), baseline and of_scores(baseline, **slices)
+    return check_limits(limits, metrics or {"score": SCORE}, sample, before, suite(), final=True)
+
+
+STEADY = Limit(floor=0.9, measured=0.9, basis="deterministic", runs=5)
+ERRATIC = [passing(right) for right in (60, 66, 63, 61)]
+
+
+@pytest.mark.parametrize(("calibrated_on", "before", "weight"), [(5, 5, 3 / 7), (None, 4, 3 / 6)])
+def test_a_suite_that_turned_noisy_pools_its_calm_calibration(calibrated_on, before, weight):
+    """Pooled variance: each side counts by its runs less one, and the calibration's is zero."""
+    found = Noises(of_scores(ERRATIC)).of("overall", SCORE)
+    room = Noise(before, found.variance * weight, 0.0, found.step).room(0.005, 4)
+    limit = Limit(floor=0.9, basis="deterministic", runs=calibrated_on)
+    others = {("overall", "unknown"): Limit(floor=0), ("calm", "score"): STEADY}
+    noisy, _, calm = checks({KEY: limit} | others, ERRATIC, calm=range(10))
+    assert (noisy.floor, noisy.turned_noisy) == (pytest.approx(0.9 - room), True)
+    assert calm.turned_noisy
+
+
+def test_a_floor_widens_as_the_standard_error_grows():
+    limit = Limit(floor=0.8, measured=0.9, basis="noise", runs=6, confirm=3)
+    [check] = checks({KEY: limit}, [passing(10)] * 2)
+    assert check.floor == pytest.approx(0.9 - 0.1 * math.sqrt((1 / 2 + 1 / 6) / (1 / 3 + 1 / 6)))
+
+
+@pytest.mark.parametrize(
+    "changed",
+    [{"measured": None}, {"runs": None}, {"confirm": None}, {"basis": "deterministic"}],
+    ids=str,
+)
+def test_a_floor_that_does_not_say_how_it_was_sized_is_not_widened(changed):
+    [check] = checks({KEY: Limit(floor=0.8, **NOISE | changed)}, [passing(10)])
+    assert check.floor == 0.8
+
+
+def test_more_runs_than_it_was_sized_for_do_not_raise_a_floor():
+    assert checks({KEY: Limit(floor=0.8, **NOISE)}, [passing(10)] * 4)[0].floor == 0.8
+
+
+def test_a_measured_ceiling_and_a_floor_with_no_baseline_are_judged_as_written():
+    assert checks({KEY: Limit(ceiling=0.5, **NOISE)}, [passing(60)])[0].holds is False
+    assert checks({KEY: STEADY}, [[1, None]])[0].floor == 0.9
+    assert checks({KEY: STEADY}, [[1, None]], [[None, None]])[0].holds is None
+
+
+def test_an_infinite_value_holds_no_floor():
+    endless = {"score": Metric("score", lambda totals: math.inf)}
+    assert checks({KEY: Limit(floor=0.5)}, [[1]], metrics=endless)[0].holds is None
+
+
+def test_a_value_at_the_very_edge_of_the_tolerance_holds():
+    assert checks({KEY: Limit(floor=1e-9)}, [[0]])[0].holds
+    assert checks({KEY: Limit(ceiling=-1e-9)}, [[0]])[0].holds
+    assert checks({KEY: Limit(floor=1e-9, **NOISE)}, [[0]])[0].floor == 1e-9
+
+
+def test_a_declared_floor_is_never_confirmed():
+    assert not needs_repeat(checks({KEY: Limit(floor=0.9)}, [[0], [0]]), 2, suite())
+
+
+def test_runs_that_differ_only_in_cost_are_not_noisy():
+    runs = [[scored(0, cost=run, **{"n:cost": 1})] for run in (1, 2, 3)]
+    metrics = {"score": SCORE, "cost": common_metric("cost")}
+    limits = {KEY: STEADY, ("overall", "cost"): Limit(ceiling=9)}
+    found = check_limits(limits, metrics, of_tallies(runs), None, suite(), final=True)
+    assert (found[1].value, found[0].turned_noisy) == (2, False)
