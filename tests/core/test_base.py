@@ -6,12 +6,13 @@ import pytest
 
 from support.projects import FLOORS, call, codes, expect, router
 from support.sandbox import Sandbox
+from support.ways import RIGHT, recorded
 
 
 @pytest.fixture
 def origin(box):
     """A branch lowers a floor. Main has moved on since, and a test merge joins the two."""
-    router(box, floors="accuracy = 0.9")
+    recorded(RIGHT, floors="accuracy = 0.9")(box)
     box.fork = box.commit("Add the gate")
     box.git("switch", "-q", "-c", "change")
     box.edit(FLOORS, "0.9", "0.5")
@@ -55,6 +56,14 @@ def test_a_branch_that_ends_in_a_merge_is_not_taken_for_the_test_merge(origin, g
     head = origin.git("rev-parse", "HEAD")
     github("pull_request", {"base": {"sha": origin.main}, "head": {"sha": head}})
     expect(call(origin, "gate"), 1, "floor lowered")
+
+
+@pytest.mark.parametrize("branch", ["change", "merge"])
+def test_pull_request_target_is_gated_when_it_checks_the_change_out(origin, github, branch):
+    github("pull_request", {"base": {"sha": origin.fork}, "head": {"sha": origin.tip}})
+    origin.git("switch", "-q", branch)
+    event = {"GITHUB_EVENT_NAME": "pull_request_target"}
+    assert "gate-weakened" in origin.json("gate", env=event).expect(1).codes
 
 
 def test_the_merge_queue_names_its_base(origin, github):

@@ -321,6 +321,13 @@ OTHERS = [
         flags={"from_": BASELINE},
     ),
     Way(
+        "The job is on `pull_request_target`, which checks out the base branch",
+        recorded(RIGHT, commit, write("event.json", [{"pull_request": {"head": {"sha": "1a2b"}}}])),
+        "wrong-checkout",
+        flags={"base": "main"},
+        env={"GITHUB_EVENT_NAME": "pull_request_target", "GITHUB_EVENT_PATH": "event.json"},
+    ),
+    Way(
         "The base was not fetched",
         recorded(RIGHT, commit),
         "base-not-fetched",

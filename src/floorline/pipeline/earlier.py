@@ -31,8 +31,9 @@ class Earlier:
     def read(self, name: str) -> bytes | None:
         """A file as it was. One that git does not hold can only be taken as it is."""
         path = self.project.root / name
-        content = self.snapshot.read(path)
-        return content if content is not None or self._is_held(path) else read_or_none(path)
+        content = None if self.snapshot.lacks(path) else self.snapshot.read(path)
+        is_apart = content is None and path.is_file() and not self._is_held(path)
+        return read_or_none(path) if is_apart else content
 
     def folder(self, name: str) -> dict[str, bytes]:
         """The files that a folder held, by their paths from the project."""

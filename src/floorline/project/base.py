@@ -15,6 +15,7 @@ def find_base(root: Path, named: str | None) -> str | None:
 
     Raises DataError for a base that should be there and is not.
     """
+    _check_checkout(root)
     ref = named or _from_github(root) or _from_gitlab()
     if ref is None:
         return None
@@ -29,6 +30,19 @@ def find_base(root: Path, named: str | None) -> str | None:
             "queue, or when it checks out the branch itself); on GitLab set `GIT_DEPTH: 0`.",
         )
     return _fork_point(root, commit)
+
+
+def _check_checkout(root: Path) -> None:
+    """On `pull_request_target` a plain checkout is the base branch, which passes its own gate."""
+    if os.environ.get("GITHUB_EVENT_NAME") != "pull_request_target":
+        return
+    tip = _text(github_event("pull_request", "head", "sha"))
+    if tip and tip not in (_commit(root, "HEAD"), *_parents(root)):
+        raise DataError(
+            "wrong-checkout",
+            f"this job is for the pull request's commit {tip[:12]}, which is not checked out",
+            remedy="Run the gate on `pull_request`, not `pull_request_target`.",
+        )
 
 
 def likely_base(root: Path) -> str | None:
@@ -61,10 +75,15 @@ def _from_github(root: Path) -> str | None:
     )
 
 
-def _merge_parent(root: Path) -> str | None:
-    """The first parent, if HEAD is GitHub's test merge. The commit names it even at depth 1."""
+def _parents(root: Path) -> list[str]:
+    """The commit names them even at depth 1."""
     header = (git.ask(root, "cat-file", "commit", "HEAD") or "").partition("\n\n")[0]
-    parents = [line[7:] for line in header.split("\n") if line.startswith("parent ")]
+    return [line[7:] for line in header.split("\n") if line.startswith("parent ")]
+
+
+def _merge_parent(root: Path) -> str | None:
+    """The first parent, if HEAD is GitHub's test merge."""
+    parents = _parents(root)
     head, tip = _commit(root, "HEAD"), github_event("pull_request", "head", "sha")
     if len(parents) != 2 or head == tip:
         return None

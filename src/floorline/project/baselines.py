@@ -99,6 +99,8 @@ def load_baseline(project: Project, suite: Suite, *, measured: bool = True) -> B
         raise _stale(file, "is missing", command)
     content = content.removeprefix(_BOM).replace(b"\r\n", b"\n")
     if _digest(content) != sidecar.baseline:
+        with contextlib.suppress(msgspec.DecodeError, UnicodeError, RecursionError):
+            _refuse_newer(content.partition(b"\n")[0], file)
         raise _stale(file, "was edited or cut short: its digest is not the sidecar's", command)
     try:
         return _baseline(sidecar, msgspec.json.Decoder(_Line).decode_lines(content))

@@ -3,6 +3,7 @@
 import hashlib
 import os
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -116,8 +117,16 @@ class Snapshot:
 
     def named(self, name: str) -> list[Path]:
         """Every file with this name, in any folder."""
-        listing = git.paths(self._git("ls-tree", "-r", "-z", "--name-only", self.commit))
-        return [self.top / path for path in listing if path.rpartition("/")[2] == name]
+        return sorted(self.top / path for path in self._listing if path.rpartition("/")[2] == name)
+
+    def lacks(self, path: Path) -> bool:
+        """Whether there is surely no such file, nor a link or submodule that could lead to one."""
+        parts = (self._name(path) or "").split("/")
+        return self._listing.isdisjoint("/".join(parts[: n + 1]) for n in range(len(parts)))
+
+    @cached_property
+    def _listing(self) -> set[str]:
+        return set(git.paths(self._git("ls-tree", "-r", "-z", "--name-only", self.commit)))
 
 
 def _unpointed(content: bytes, path: Path) -> bytes:
