@@ -50,6 +50,9 @@ def suggest(name: str, known: Iterable[str]) -> str:
 
     choices = sorted(known)
     nearest = [choice for choice in choices if choice.casefold() == name.casefold()]
+    nearest = nearest or difflib.get_close_matches(name, choices, n=1, cutoff=0.85)
+    # `relative_tolerance` means `relative`, though `tolerance` is as near by its letters.
+    nearest = nearest or [word for word in name.split("_") if word in choices]
     nearest = nearest or difflib.get_close_matches(name, choices, n=1)
     hint = f'Did you mean "{nearest[0]}"? ' if nearest else ""
     return f"{hint}Known: {listed(choices, 40) or 'none'}."

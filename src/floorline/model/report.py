@@ -178,7 +178,9 @@ class Report(Struct, kw_only=True, omit_defaults=True):
 
     def to_json(self) -> str:
         """What `--format json` prints."""
-        return msgspec.json.format(msgspec.json.encode(self), indent=2).decode() + "\n"
+        text = msgspec.json.format(msgspec.json.encode(self), indent=2).decode() + "\n"
+        # A CI runner obeys `##[name]` anywhere in a line. The escape parses to the same text.
+        return text.replace("##[", "#\\u0023[").replace("##vso[", "#\\u0023vso[")
 
     def to_dict(self) -> dict[str, Any]:
         return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
