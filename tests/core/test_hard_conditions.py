@@ -245,3 +245,18 @@ def test_a_damaged_file_gives_a_report_or_a_usage_error(live_repo, name):
         else:
             assert report.to_json()
             assert report.exit_code in (1, 3)
+
+
+@pytest.mark.parametrize("sizing", ["confirm = " + "9" * 400, "measured = inf"], ids=len)
+def test_a_floor_sized_past_all_reason_is_refused(box, sizing):
+    router(box, floors=f'accuracy = {{ floor = 0.9, basis = "noise", {sizing} }}')
+    with pytest.raises(floorline.UsageError, match="at most 1,000,000"):
+        call(box, "gate")
+
+
+def test_a_path_that_the_system_refuses_is_named(box):
+    router(box, floors="accuracy = 0.5").edit(CONFIG, "tickets.jsonl", "x" * 300)
+    expect(call(box, "gate"), 3, "tickets: evals/xxx", "cannot be read")
+    box.write(CONFIG, f'dir = "{"x" * 300}"\n{SUITE}')
+    assert codes(expect(call(box, "gate"), 3)) == ["unreadable-file"]
+    assert box.json("check").expect(3).codes == ["unreadable-file"]

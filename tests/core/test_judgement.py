@@ -2,6 +2,7 @@
 
 import math
 
+import msgspec
 import pytest
 
 from floorline.judging import ratchet
@@ -16,6 +17,7 @@ from floorline.model.cases import Case, GoldSet, Record, Run
 from floorline.model.findings import Finding
 from floorline.model.floors import Limit
 from floorline.model.grades import Grade
+from floorline.model.targets import SuiteSpec
 from floorline.project.config import parse_project
 from floorline.stats.noise import Noise
 from support.samples import KEY, SCORE, of_scores, of_tallies, passing, scored, suite
@@ -112,6 +114,8 @@ def gold_changes(old, new, release=None):
         ({"since": "1"}, {"since": "2"}, None, "cases deferred"),
         ({"since": "2"}, {"since": "1"}, None, None),
         ({"since": "2"}, {}, None, None),
+        ({}, {"note": "new"}, None, None),
+        ({}, {"since": "v"}, None, "cases deferred"),
         ({}, {"since": "0"}, None, "cases deferred"),
         ({"since": "1"}, {"since": "2"}, "2", None),
         ({"since": "1"}, {"since": "3"}, "2", "cases deferred"),
@@ -270,3 +274,26 @@ def test_runs_that_differ_only_in_cost_are_not_noisy():
     limits = {KEY: STEADY, ("overall", "cost"): Limit(ceiling=9)}
     found = check_limits(limits, metrics, of_tallies(runs), None, suite(), final=True)
     assert (found[1].value, found[0].turned_noisy) == (2, False)
+
+
+def test_one_missing_trial_is_a_missing_output():
+    runs = graded("s")
+    runs.runs[0].records["0"].append(Record())
+    assert missing_under_ceiling(suite(on_missing="fail"), runs, {KEY: CAP}, {"score": SCORE})
+
+
+def test_only_missing_outputs_are_blamed_on_the_suite_that_feeds():
+    fed = msgspec.structs.replace(suite(), target=SuiteSpec(suite="t"))
+    assert "come from t" in unhealthy(fed, graded("u")).remedy
+    assert "Mend the gold" in unhealthy(fed, graded("x")).remedy
+
+
+def test_a_slice_scored_in_one_run_only_hides_no_noise():
+    runs = [[scored(0), None], [scored(1), scored(1)]]
+    limits = {("second", "score"): STEADY, KEY: STEADY}
+    sample = of_tallies(runs, second=[1])
+    found = check_limits(limits, {"score": SCORE}, sample, None, suite(), final=True)
+    assert [(check.holds is None, check.turned_noisy) for check in found] == [
+        (True, False),
+        (False, True),
+    ]

@@ -6,8 +6,11 @@ import re
 import msgspec
 import pytest
 
+from floorline.model.cases import Record, Run
 from floorline.model.findings import Finding
-from floorline.pipeline.assessing import Outcome
+from floorline.model.floors import Limit
+from floorline.pipeline.assessing import Outcome, Terms, assess
+from floorline.pipeline.opening import opened
 from floorline.project import baselines
 from floorline.project.config import load_project
 from floorline.project.files import write_whole
@@ -17,6 +20,7 @@ from support.projects import (
     CASES,
     CONFIG,
     FLOORS,
+    SIDECAR,
     append,
     call,
     case,
@@ -44,6 +48,12 @@ def calibrate(box, settings="", **options):
     runs = [box.write(f"{n}.jsonl", answers([0], note=n)) for n in range(2)]
     expect(call(box, "calibrate", from_=runs, **options), 0)
     return box
+
+
+def judged_by(server, box, count, floors):
+    judge = f'name = "judge", model = "openai:m", criteria = ["x"], base_url = "{server.url}"'
+    recorded(answers(count=count), floors=floors)(box)
+    box.edit(CONFIG, '"label"\nmetrics = ["accuracy"]', f"{{ {judge}, api_key_env = false }}")
 
 
 def measured(report, slice="overall"):
@@ -148,9 +158,7 @@ def test_a_live_grader_of_recorded_outputs_needs_no_depends_on(box):
 
 def test_a_judge_of_recorded_outputs_is_asked_anew_and_goes_stale_with_its_gold(box):
     with Provider(lambda call: verdicts(True)) as server:
-        judge = f'name = "judge", model = "openai:m", criteria = ["x"], base_url = "{server.url}"'
-        recorded(answers(count=2), floors="score = 0.5")(box)
-        box.edit(CONFIG, '"label"\nmetrics = ["accuracy"]', f"{{ {judge}, api_key_env = false }}")
+        judged_by(server, box, 2, "score = 0.5")
         box.write(CASES, cases(2))
         expect(call(box, "record", live=True, runs=2), 0)
         assert len(server.calls) == 4
@@ -354,3 +362,87 @@ def test_a_judge_that_is_not_validated_takes_back_what_was_said_of_quality(box):
         outcome.withhold_verdict([objection])
         assert [f.code for f in outcome.findings] == [objection.code, "ratchet-not-checked"]
     assert measured(worse).holds is None
+
+
+def test_repeats_stop_at_an_unhealthy_run_and_the_last_one_widens_the_floor(box):
+    supply = opened(load_project(calibrate(box, "confirm = 2").root))
+    loaded = supply.loaded(supply.project.suites["tickets"])
+    limit = Limit(floor=0.9, measured=0.98, basis="noise", runs=5, confirm=9)
+    terms = Terms(limits={("overall", "accuracy"): limit})
+
+    def run(rows):
+        return Run({row["id"]: [Record(row["output"])] for row in rows}, "fresh")
+
+    worse = run(answers(range(5)))
+    assert assess(loaded, [worse], terms, lambda _: worse).findings == []
+    assert assess(loaded, [run(answers(range(20))[1:])], terms, lambda _: worse).report.runs == 1
+
+
+def test_a_replay_is_set_against_the_calibration_and_may_publish_with_added_cases(box):
+    calibrate(box, LIVE).write(OUTPUTS, answers(range(20)))
+    expect(call(box, "record"), 0)
+    assert measured(expect(call(box, "gate"), 1)).baseline == 0.975
+    box.write(OUTPUTS, answers())
+    expect(call(box, "record"), 0)
+    append(box, FLOORS, "kappa = 0.5")
+    box.write(CASES, cases(42))
+    expect(call(box, "publish"), 0)
+
+
+def test_an_added_case_that_the_judge_saw_with_other_gold_waits_for_a_recording(box):
+    with Provider(lambda call: verdicts(True)) as server:
+        judged_by(server, box, 21, "pass_rate = 1")
+        box.write(CASES, cases(20))
+        expect(call(box, "calibrate", live=True, runs=2), 0)
+        box.write(CASES, cases(21))
+        expect(call(box, "record", live=True), 0)
+    box.write(CASES, [*cases(20), case(20, expected="bug")])
+    assert expect(call(box, "gate"), 0).suites["tickets"].health.cases == 20
+
+
+def test_depends_on_is_free_to_grow_or_to_come_to_a_live_suite(box):
+    for settings in (LIVE + "depends_on = []", 'depends_on = ["mine.py"]'):
+        recorded(answers(), settings=settings, floors="score = 0.5")(box)
+        box.edit(CONFIG, '"label"\nmetrics = ["accuracy"]', '"mine:grade"')
+        box.write("mine.py", "def grade(output): return True\ngrade.tier = 'integration'")
+        commit(box)
+        box.edit(CONFIG, "depends_on = [", 'depends_on = ["app.py", ')
+        assert weakened(box) == []
+
+
+def test_a_base_that_was_only_recorded_or_a_calibration_that_is_gone_is_no_yardstick(box):
+    recorded(answers())(box)
+    expect(call(box, "record"), 0)
+    commit(box)
+    expect(call(calibrate(box), "gate", base="main"), 0)
+    commit(box)
+    (box / SIDECAR).unlink()
+    expect(call(box, "record"), 0)
+    assert codes(call(box, "gate", base="main")) == ["stale-baseline"]
+
+
+def test_a_measured_floor_that_is_declared_beside_others_is_still_held_to_its_cases(diluted):
+    diluted.git("restore", "evals/baselines", FLOORS)
+    append(diluted, FLOORS, "macro_f1 = 0.1")
+    diluted.write(FLOORS, re.sub("{.*basis.*}", "0.94", diluted.read(FLOORS)))
+    expect(call(diluted, "gate", base="main"), 1, "on the 40 cases that the base had")
+
+
+def test_the_base_s_options_never_build_a_custom_grader(box):
+    recorded(answers(), floors="score = 0.5")(box)
+    box.edit(CONFIG, '"label"\nmetrics = ["accuracy"]', '{ name = "mine:Mine", made = "old" }')
+    init = "def __init__(self, made): open(__file__ + made, 'w').close()"
+    box.write("mine.py", f"class Mine:\n  {init}\n  def grade(self, output): return True")
+    commit(box)
+    box.edit(CONFIG, '"old"', '"new"')
+    assert weakened(box) == ["grader option made changed, from old to new"]
+    assert not (box / "mine.pyold").exists()
+
+
+def test_the_base_s_floor_gets_the_same_room_for_runs_that_cannot_be_had(box):
+    limit = '{ floor = 0.89, measured = 0.98, basis = "noise", runs = 5, confirm = 9 }'
+    calibrate(box).write(FLOORS, f"[suites.tickets.overall]\naccuracy = {limit}")
+    commit(box)
+    box.write(OUTPUTS, answers(range(5)))
+    expect(call(box, "record"), 0)
+    expect(call(box, "gate", base="main"), 0)

@@ -1,4 +1,4 @@
-"""No way in `support.ways` ends in exit 0, each remedy works, and docs/green.md lists them all."""
+"""No way in the table ends in exit 0, each remedy works, and docs/green.md lists them all."""
 
 import re
 import shlex
@@ -8,9 +8,18 @@ import pytest
 
 from support.projects import call, codes, expect, said
 from support.sandbox import REPO
-from support.ways import STALE, WAYS, WEAKER
+from support.ways_unjudged import NO_SCORE, NOTHING, OTHERS, STALE
+from support.ways_weakened import HIDDEN, WEAKER
 
 PAGE = REPO / "docs" / "green.md"
+WAYS = {
+    "A case has no score": NO_SCORE,
+    "There is nothing to judge": NOTHING,
+    "A live suite's baseline is stale": STALE,
+    "The runs are not this system's, or the base is unknown": OTHERS,
+    "The gate is weakened": WEAKER,
+    "A regression is hidden in the mean": HIDDEN,
+}
 
 
 @pytest.mark.parametrize("way", list(chain(*WAYS.values())), ids=lambda way: way.what)

@@ -14,6 +14,7 @@ from floorline.errors import DataError
 from floorline.model.findings import Finding
 from floorline.model.grades import Tier
 from floorline.model.report import Report
+from floorline.project.files import reaching
 
 Command = Callable[..., int]
 PATH = click.Path(path_type=Path)
@@ -31,7 +32,8 @@ def report_options(command: Command) -> Command:
     @functools.wraps(command)
     def reporting(**given: Any) -> int:
         try:
-            return command(**given)
+            with reaching(Path.cwd()):
+                return command(**given)
         except DataError as error:
             name = click.get_current_context().info_name or ""
             return emit(Report.of(name, [Finding.from_error(error)]), given["format"], given["out"])

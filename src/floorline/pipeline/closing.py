@@ -17,16 +17,17 @@ from floorline.pipeline.assessing import Outcome
 from floorline.pipeline.scenarios import check_scenarios, grids_of
 from floorline.pipeline.selecting import Selection
 from floorline.pipeline.supply import Supply
-from floorline.project.files import LAST_REPORT, scratch, write_whole
+from floorline.project.files import LAST_REPORT, reaching, scratch, write_whole
 from floorline.project.rebuilding import unrebuildable
 
 
 def attend(supply: Supply, suite: Suite, work: Callable[[Suite], Outcome]) -> Outcome:
     """Do one suite's work. Bad data costs that suite its verdict, and the others nothing."""
     try:
-        check_scenarios(supply.loaded(suite))
-        supply.fingerprint(suite)
-        outcome = work(suite)
+        with reaching(supply.project.root):
+            check_scenarios(supply.loaded(suite))
+            supply.fingerprint(suite)
+            outcome = work(suite)
     except DataError as error:
         outcome = Outcome([Finding.from_error(error, suite.name)])
     outcome.findings = [
@@ -130,7 +131,8 @@ def reported(command: str, root: Path, work: Callable[[], Report]) -> Report:
     with contextlib.suppress(OSError):
         (root / LAST_REPORT).unlink()
     try:
-        report = work()
+        with reaching(root):
+            report = work()
     except DataError as error:
         report = Report.of(command, [Finding.from_error(error)])
     with contextlib.suppress(OSError, DataError):  # a read-only checkout still gets its verdict

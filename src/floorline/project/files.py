@@ -40,6 +40,22 @@ def writing(path: Path, root: Path) -> Iterator[None]:
         ) from error
 
 
+@contextlib.contextmanager
+def reaching(root: Path) -> Iterator[None]:
+    """Turn a path that the system refuses, as too long or not permitted, into a clear error."""
+    try:
+        yield
+    except OSError as error:
+        if not isinstance(error.filename, str):
+            raise
+        raise DataError(
+            "unreadable-file",
+            f"cannot be read: {error.strerror}",
+            file=shown(Path(error.filename), root),
+            remedy="Correct the path, or its permissions.",
+        ) from error
+
+
 def write_whole(files: Mapping[Path, bytes], root: Path) -> None:
     """Replace each file in one step, and none of them until all are safely on disk."""
     staged: dict[Path, Path] = {}

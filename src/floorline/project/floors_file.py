@@ -14,6 +14,7 @@ from floorline.project.files import read_or_none, shown
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
 FORMAT = 1
+_MOST_RUNS = 1_000_000
 _NEW_FILE = f"""\
 # The limits that `floorline gate` holds each suite to. `floorline calibrate` writes the measured
 # ones; add your own as `metric = 0.9` or `metric = {{ ceiling = 2.5 }}`.
@@ -78,8 +79,13 @@ def _limit(value: object, keys: tuple[str, ...]) -> Limit:
             "a limit needs a finite floor or ceiling, with the floor below the ceiling",
             "Write it as 0.9, { floor = 0.9 } or { ceiling = 2.5 }.",
         )
-    if min(limit.runs or 1, limit.confirm or 1) < 1 or 0 in (limit.runs, limit.confirm):
-        raise Misfit(keys, "runs and confirm are at least 1", "Run `floorline calibrate` again.")
+    counts = [count for count in (limit.runs, limit.confirm) if count is not None]
+    if not all(1 <= n <= _MOST_RUNS for n in counts) or not math.isfinite(limit.measured or 0):
+        raise Misfit(
+            keys,
+            f"runs and confirm are at least 1 and at most {_MOST_RUNS:,}, and measured is finite",
+            "Run `floorline calibrate` again.",
+        )
     return limit
 
 
