@@ -2,6 +2,7 @@
 
 import datetime
 import re
+import shutil
 
 import msgspec
 import pytest
@@ -446,3 +447,35 @@ def test_the_base_s_floor_gets_the_same_room_for_runs_that_cannot_be_had(box):
     box.write(OUTPUTS, answers(range(5)))
     expect(call(box, "record"), 0)
     expect(call(box, "gate", base="main"), 0)
+
+
+def test_an_offered_run_is_never_confirmed_by_running_the_target(repo):
+    report = call(repo, "gate", from_=repo.write("worse.jsonl", answers(range(20))))
+    assert expect(report, 1).suites["tickets"].runs == 1
+
+
+def test_a_target_with_no_files_may_feed_an_offline_suite_which_never_replays_it(box):
+    fed(settings='depends_on = "mine.py"')(box)
+    box.edit(CONFIG, 'python = "app:route"', 'command = "cat"')
+    box.edit(CONFIG, '"exact"', '"mine:grade"')
+    box.write("mine.py", "def grade(output): return True\ngrade.tier = 'integration'")
+    for name in (CASES, "b.jsonl"):
+        box.write(name, cases(1))
+    for _ in range(2):
+        assert expect(call(box, "gate", "b"), 0).suites["b"].source == "fresh"
+    box.edit(CONFIG, 'depends_on = "mine.py"', "")
+    assert expect(call(box, "record", "b", runs=2), 0).suites["b"].runs == 2
+
+
+def test_a_calibration_that_is_new_in_this_change_is_set_against_nothing(box):
+    floors = calibrate(box).read(FLOORS)
+    (box / SIDECAR).unlink()
+    expect(call(box, "record"), 0)
+    commit(box)
+    calibrate(box).write(FLOORS, floors)
+    expect(call(box, "gate", base="main"), 0)
+
+
+def test_measured_floors_with_no_baseline_at_all_say_that_it_is_missing(box):
+    shutil.rmtree(calibrate(box) / "evals/baselines")
+    expect(call(box, "gate"), 3, "is missing, and so is its sidecar")
