@@ -12,7 +12,7 @@ from floorline.pipeline.ad_hoc import NAME, ad_hoc_project
 from floorline.pipeline.assessing import Terms, assess
 from floorline.pipeline.closing import reported, tiers_of
 from floorline.pipeline.supply import Supply
-from floorline.project.collector import paused
+from floorline.project.collector import leave_to_exit, paused
 from floorline.project.config import StrPath, home
 from floorline.running.job import RunOptions
 
@@ -63,6 +63,7 @@ def score(
                 outcome = assess(loaded, [supply.run(suite)], Terms(limits=limits))
             except DataError as error:
                 return Report.of("score", [Finding.from_error(error, NAME)])
+            leave_to_exit((loaded, outcome))
             assert outcome.report is not None
             outcome.report.spend = supply.spend(suite)
         suites = {NAME: outcome.report}

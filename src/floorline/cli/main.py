@@ -1,5 +1,6 @@
 """The `floorline` command: finds the subcommand and turns errors into exit codes."""
 
+import gc
 import importlib
 import os
 import sys
@@ -65,7 +66,9 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
-    sys.exit(_exit_code())
+    code = _exit_code()
+    gc.freeze()  # or the interpreter would search every object for cycles on its way out
+    sys.exit(code)
 
 
 def _exit_code() -> int:

@@ -50,9 +50,12 @@ def as_text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, default=str)
 
 
+_spell = json.JSONEncoder(ensure_ascii=False, default=str).encode
+
+
 def shown(value: object, most: int = 60) -> str:
     """A value for a reason: as JSON, and cut short."""
-    text = json.dumps(value, ensure_ascii=False, default=str)
+    text = _spell(value)
     return text if len(text) <= most else f"{text[: most - 3]}..."
 
 

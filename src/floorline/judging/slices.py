@@ -10,7 +10,7 @@ from floorline.errors import DataError
 from floorline.graders.cells import cell_text
 from floorline.graders.values import structured
 from floorline.judging.releases import natural
-from floorline.model.cases import Case, Run
+from floorline.model.cases import AsRead, Case, Run
 from floorline.model.floors import OVERALL
 
 MOST_VALUES = 10_000
@@ -34,12 +34,14 @@ def membership(case: Case, columns: Iterable[str]) -> list[str]:
     return [f"{col}={name}" for col in columns for name in names_in(case.fields.get(col))]
 
 
-def slices_of(cases: Sequence[Case], columns: Iterable[str], runs: Sequence[Run] = ()) -> Slices:
-    """A column that the cases lack may stand in the outputs."""
-    slices: Slices = {OVERALL: range(len(cases))}
+def slices_of(read: AsRead, columns: Iterable[str], runs: Sequence[Run] = ()) -> Slices:
+    """Positions are in order of id. A column that the cases lack may stand in the outputs."""
+    slices: Slices = {OVERALL: range(len(read.cases))}
     for column in columns:
-        groups = _groups([case.fields.get(column) for case in cases], column)
-        groups = groups or _groups([_beside_output(case, column, runs) for case in cases], column)
+        groups = _groups(read, (case.fields.get(column) for case in read.cases), column)
+        groups = groups or _groups(
+            read, (_beside_output(c, column, runs) for c in read.cases), column
+        )
         slices |= {f"{column}={name}": groups[name] for name in sorted(groups, key=natural)}
     return slices
 
@@ -52,12 +54,12 @@ def _beside_output(case: Case, column: str, runs: Sequence[Run]) -> object:
     return None
 
 
-def _groups(values: list[Any], column: str) -> dict[str, list[int]]:
+def _groups(read: AsRead, values: Iterable[Any], column: str) -> dict[str, list[int]]:
     by_text: defaultdict[str, list[int]] = defaultdict(list)
     groups: defaultdict[str, list[int]] = defaultdict(list)
-    for position, value in enumerate(values):
-        if value is not None:
-            by_text[value if type(value) is str else _as_list(value)].append(position)
+    homes = [by_text[value if type(value) is str else _as_list(value)] for value in values]
+    for position, home in enumerate(read.by_id(homes)):
+        home.append(position)
     for text, positions in by_text.items():
         for name in names_in(text):
             groups[name] += positions

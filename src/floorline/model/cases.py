@@ -1,12 +1,13 @@
 """Gold cases, and what a target did with them."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
 
 from floorline.model.findings import Finding
 
+T = TypeVar("T")
 Source = Literal["fresh", "baseline", "file", "cache"]
 
 
@@ -73,6 +74,20 @@ class Run(Struct):
     findings: list[Finding] = []
 
 
+class AsRead(Struct):
+    """The cases in the file's order, and for each case in order of id, its place among them.
+
+    They lie in memory as they were read, and a pass in that order is several times as fast.
+    """
+
+    cases: list[Case]
+    places: Sequence[int]
+
+    def by_id(self, results: Sequence[T]) -> list[T]:
+        """One result a case, from the file's order into that of the ids."""
+        return list(map(results.__getitem__, self.places))
+
+
 class GoldSet(Struct):
     """A suite's cases, sorted by id, less the rows that `exclude` names.
 
@@ -87,3 +102,4 @@ class GoldSet(Struct):
     inline: Run | None = None
     findings: list[Finding] = []
     order: Sequence[str] = ()
+    as_read: AsRead | None = None

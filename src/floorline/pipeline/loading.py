@@ -15,7 +15,7 @@ from floorline.judging.releases import check_release, is_deferred
 from floorline.judging.slices import column_of, slices_of
 from floorline.metrics.common import NAMES
 from floorline.metrics.metric import Metric
-from floorline.model.cases import Case, GoldSet, Run
+from floorline.model.cases import AsRead, Case, GoldSet, Run
 from floorline.model.findings import Finding
 from floorline.model.floors import Limits
 from floorline.model.suites import Project, Suite
@@ -69,8 +69,12 @@ class Loaded:
 
     def grade(self, *runs: Run) -> Graded:
         usage = any(metric.usage for metric in self.metrics.values())
-        grades = [grade_run(self.grader, self.cases, run, self.suite, usage=usage) for run in runs]
-        return Graded(self.cases, runs, grades, slices_of(self.cases, self.columns, runs))
+        read = self.gold.as_read
+        if read is None or len(read.cases) != len(self.cases):
+            read = AsRead(list(self.cases), range(len(self.cases)))
+        grades = (grade_run(self.grader, read.cases, run, self.suite, usage=usage) for run in runs)
+        slices = slices_of(read, self.columns, runs)
+        return Graded(self.cases, runs, list(map(read.by_id, grades)), slices)
 
     def other_outputs(self, run: Run) -> list[str]:
         """Where the cases file holds the outputs: the cases for which the run has others."""

@@ -1,13 +1,13 @@
 """Loading a gold set, and any outputs that stand beside it in the same file."""
 
+from array import array
 from collections.abc import Sequence
-from operator import attrgetter
 from pathlib import Path
 from typing import Any, Literal
 
 from floorline.errors import DataError, counted
 from floorline.graders.cells import cell_text
-from floorline.model.cases import Case, GoldSet, Run
+from floorline.model.cases import AsRead, Case, GoldSet, Run
 from floorline.project import columns, identity
 from floorline.project.collector import paused
 from floorline.project.keys import input_key
@@ -42,9 +42,10 @@ def load_cases(path: Path, layout: Layout) -> GoldSet:
         cases = [cases[index] for index in kept]
     inline = _inline(path, table, layout, keys, groups or kept)
     _spell_fields(table, layout)
-    cases.sort(key=attrgetter("id"))
+    ids = keys if len(cases) == len(keys) else [case.id for case in cases]
+    as_read = AsRead(cases, array("L", sorted(range(len(ids)), key=ids.__getitem__)))
     excluded = sorted({keys[index] or table.place(index) for index in dropped})
-    return GoldSet(cases, excluded, keyed_by, inline, table.findings, keys)
+    return GoldSet(as_read.by_id(cases), excluded, keyed_by, inline, table.findings, keys, as_read)
 
 
 def _no_cases(table: Table, what: str, remedy: str) -> DataError:

@@ -1,8 +1,10 @@
-"""Pausing the garbage collector while many long-lived objects are made."""
+"""Sparing many long-lived objects the work of the garbage collector."""
 
 import contextlib
 import gc
 from collections.abc import Iterator
+
+_until_exit: list[object] = []
 
 
 @contextlib.contextmanager
@@ -15,3 +17,15 @@ def paused() -> Iterator[None]:
     finally:
         if was_on:
             gc.enable()
+
+
+def exit_is_near() -> None:
+    """For a process that ends with this command: from now on `leave_to_exit` holds on."""
+    gc.disable()
+    _until_exit.append(_until_exit)  # a cycle, so that not even the interpreter's end frees it
+
+
+def leave_to_exit(value: object) -> None:
+    """Freeing a million rows one by one takes half as long as reading them."""
+    if _until_exit:
+        _until_exit.append(value)

@@ -8,6 +8,7 @@ import click
 from floorline.api.score import score
 from floorline.cli import options
 from floorline.cli.output import emit
+from floorline.project.collector import exit_is_near
 
 _LIMIT = "METRIC=VALUE"
 
@@ -29,4 +30,5 @@ def command(format: str | None, out: Path | None, **given: Any) -> int:
 
     With no OUTPUTS, the `output` field of CASES is graded. Exit 1 when a floor is missed.
     """
+    exit_is_near()
     return emit(score(**given), format, out)
