@@ -61,12 +61,13 @@ def graded(caller, server):
         ('{"verdict": "false"}', [False]),
         ('{"Pass": true, "reason": "ok"}', [True]),
         ("No.", [False]),
+        ('{"verdicts": ["passed", "failed"], "verdict": "fail"}', [True, False]),
         ('["yes", "FAIL"]', [True, False]),
         ('[{"statement": 2, "met": true}, {"statement": "1", "met": false}]', [False, True]),
     ],
 )
 def test_a_plain_reply_is_read(reply, wanted):
-    assert [verdict.is_true for verdict in read_verdicts(reply, len(wanted))] == wanted
+    assert [verdict.is_true for verdict in read_verdicts(reply, [True] * len(wanted))] == wanted
 
 
 @pytest.mark.parametrize(
@@ -96,14 +97,23 @@ def test_a_plain_reply_is_read(reply, wanted):
 )
 def test_a_malformed_partial_or_ambiguous_reply_is_refused(reply, statements):
     with pytest.raises(ValueError, match=r"^(is|has|repeats|numbers) "):
-        read_verdicts(reply, statements)
+        read_verdicts(reply, [True] * statements)
+
+
+@pytest.mark.parametrize(
+    "reply",
+    ["FAIL", '{"verdict": "fail"}', '{"pass": false}', '[{"met": false}]', verdicts("pass")],
+)
+def test_pass_or_fail_never_clears_a_forbidden_statement(reply):
+    with pytest.raises(ValueError, match="both ways"):
+        read_verdicts(reply, [False])
 
 
 @given(st.integers(0, 120), st.integers(0, 9), st.text('{}[]",:0` ', max_size=3))
 def test_damage_never_turns_false_into_true(start, length, noise):
     reply = verdicts(False, False)
     try:
-        read = read_verdicts(reply[:start] + noise + reply[start + length :], 2)
+        read = read_verdicts(reply[:start] + noise + reply[start + length :], [True, True])
     except ValueError:
         return
     assert [verdict.is_true for verdict in read] == [False, False]

@@ -135,7 +135,7 @@ class Judge(Grader):
         if problem := self._unfit(case) or self._unanswered(case, record.output, entry):
             return Grade.unscorable(problem)
         try:
-            verdicts = read_verdicts(entry.get("reply"), len(self.statements))
+            verdicts = read_verdicts(entry.get("reply"), [item.wanted for item in self.statements])
         except ValueError as error:
             return Grade.unscorable(f"the judge's reply {error}: {shown(entry.get('reply'), 200)}")
         grade = graded(self.statements, verdicts, self.threshold)

@@ -27,10 +27,12 @@ _PIECES = {
     "reference": "a reference answer that is known to be right",
     "answer": "the answer to judge",
 }
-_WORDS = dict.fromkeys(("true", "yes", "pass"), True) | dict.fromkeys(
-    ("false", "no", "fail"), False
+_WORDS = dict.fromkeys(("true", "yes", "pass", "passed"), True) | dict.fromkeys(
+    ("false", "no", "fail", "failed"), False
 )
 _VERDICT_KEYS = ("verdict", "pass", "passed", "met")
+_APPRAISALS = {"pass", "passed", "fail", "failed", "met"}
+"""Of a forbidden statement, `fail` may mean that it is false or that the answer fails on it."""
 
 
 class Verdict(NamedTuple):
@@ -66,24 +68,26 @@ def _text(value: object) -> str:
     return json.dumps(value, ensure_ascii=False, sort_keys=True, default=str)
 
 
-def read_verdicts(reply: object, statements: int) -> list[Verdict]:
-    """One verdict a statement, or ValueError.
+def read_verdicts(reply: object, wanted: Sequence[bool]) -> list[Verdict]:
+    """One verdict a statement, or ValueError. `wanted` are the verdicts that a good answer gets.
 
     JSON is not looked for inside prose, where it may be a quotation of the text being judged.
     """
     if not isinstance(reply, str):
         raise ValueError("is not text")
     document = _document(_unwrapped(reply))
-    entries = document
-    if isinstance(document, dict) and "verdicts" in document:
-        if not document.keys().isdisjoint(_VERDICT_KEYS):
-            raise ValueError("has a verdict beside its list of verdicts")
-        entries = document["verdicts"]
+    is_wrapped = isinstance(document, dict) and "verdicts" in document
+    entries = document["verdicts"] if is_wrapped else document
     if not isinstance(entries, list):
         entries = [entries]
-    if len(entries) != statements:
-        raise ValueError(f"has {counted(len(entries), 'verdict')}, not {statements}")
-    return [_verdict(entry) for entry in _in_order(entries)]
+    if len(entries) != len(wanted):
+        raise ValueError(f"has {counted(len(entries), 'verdict')}, not {len(wanted)}")
+    verdicts = list(map(_verdict, _in_order(entries), wanted))
+    if is_wrapped and not document.keys().isdisjoint(_VERDICT_KEYS):
+        is_good = [verdict.is_true for verdict in verdicts] == list(wanted)
+        if _verdict(document, True).is_true != is_good:
+            raise ValueError("has an overall verdict that its list of verdicts does not bear out")
+    return verdicts
 
 
 def _unwrapped(reply: str) -> str:
@@ -122,11 +126,16 @@ def _in_order(entries: list[Any]) -> list[Any]:
     return [numbered[number] for number in wanted]
 
 
-def _verdict(entry: Any) -> Verdict:
+def _verdict(entry: Any, wanted: bool) -> Verdict:
     table = entry if isinstance(entry, dict) else {"verdict": entry}
-    said = {_WORDS.get(str(table[key]).strip().lower()) for key in _VERDICT_KEYS if key in table}
-    if not said:
+    words = {key: str(table[key]).strip().lower() for key in _VERDICT_KEYS if key in table}
+    if not words:
         raise ValueError("has an entry with no verdict")
+    if not wanted and _APPRAISALS & {*words, *words.values()}:
+        raise ValueError(
+            "has a pass or fail for a forbidden statement, which can be read both ways"
+        )
+    said = set(map(_WORDS.get, words.values()))
     is_true = said.pop()
     if said or is_true is None:
         raise ValueError("has a verdict that is neither plainly true nor false")
