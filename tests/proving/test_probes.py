@@ -199,6 +199,8 @@ def test_bad_flags(box):
         ("test -f done.txt", (0, set())),
         ("test -f README", (1, {"golden-passes"})),
         ("no-such-program", (3, {"golden-untested"})),
+        ("{python} -IS -m pytest", (3, {"golden-untested"})),
+        ("{python} -IS -m unwritten", (0, set())),
     ],
 )
 def test_the_untouched_golden_repo_must_fail_its_tests(box, command, expected):

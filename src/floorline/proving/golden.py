@@ -1,6 +1,8 @@
 """Whether an integration suite's tests fail before the agent has done anything."""
 
+import re
 from collections.abc import Sequence
+from typing import Any
 
 from floorline.errors import counted, listed
 from floorline.graders.applying import apply
@@ -13,6 +15,8 @@ from floorline.proving.results import MOST_IDS, Result, failed, held, untried
 
 _NAME = "untouched repo"
 _CANNOT_START = (126, 127, 9009)
+_NO_RUNNER = re.compile(r"^\S.*: No module named (pytest|nose2|tox|nox|coverage)$", re.MULTILINE)
+"""What `python -m pytest` prints without pytest. Any other module may be the agent's to write."""
 
 
 def untouched_repo_fails(bench: Bench, cases: Sequence[Case]) -> Result:
@@ -49,6 +53,11 @@ def _not_run(record: Record) -> str | None:
     if record.error is not None:
         return record.error
     failures = [test for test in (record.extra or {})["tests"] if test["exit_code"] != 0]
-    if any(test["exit_code"] not in (None, *_CANNOT_START) for test in failures):
+    if any(map(_ran, failures)):
         return None
     return f"{shown(failures[0]['command'])} {failures[0].get('stopped', 'could not be started')}"
+
+
+def _ran(test: dict[str, Any]) -> bool:
+    has_ended = test["exit_code"] not in (None, *_CANNOT_START)
+    return has_ended and not _NO_RUNNER.search(test.get("output", ""))
