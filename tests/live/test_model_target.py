@@ -37,6 +37,29 @@ def test_nothing_is_sent_that_the_user_did_not_set(call, server):
     assert {KEY, f"Bearer {KEY}"} & set(server.calls[2].headers.values())
 
 
+def test_request_fields_may_stand_beside_the_model_or_in_args(call, server):
+    call('model = "openai:m", temperature = 0.5, params = { n = 1 }')
+    call('model = "openai:m", seed = 1', more='args = { model = "llama:8b", seed = 2, other = 3 }')
+    call('model = "openai:m-{seed}"', more="args = { seed = 2 }")
+    assert [{k: v for k, v in each.body.items() if k != "messages"} for each in server.calls] == [
+        {"model": "m", "temperature": 0.5, "n": 1},
+        {"model": "llama:8b", "seed": 2},
+        {"model": "m-2"},
+    ]
+    with pytest.raises(UsageError, match="seed: is also set in `params`"):
+        call('model = "openai:m", seed = 1, params = { seed = 2 }')
+
+
+def test_a_variable_without_braces_is_not_sent_as_it_stands(job):
+    with pytest.raises(UsageError, match=r"needs braces: \$\{TOKEN\}"):
+        job('target = { model = "openai:m", headers = { Authorization = "Bearer $TOKEN" } }')
+
+
+def test_a_judge_takes_request_fields_too(job):
+    grader = '{ name = "judge", model = "openai:j", criteria = "Right.", temperature = 0 }'
+    assert job("", grader).grader.params == {"temperature": 0}
+
+
 def test_system_params_tools_and_schema_pass_through(call, server, box):
     box.write("tools.json", json.dumps([{"name": "look"}]))
     box.write("system.md", "Be brief.\n")

@@ -51,6 +51,7 @@ def objection():
 
 
 def test_a_judge_that_agrees_with_the_labels_is_trusted(project, monkeypatch):
+    project.edit("floorline.toml", "agreement = true, ", "")  # `validated_by` implies it
     floorline.record(live=True)
     monkeypatch.delenv("OPENAI_API_KEY")
     assert floorline.gate("answers").exit_code == floorline.gate().exit_code == 0
@@ -82,7 +83,7 @@ def test_a_stale_validation_is_none(project):
         ("floorline.toml", '"openai:j" }', '"openai:big" }', "differs in model"),
         ("floorline.toml", 'polite.", model', 'kind.", model', "differs in criteria"),
         ("floorline.toml", "agreement", "params = { seed = 1 }, agreement", "differs in params"),
-        ("floorline.toml", "agreement = true, ", "", "does not measure a judge"),
+        ("floorline.toml", "agreement = true", "agreement = false", "does not measure a judge"),
         ("floorline.toml", '"labelled.jsonl"', '"labelled.jsonl"\ngate = false', "gate = false"),
         ("labelled.jsonl", '"input"', '"reference": "r", "input"', "differs in reference"),
         ("evals/floors.toml", "kappa", "accuracy", "no floor above 0 on kappa"),

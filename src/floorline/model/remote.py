@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal, Self
 import msgspec
 from msgspec import Meta, Struct, field
 
+from floorline.model.converting import Misfit
 from floorline.model.targets import TargetSpec, Text
 
 PROVIDERS = ("openai", "anthropic")
@@ -24,7 +25,13 @@ Amount = Annotated[float, Meta(ge=0, le=1e9)]
 
 _FILE = re.compile(r"\S+\.(?:txt|md|j2|jinja2?|prompt|tmpl|json|xml|ya?ml)", re.IGNORECASE)
 _HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z_][A-Z0-9_]*)$")
 _NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+REQUEST_FIELDS = frozenset(
+    {"temperature", "top_p", "top_k", "seed", "stop", "reasoning_effort"}
+    | {"max_tokens", "max_completion_tokens", "max_output_tokens", "response_format", "tool_choice"}
+)
+"""The usual `params`, which may also be written beside `model`, or given as `args`."""
 _OURS = ("model", "messages", "input", "stream")
 
 
@@ -45,6 +52,9 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
     def __post_init__(self) -> None:
         if not all(map(_HEADER.fullmatch, self.headers)):
             raise ValueError("a name in `headers` has a character that HTTP does not allow")
+        for name, value in self.headers.items():
+            if bare := _BARE_VARIABLE.search(value):
+                raise ValueError(f"in the header {name}, a variable needs braces: ${{{bare[1]}}}")
 
     @property
     def url(self) -> str | None:
@@ -63,7 +73,7 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
         for key in ("headers", "price", "api_key_env", "max_bytes"):
             settings.pop(key, None)
         for key in settings.keys() & {"http", "base_url"}:
-            settings[key] = _without_credentials(settings[key])
+            settings[key] = without_credentials(settings[key])
         shaping = {
             name.lower(): hashlib.sha256(value.encode()).hexdigest()[:16]
             for name, value in self.headers.items()
@@ -132,10 +142,18 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
         return self.api_key_env or None
 
     def with_args(self, args: Mapping[str, Any]) -> Self:
+        """The model or a request field that no `{name}` asks for is a keyword argument."""
         filled = super().with_args(args)
-        if left := ARGUMENT.search(filled.model):
+        placed = set(ARGUMENT.findall(str(msgspec.to_builtins(self))))
+        spare = {name: value for name, value in args.items() if name not in placed}
+        model = str(spare.get("model", filled.model))
+        if left := ARGUMENT.search(model):
             raise ValueError(f"the model has {left[0]}, but `args` has no {left[1]}")
-        return filled
+        if model.partition(":")[0] not in PROVIDERS:
+            model = f"{filled.provider}:{model}"
+        params = filled.params | {name: spare[name] for name in spare if name in REQUEST_FIELDS}
+        table = msgspec.to_builtins(filled) | {"model": model, "params": params}
+        return msgspec.convert(table, type(self))
 
     def files(self) -> list[str]:
         named = (self.prompt, names_file(self.system) and self.system, self.tools, self.schema)
@@ -155,6 +173,17 @@ class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
     @property
     def url(self) -> str:
         return self.http
+
+
+def with_params(table: Mapping[str, Any], under: str) -> dict[str, Any]:
+    """A model's table, with the request fields written beside `model` moved into `params`."""
+    params, loose = table.get("params", {}), [key for key in table if key in REQUEST_FIELDS]
+    if not loose or not isinstance(params, dict):
+        return dict(table)
+    for key in filter(params.__contains__, loose):
+        raise Misfit([under, key], "is also set in `params`", "Set it in one place, in arms too.")
+    others = {key: value for key, value in table.items() if key not in loose}
+    return others | {"params": params | {key: table[key] for key in loose}}
 
 
 def names_file(text: object) -> bool:
@@ -182,7 +211,7 @@ def _filled(value: Any, args: Mapping[str, Any]) -> Any:
     return ARGUMENT.sub(lambda match: str(args.get(match[1], match[0])), value)
 
 
-def _without_credentials(url: str) -> str:
+def without_credentials(url: str) -> str:
     place, _, query = re.sub(r"//[^/?#]*@", "//", url).partition("?")
     kept = [pair for pair in query.split("&") if pair and not CREDENTIAL.search(pair.split("=")[0])]
     return f"{place}?{'&'.join(kept)}" if kept else place

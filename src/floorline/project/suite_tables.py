@@ -8,7 +8,7 @@ import msgspec
 from floorline.errors import listed, suggest
 from floorline.model.agents import AgentSpec
 from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
-from floorline.model.remote import HttpSpec, ModelSpec, RemoteSpec
+from floorline.model.remote import HttpSpec, ModelSpec, RemoteSpec, with_params
 from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
 from floorline.model.targets import (
     CommandSpec,
@@ -41,7 +41,7 @@ def suites_of(tables: dict[str, Any]) -> dict[str, Suite]:
     suites = {name: _linked(suite, suites) for name, suite in suites.items()}
     for suite in suites.values():
         _refuse_loop(suite, suites)
-    return suites
+    return suites | _validating(suites)
 
 
 def _check_names(tables: dict[str, Any], *keys: str) -> None:
@@ -132,6 +132,7 @@ def _target(value: object) -> TargetSpec:
         raise Misfit(["target"], "the kind of target is missing", suggest(first, TARGETS))
     for kind in kinds:
         if set(kinds) <= set(TARGETS[kind].__struct_encode_fields__):
+            table = with_params(table, "target") if kind == "model" else table
             return convert(table, TARGETS[kind], "target")
     raise Misfit(
         ["target"], f"names several kinds: {listed(kinds)}", "Keep one, or make each an arm."
@@ -150,7 +151,22 @@ def _grader(table: dict[str, Any]) -> GraderSpec:
         )
     if "validated_by" in table:
         options["validated_by"] = table["validated_by"]
-    return GraderSpec(name, options)
+    return GraderSpec(name, with_params(options, "grader") if name == "judge" else options)
+
+
+def _validating(suites: dict[str, Suite]) -> dict[str, Suite]:
+    """The judged suites that some `validated_by` names, for which `agreement` goes unsaid."""
+    judges = {name: s.grader.options for name, s in suites.items() if s.grader.name == "judge"}
+    named = {
+        str(options["validated_by"]) for options in judges.values() if "validated_by" in options
+    }
+    return {
+        name: msgspec.structs.replace(
+            suites[name], grader=GraderSpec("judge", {"agreement": True} | options)
+        )
+        for name, options in judges.items()
+        if name in named and "validated_by" not in options
+    }
 
 
 def _check_dependencies(suite: Suite) -> None:
