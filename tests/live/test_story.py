@@ -222,3 +222,20 @@ def test_the_example_gates_with_no_server(box):
     assert floorline.gate(config=box.root).exit_code == 0
     box.write("prompts/capital.j2", box.read("prompts/terse.j2"))
     assert "stale-baseline" in codes(floorline.gate(config=box.root))
+
+
+def test_the_cache_stands_for_one_server_and_hides_no_missing_key(project, server, monkeypatch):
+    project(count=1)
+    assert [floorline.run(live=True).suites["s"].source for _ in "ab"] == ["fresh", "cache"]
+    monkeypatch.setenv("OPENAI_BASE_URL", f"{server.root}/other/v1")
+    assert floorline.run(live=True).suites["s"].source == "fresh"
+    monkeypatch.setenv("OPENAI_API_KEY", "")
+    assert codes(floorline.run(live=True)) == ["missing-key"]
+
+
+def test_gating_a_saved_replay_draws_a_warning(project):
+    box = project(count=1)
+    box.write("evals/floors.toml", "format = 1\n[suites.s.overall]\naccuracy = 1")
+    for replayed in (False, True):
+        floorline.run(live=True, save="run.json")
+        assert ("replayed-run" in codes(floorline.gate(from_=["run.json"]))) == replayed

@@ -124,7 +124,7 @@ def test_max_calls_covers_every_run_and_may_be_met_exactly(box):
 def test_max_calls_covers_the_judge_and_resume_asks_only_what_is_left(box):
     box.write("app.py", PRICED)
     with Provider(in_turn(verdicts(True))) as server:
-        run = run_of(box, [1, 2, 3], max_calls=3, **judged(server))
+        run = run_of(box, [1, 2, 3], max_calls=3, concurrency=8, **judged(server))
         assert (codes(run), len(server.calls)) == (["budget-spent"], 1)
         run = run_of(box, [1, 2, 3], **judged(server) | {"options": {"live": True, "resume": True}})
     assert (lines_of(box / "calls"), len(server.calls)) == (["1", "2", "3"], 3)

@@ -91,7 +91,7 @@ def gate_suite(supply: Supply, suite: Suite) -> Outcome:
         obstacles=files.obstacles(supply.floors.excused),
         is_replay=files.replayed is not None,
     )
-    notes = [*_unfloored(loaded), *_measured_elsewhere(loaded, terms)]
+    notes = [*_unfloored(loaded), *_measured_elsewhere(loaded, terms), *_from_cache(suite, given)]
     if files.replayed is not None:
         outcome = assess(loaded, _replay(supply, loaded, files.replayed, terms), terms)
     elif terms.obstacles and payer and not given:
@@ -103,6 +103,17 @@ def gate_suite(supply: Supply, suite: Suite) -> Outcome:
     outcome.findings += notes
     outcome.waivers = [w for w in supply.floors.waivers if w.change in files.changes]
     return outcome
+
+
+def _from_cache(suite: Suite, given: list[Run]) -> list[Finding]:
+    if not any(run.source == "cache" for run in given):
+        return []
+    warning = Finding.warning(
+        "replayed-run",
+        f"{suite.name}: a saved run was replayed from the cache, so it cannot show drift",
+        "Save it again with `floorline run --no-cache --save`.",
+    )
+    return [warning]
 
 
 def _replay(supply: Supply, loaded: Loaded, recording: Baseline, terms: Terms) -> list[Run]:

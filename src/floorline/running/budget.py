@@ -41,6 +41,12 @@ class Budget:
     def is_limited(self) -> bool:
         return self._max_calls is not None or self._max_cost is not None
 
+    def width(self, wanted: int, calls_each: int) -> int:
+        """How many cases to have under way, so that the calls left can see them all through."""
+        if self._max_calls is None:
+            return wanted
+        return max(1, min(wanted, (self._max_calls - self._admitted) // calls_each))
+
     @property
     def spend(self) -> Spend:
         return total(self._spends)

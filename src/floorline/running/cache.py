@@ -15,6 +15,8 @@ from floorline.model.cases import Record, Spend
 from floorline.project.files import SCRATCH, scratch
 from floorline.running.calls import Call, inputs_of
 from floorline.running.job import Job
+from floorline.running.live.environment import environment_of, shaping
+from floorline.running.live.secrets import endpoints
 
 FORMAT = 1
 FILE = "cache.sqlite"
@@ -28,6 +30,8 @@ class Cache:
     def __init__(self, job: Job, calls: Sequence[Call]) -> None:
         self._job = job
         self._inputs = inputs_of(calls, job)
+        env = environment_of(job)
+        self._servers = [value for spec in endpoints(job.suite) for value in shaping(spec, env)]
         self._path = job.project.root / SCRATCH / FILE
         self._lock = threading.Lock()
         self._database: sqlite3.Connection | None = None
@@ -57,7 +61,7 @@ class Cache:
 
     def _key(self, call: Call) -> str:
         job, id = self._job, call.case.id
-        parts = [job.suite.name, job.fingerprint, id, self._inputs[id], call.trial]
+        parts = [job.suite.name, job.fingerprint, id, self._inputs[id], call.trial, *self._servers]
         return hashlib.sha256(msgspec.json.encode(parts)).hexdigest()
 
     def _get(self, key: str) -> Record | None:

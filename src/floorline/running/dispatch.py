@@ -81,7 +81,8 @@ class Dispatch:
             steps.append(self._answering(target, judged=judge is not None))
         if judge:
             steps.append(self._judging(judge))
-        width = target.width() if target else self._job.suite.concurrency
+        wanted = target.width() if target else self._job.suite.concurrency
+        width = self._budget.width(wanted, len(steps))
         queue = iter(calls)
         try:
             threads = [background(self._work, queue, steps) for _ in calls[:width]]

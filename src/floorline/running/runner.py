@@ -182,7 +182,9 @@ class Runner:
 
     def _cache(self, stack: ExitStack, calls: list[Call]) -> "Cache":
         from floorline.running.cache import Cache
+        from floorline.running.live.permission import require_keys
 
+        require_keys(self._job)
         return stack.enter_context(closing(Cache(self._job, calls)))
 
     def _judge(self, stack: ExitStack) -> "JudgeCaller":

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from urllib.parse import urlsplit
 
 from floorline.errors import DataError
-from floorline.model.remote import VARIABLE
+from floorline.model.remote import CREDENTIAL, VARIABLE, ModelSpec, RemoteSpec, without_credentials
 from floorline.running.job import Job
 
 Environment = Mapping[str, str]
@@ -37,6 +37,20 @@ def expand(text: str, env: Environment) -> str:
         return env.get(match[1], "").strip() or match[2]
 
     return VARIABLE.sub(value, text)
+
+
+def shaping(spec: RemoteSpec, env: Environment) -> list[str]:
+    """What the environment says of who answers: the address, and headers that grant no access."""
+    url = spec.url or ""
+    if isinstance(spec, ModelSpec) and not url:
+        url = f"${{{spec.provider.upper()}_BASE_URL}}"
+    headers = (text for name, text in spec.headers.items() if not CREDENTIAL.search(name))
+    names = (
+        found[1]
+        for text in (without_credentials(url), *headers)
+        for found in VARIABLE.finditer(text)
+    )
+    return [without_credentials(value) for name in names if (value := env.get(name, "").strip())]
 
 
 def sendable(value: str, what: str) -> str:

@@ -4,8 +4,11 @@ import os
 from typing import Literal
 
 from floorline.errors import DataError
+from floorline.model.remote import ModelSpec
 from floorline.project.ci import github_event
 from floorline.running.job import Job
+from floorline.running.live.environment import environment_of, required
+from floorline.running.live.secrets import endpoints
 
 PullRequest = Literal["own", "fork", "unknown"]
 """Where the code under review comes from."""
@@ -45,6 +48,13 @@ def require_live(job: Job) -> None:
             "--live is refused on a pull request, where every push would pay",
             remedy=f"{_OFFLINE} To pay on each push, set live_on_pull_request = true.",
         )
+
+
+def require_keys(job: Job) -> None:
+    """Raise DataError if a model's key is missing, which a full cache would otherwise hide."""
+    for spec in endpoints(job.suite):
+        if isinstance(spec, ModelSpec) and spec.key_variable:
+            required(spec.key_variable, environment_of(job))
 
 
 def _github() -> PullRequest | None:
