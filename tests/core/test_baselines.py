@@ -79,7 +79,7 @@ def test_recording_until_lucky_does_not_work(live_repo, monkeypatch):
     regress(live_repo, "*range(0 if os.environ.get('LUCKY') else 20)")
     recorded = expect(call(live_repo, "record", live=True), 0, "will not pass them")
     assert recorded.suites["tickets"].runs == 3
-    red = expect(call(live_repo, "gate"), 1, "18 cases that always passed")
+    red = expect(call(live_repo, "gate"), 1, "18 cases that passed in every")
     assert red.suites["tickets"].metrics["overall"]["accuracy"].baseline == 0.95
     monkeypatch.setenv("LUCKY", "1")
     expect(call(live_repo, "record", live=True), 0)

@@ -73,7 +73,9 @@ def test_one_bad_run_is_outvoted_and_three_are_red(noisy):
     noisy.edit("app.py", "BAD_RUNS = ()", "BAD_RUNS = (6, 9, 10, 11)")
     noisy.edit("app.py", "< 18", "< 14")
     assert expect(call(noisy, "gate"), 0).suites["tickets"].runs == 3
-    red = expect(call(noisy, "gate"), 1, "The mean of 3 runs", "cases that always passed", "Flaky")
+    red = expect(
+        call(noisy, "gate"), 1, "The mean of 3 runs", "cases that passed in every", "Flaky"
+    )
     suite = red.suites["tickets"]
     assert len(suite.metrics["overall"]["accuracy"].runs) == 3
     assert {c.id for c in suite.cases if c.change == "broken" and c.id > "t07"} == {

@@ -188,3 +188,13 @@ def test_gate_and_run_leave_the_checkout_alone(repo):
     for command in ("gate", "run", "check"):
         call(repo, command)
     assert repo.git("status", "--porcelain") == ""
+
+
+def test_a_case_that_is_there_to_fail_says_so(box):
+    router(box, "arms = { off = {}, on = {} }\n")
+    box.write(CASES, [case(4, expect_fail=["off"]), case(5)])
+    suites = call(box, "run").suites
+    marked = [
+        (name, c.id) for name in suites for c in suites[name].cases if "expected to" in c.reason
+    ]
+    assert marked == [("tickets/off", "t04")]

@@ -64,7 +64,7 @@ def measured(report, slice="overall"):
 def test_recorded_outputs_are_judged_once_and_set_against_the_baseline(box):
     calibrate(box).write(OUTPUTS, answers(range(20), 44))
     box.write(CASES, cases(44))
-    report = expect(call(box, "gate"), 1, "19 cases that always passed")
+    report = expect(call(box, "gate"), 1, "19 cases that passed in every")
     suite = report.suites["tickets"]
     assert (suite.runs, suite.cases_left_out, suite.confusion["bug"]["bug"]) == (1, 0, 10)
     assert (measured(report).baseline, measured(report).holds) == (0.975, False)

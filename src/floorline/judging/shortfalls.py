@@ -133,7 +133,7 @@ def _flipped(book: Casebook, slice: str, failing: list[int], broken: list[int]) 
     if broken:
         where = _hot_spot(book, broken) if slice == OVERALL else ""
         lines.append(
-            f"{counted(len(broken), 'case')} that always passed before now "
+            f"{counted(len(broken), 'case')} that passed in every baseline run now "
             f"fail{'s' * (len(broken) == 1)}{where}: {ids(broken)}"
         )
     if flaky := [at for at in failing if book.flips.get(at) == "flaky"]:

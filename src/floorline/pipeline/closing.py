@@ -14,7 +14,7 @@ from floorline.model.grades import Tier
 from floorline.model.report import Report, Tiers, verdict_of
 from floorline.model.suites import Suite
 from floorline.pipeline.assessing import Outcome
-from floorline.pipeline.scenarios import check_scenarios, grids_of
+from floorline.pipeline.scenarios import check_scenarios, grids_of, mark_expected_failures
 from floorline.pipeline.selecting import Selection
 from floorline.pipeline.supply import Supply
 from floorline.project.files import LAST_REPORT, reaching, scratch, write_whole
@@ -62,6 +62,8 @@ def conclude(
     judged = command == "gate"
     suites = {name: outcome.report for name, outcome in outcomes.items() if outcome.report}
     grids, degradations = grids_of(supply, outcomes, judged=judged)
+    for grid in grids:
+        mark_expected_failures(grid, suites)
     found = [
         *(f for outcome in outcomes.values() for f in outcome.findings),
         *degradations,

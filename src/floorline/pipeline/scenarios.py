@@ -8,6 +8,7 @@ from floorline.judging.grading import Graded, trials_of
 from floorline.judging.grids import check_arms, degradation_findings, expected_to_fail, grid_of
 from floorline.model.findings import Finding
 from floorline.model.grids import Cell, Grid
+from floorline.model.report import SuiteReport
 from floorline.model.suites import Suite
 from floorline.pipeline.held_out import check_prompts, count_use
 from floorline.pipeline.loading import Loaded
@@ -64,6 +65,15 @@ def grids_of(
         findings += degradation_findings(grid, judged=gated, checked=checked)
         grids += [grid] if grid.rows else []
     return grids, findings
+
+
+def mark_expected_failures(grid: Grid, suites: Mapping[str, SuiteReport]) -> None:
+    """So that nobody sets out to mend a case that is there to fail."""
+    for arm in grid.arms:
+        for case in suites[f"{grid.suite}/{arm}"].cases:
+            cell = grid.rows.get(case.id, {}).get(arm)
+            if cell and cell.expect_fail and case.state == "scored" and not case.passed:
+                case.reason = f"expected to fail in this arm: {case.reason}"
 
 
 def _cells(arm: str, graded: Graded, checked: set[str]) -> dict[str, Cell]:

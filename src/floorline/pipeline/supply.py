@@ -2,29 +2,23 @@
 
 import contextlib
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Literal, Self
 
 import msgspec
 
 from floorline.errors import DataError, listed
-from floorline.graders.base import Grader
-from floorline.graders.building import build
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Case, Records, Run, Spend
 from floorline.model.floors import Floors
-from floorline.model.grades import Tier
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import OutputsSpec, SuiteSpec
-from floorline.pipeline.loading import Loaded, load_suite
+from floorline.pipeline.catalogue import Catalogue
+from floorline.pipeline.loading import Loaded
 from floorline.pipeline.offered import Offered, refuse_repeats
-from floorline.project import corpus
 from floorline.project.baselines import load_baseline
-from floorline.project.digests import digest
 from floorline.project.files import shown
-from floorline.project.fingerprints import Fingerprint
 from floorline.project.outputs import load_outputs
-from floorline.running.job import Job, RunOptions
+from floorline.running.job import RunOptions
 
 if TYPE_CHECKING:
     from floorline.running.runner import Runner
@@ -33,7 +27,7 @@ Reuse = Literal["none", "live", "all"]
 """Whose recorded runs are kept as a command's first runs, while their fingerprint stands."""
 
 
-class Supply:
+class Supply(Catalogue):
     """Makes each run once, so that one paid run can feed several graders."""
 
     def __init__(
@@ -44,15 +38,11 @@ class Supply:
         offered: Offered | None = None,
         reuse: Reuse = "none",
     ) -> None:
-        self.project = project
-        self.floors = floors
-        self.options = options
+        super().__init__(project, floors, options)
         self.offered = offered or Offered()
         self.reuse = reuse
         self.planned: dict[str, int] | None = None
         """Set to a dict for a dry run: the calls are counted into it, and none is made."""
-        self._graders: dict[str, Grader] = {}
-        self._loaded: dict[str, Loaded] = {}
         self._kept: dict[str, Baseline | None] = {}
         self._runs: dict[tuple[str, int], Run] = {}
         self._asked: dict[tuple[str, int], set[str]] = {}
@@ -65,46 +55,6 @@ class Supply:
 
     def __exit__(self, *_: object) -> None:
         self._open.close()
-
-    def grader(self, suite: Suite) -> Grader:
-        if suite.name not in self._graders:
-            self._graders[suite.name] = build(suite.grader, self.project.root)
-        return self._graders[suite.name]
-
-    def tier(self, suite: Suite) -> Tier | None:
-        """None for a grader that cannot be imported: its suite must be taken, and fail."""
-        try:
-            return self.grader(suite).tier
-        except DataError:
-            return None
-
-    def loaded(self, suite: Suite) -> Loaded:
-        if suite.name not in self._loaded:
-            limits = self.floors.suites.get(suite.name)
-            loaded = load_suite(
-                self.project, suite, self.options.release, limits, self.grader(suite)
-            )
-            if sources := self.chain(suite)[1:]:
-                loaded = replace(loaded, source=self.loaded(sources[0]))
-            self._loaded[suite.name] = loaded
-        return self._loaded[suite.name]
-
-    def chain(self, suite: Suite) -> list[Suite]:
-        """The suite, then in turn each one whose outputs it grades."""
-        if isinstance(suite.target, SuiteSpec):
-            return [suite, *self.chain(self.project.suites[suite.target.suite])]
-        return [suite]
-
-    def payer(self, suite: Suite) -> Suite | None:
-        """The nearest suite of the chain that is live."""
-        return next((link for link in self.chain(suite) if link.lane == "live"), None)
-
-    def fingerprint(self, suite: Suite) -> Fingerprint:
-        parts: Fingerprint = {}
-        for link in self.chain(suite):
-            own = self.loaded(link).target_fingerprint
-            parts |= {p if link is suite else f"{p} of {link.name}": d for p, d in own.items()}
-        return parts
 
     def spend(self, suite: Suite) -> Spend | None:
         from floorline.running.spending import total
@@ -232,18 +182,6 @@ class Supply:
             run = _merged(run, more, keep_origin=True)
         judged = self.judged(suite, run, index)
         return msgspec.structs.replace(judged, origin=old.origin)
-
-    def job(self, suite: Suite) -> Job:
-        loaded = self.loaded(suite)
-        return Job(
-            project=self.project,
-            suite=suite,
-            grader=loaded.grader,
-            gold=loaded.gold,
-            env=corpus.environment(suite, loaded.corpora),
-            fingerprint=digest(self.fingerprint(suite)),
-            options=self.options,
-        )
 
     def _set_up(self, suite: Suite) -> None:
         """The `setup` of a suite that has no target to run may be what writes its outputs."""

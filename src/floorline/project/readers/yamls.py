@@ -8,15 +8,13 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from floorline.errors import DataError
-from floorline.project.files import shown
 from floorline.project.readers import limits
 from floorline.project.readers.documents import Steps, repeated_key, rows_of
 from floorline.project.readers.table import Request, Table, malformed, of_values
-from floorline.project.readers.text import read_text, whole_characters
+from floorline.project.readers.text import whole_characters
 
 _WORDS: dict[str, Any] = {
     **dict.fromkeys(("", "~", "null", "Null", "NULL")),
@@ -36,11 +34,6 @@ class Document(NamedTuple):
 
     value: Any
     lines: dict[Steps, int]
-
-
-def load_yaml(path: Path, root: Path) -> Any:
-    """The value of a YAML file. Raises DataError."""
-    return parse_yaml(read_text(path, root), shown(path, root)).value
 
 
 def parse_yaml(text: str, file: str) -> Document:
