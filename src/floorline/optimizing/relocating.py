@@ -59,13 +59,7 @@ class Move:
         """An editable install names the checkout, so every Python gets the hook of a rehearsal."""
         env = {name: str(self.path(Path(value))) for name, value in job.env.items()}
         env |= self.search_paths()
-        hook = str(Path(redirect.__file__).parent)
-        return env | {
-            "PYTHONPATH": os.pathsep.join(filter(None, [hook, env.get("PYTHONPATH")])),
-            "FLOORLINE_CHECKOUT": str(self.top),
-            "FLOORLINE_COPY": str(self.copy),
-            "UV_NO_SYNC": "1",
-        }
+        return env | redirect.variables(self.top, self.copy, env.get("PYTHONPATH"))
 
     def _entry(self, entry: str) -> str:
         """An environment is linked into the copy, and works best under its own name."""

@@ -17,7 +17,7 @@ from floorline.project import git
 from floorline.project.digests import digest
 from floorline.project.files import read_or_none, shown
 from floorline.running.agents.golden import temporary_folder
-from floorline.running.copies import copy_files, remove_tree
+from floorline.running.copies import copy_files, copying, is_environment, link_to, remove_tree
 from floorline.running.journal import CODE_SUFFIXES
 
 _LARGE = 32 << 20
@@ -35,7 +35,7 @@ class Stage:
         self._base = base
         self._hidden = hidden
         copy_files(scope.top, base, without=scope.gold)
-        with _copying():
+        with copying():
             for name in scope.editable:
                 if not (base / name).exists():  # git ignores it, or it is an empty folder
                     self._bring(scope.top / name, base)
@@ -72,7 +72,7 @@ class Stage:
     def for_run(self, edits: Files, needs: Iterable[Path]) -> Iterator[Path]:
         """With what git ignores, such as models and environments, and the gold in `needs`."""
         with self._copy(edits) as copy:
-            with _copying():
+            with copying():
                 for path in self._ignored:
                     if shown(path, self.scope.top) not in edits:
                         self._bring(path, copy, link=_is_large(path))
@@ -89,7 +89,7 @@ class Stage:
     def _copy(self, edits: Files) -> Iterator[Path]:
         with temporary(self.scope.project) as holder:
             copy = holder / (self.scope.top.name or "project")
-            with _copying():
+            with copying():
                 shutil.copytree(self._base, copy, symlinks=True)
                 write_into(copy, edits)
             yield copy
@@ -100,7 +100,7 @@ class Stage:
             return
         there.parent.mkdir(parents=True, exist_ok=True)
         if link and not any(other.is_relative_to(path) for other in gold):
-            there.symlink_to(path, path.is_dir())
+            link_to(path, there)
         elif path.is_file():
             shutil.copy(path, there)
         else:
@@ -142,7 +142,7 @@ class Stage:
 
 @contextlib.contextmanager
 def temporary(project: Project) -> Iterator[Path]:
-    with _copying():
+    with copying():
         folder = temporary_folder(project)
     try:
         yield folder
@@ -158,7 +158,7 @@ def _plainest(text: str) -> bytes:
 
 def _is_large(path: Path) -> bool:
     """An environment counts as large, since a copy of one does not work."""
-    if (path / "pyvenv.cfg").exists() or path.name == "node_modules" or path.is_symlink():
+    if is_environment(path) or path.is_symlink():
         return True
     size = 0
     for file in entries(path):
@@ -166,15 +166,3 @@ def _is_large(path: Path) -> bool:
         if size > _LARGE:
             return True
     return False
-
-
-@contextlib.contextmanager
-def _copying() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise DataError(
-            "cannot-copy",
-            f"the project cannot be copied: {error.strerror or 'a file is unreadable'}",
-            remedy="Make its files readable, and leave space in the temp folder.",
-        ) from error

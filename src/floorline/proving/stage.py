@@ -14,8 +14,9 @@ from floorline.project import git
 from floorline.project.dependencies import dependencies
 from floorline.project.files import SCRATCH, writing
 from floorline.project.floors_file import floors_path
+from floorline.proving import redirect
 from floorline.running.agents.golden import temporary_folder
-from floorline.running.copies import copy_files, remove_tree
+from floorline.running.copies import copy_files, is_environment, link_to, remove_tree
 
 _PULL_REQUEST = (
     "GITHUB_EVENT_",
@@ -24,7 +25,6 @@ _PULL_REQUEST = (
     "CI_EXTERNAL_PULL_REQUEST_",
     "CI_PIPELINE_SOURCE",
 )
-_REDIRECT = Path(__file__).resolve().parent / "redirect"
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,12 @@ class Stage:
             for name, corpus in loaded.suite.corpus.items():
                 if corpus.env and env.get(corpus.env):
                     env[corpus.env] = self._moved(str(loaded.corpora[name]))
+        env |= redirect.variables(self.checkout, self.at(self.checkout), env.get("PYTHONPATH"))
         return env | {
             "PWD": str(self.root),
             "PATH": os.pathsep.join(map(self._moved, os.get_exec_path())),
-            "PYTHONPATH": os.pathsep.join(filter(None, [str(_REDIRECT), env.get("PYTHONPATH")])),
             "PYTHONDONTWRITEBYTECODE": "1",
-            "UV_NO_SYNC": "1",  # or `uv run` would install the copy into the shared environment
             "GIT_CEILING_DIRECTORIES": str(self.holder),
-            "FLOORLINE_CHECKOUT": str(self.checkout),
-            "FLOORLINE_COPY": str(self.at(self.checkout)),
         }
 
     def _moved(self, path: str) -> str:
@@ -85,9 +82,7 @@ def staged(project: Project, suites: Sequence[Loaded]) -> Iterator[Stage]:
             for path in _named(project, suites):
                 _add(path, stage.at(path))
             for folder in _environments(project, checkout):
-                if not stage.at(folder).exists():
-                    stage.at(folder).parent.mkdir(parents=True, exist_ok=True)
-                    stage.at(folder).symlink_to(folder, target_is_directory=True)
+                link_to(folder, stage.at(folder))
         yield stage
     finally:
         remove_tree(stage.holder)
@@ -129,21 +124,15 @@ def _add(original: Path, copy: Path) -> None:
 
 
 def _own_places(folder: str, names: list[str]) -> list[str]:
-    return [name for name in names if name == SCRATCH or _is_environment(Path(folder, name))]
-
-
-def _is_environment(folder: Path) -> bool:
-    marks = (folder / "pyvenv.cfg", folder / "conda-meta")
-    return folder.name == "node_modules" or any(map(os.path.exists, marks))
+    return [name for name in names if name == SCRATCH or is_environment(Path(folder, name))]
 
 
 def _environments(project: Project, checkout: Path) -> Iterator[Path]:
-    """Installed packages are too big to copy, and cannot be moved: they are linked."""
     if project.interpreter and not Path(project.interpreter).is_absolute():
         named = Path(os.path.normpath(project.root / project.interpreter))
-        home = next(filter(_is_environment, (named, *named.parents[:2])), named)
+        home = next(filter(is_environment, (named, *named.parents[:2])), named)
         if home.exists():
             yield home
     for folder in (project.root, *project.root.parents):
         if folder.is_relative_to(checkout):
-            yield from filter(_is_environment, sorted(folder.iterdir()))
+            yield from filter(is_environment, sorted(folder.iterdir()))

@@ -38,14 +38,35 @@ def copy_files(source: Path, destination: Path, *, without: Iterable[Path] = ())
     """
     source = source.resolve()
     left_out = {(source / path).resolve() for path in without}
-    try:
+    with copying():
         _copy(source, destination, left_out, (source,))
+
+
+@contextlib.contextmanager
+def copying() -> Iterator[None]:
+    """Turn a failure to make a copy into a clear error."""
+    try:
+        yield
     except OSError as error:
+        name = Path(error.filename).name if error.filename else "the project"
         raise DataError(
             "cannot-copy",
-            f"{Path(error.filename or source).name} cannot be copied: {error.strerror}",
+            f"{name} cannot be copied: {error.strerror or 'a file is unreadable'}",
             remedy="Make it readable or have git ignore it, and leave space in the temp folder.",
         ) from error
+
+
+def is_environment(folder: Path) -> bool:
+    """Installed packages are too big to copy, and do not work once moved: link them instead."""
+    marks = (folder / "pyvenv.cfg", folder / "conda-meta")
+    return folder.name == "node_modules" or any(map(os.path.exists, marks))
+
+
+def link_to(original: Path, place: Path) -> None:
+    """What is at `place` already stays."""
+    if not os.path.lexists(place):
+        place.parent.mkdir(parents=True, exist_ok=True)
+        place.symlink_to(original, original.is_dir())
 
 
 def project_files(folder: Path) -> list[Path]:
