@@ -146,6 +146,8 @@ def test_a_check_of_nothing(box, check):
         ("a.md", "Say:\n\n    X", "- Say:\n\n    X"),
         ("a.md", "Write `X`, or ``a ` X``.", "A ` tick.\n\nIs X, and ` another."),
         ("a.md", "| a |\n|---|\n| `X` |", "| a |\n|---|\n| ` |\n| X ` |"),
+        ("a.md", "| a | b |\n|---|---|\n| ` | `X` |", "| a | b |\n|---|---|\n| ` | X ` |"),
+        ("a.md", "[^1]: Say:\n\n        X", "[^1]: Say:\n\n    X"),
         ("a.md", "<pre>\n\nX\n</pre>", "Use `<pre>` and X and `</pre>`."),
         ("a.md", "!!! note\n\n    ```\n    X\n    ```", "!!! note\n\n    Is X."),
         ("a.html", "<PRE class='a'><code>X</code></PRE>", "<div>\n\n    X `\n`</div>"),

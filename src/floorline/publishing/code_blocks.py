@@ -11,7 +11,8 @@ HTML = (".html", ".htm", ".xhtml")
 RST = (".rst", ".rest")
 
 _CODE_TAGS = ("pre", "code", "script", "style", "textarea")
-_MKDOCS_BLOCK = re.compile(r'(\s*)(?:!!!|\?\?\?\+?|===) +["\w]')
+_PROSE_BLOCK = re.compile(r'(\s*)(?:(?:!!!|\?\?\?\+?|===) +["\w]|\[\^[^\]\s]+\]:)')
+_CELL = re.compile(r"(?:\\.|[^|])+")
 _RST_CODE = re.compile(r"\.\. +(?:code|code-block|sourcecode|parsed-literal|doctest) *::")
 
 
@@ -37,22 +38,26 @@ def _markdown(text: str, lines: Sequence[str], starts: Sequence[int]) -> Iterato
 
     parser = MarkdownIt("commonmark").enable("table").disable("inline")
     tokens = parser.parse("".join(_unindented(lines)).removeprefix("\ufeff"))
+    rows = {token.map[0] for token in tokens if token.map and token.type == "tr_open"}
     for kind, first, last in dict.fromkeys((t.type, t.map[0], t.map[1]) for t in tokens if t.map):
         if kind in ("fence", "code_block"):
             yield starts[first], starts[last]
-        elif kind == "inline":
+        elif kind == "tr_open":
+            for cell in _CELL.finditer(text, starts[first], starts[last]):
+                yield from _backticks(text, *cell.span())
+        elif kind == "inline" and first not in rows:
             yield from _backticks(text, starts[first], starts[last])
 
 
 def _unindented(lines: Sequence[str]) -> Iterator[str]:
-    """The body of a MkDocs admonition or tab is indented like code, but is prose."""
+    """The body of a footnote, or a MkDocs admonition or tab, is prose, though indented."""
     depths = [0]
     for line in lines:
         line = line.expandtabs(4)
         while line.strip() and not line.startswith(" " * depths[-1]):
             depths.pop()
         yield line[depths[-1] :] if line.strip() else line
-        if opener := _MKDOCS_BLOCK.match(line):
+        if opener := _PROSE_BLOCK.match(line):
             depths.append(len(opener[1]) + 4)
 
 
