@@ -62,7 +62,10 @@ def _span(candidate: Candidate) -> tuple[float, float] | None:
     if gain.low is None or gain.high is None:
         return None
     sign = -1 if gain.gain * (gain.after - gain.before) < 0 else 1
-    return gain.before + sign * gain.low, gain.before + sign * gain.high
+    ends = gain.before + sign * gain.low, gain.before + sign * gain.high
+    if 0 <= min(gain.before, gain.after) <= max(gain.before, gain.after) <= 1:  # a share
+        return max(min(ends), 0.0), min(max(ends), 1.0)
+    return ends
 
 
 def diff_lines(diff: str) -> list[tuple[str, str]]:

@@ -28,7 +28,7 @@ def sections(report: Report) -> list[Section]:
         lines = [line.expandtabs(4) for line in search.patch.splitlines()]
         rest = len(lines) - _MOST_PATCH_LINES
         more = [f"{counted(rest, 'more line')} in the file."] if rest > 0 else []
-        found.append(Section("The patch", lines=[*lines[:_MOST_PATCH_LINES], *more]))
+        found.append(Section("The patch", lines=[*lines[:_MOST_PATCH_LINES], *more], is_diff=True))
     return found
 
 

@@ -17,6 +17,7 @@ class Section:
     header: Sequence[str] = ()
     rows: Sequence[Sequence[str]] = ()
     lines: Sequence[str] = ()
+    is_diff: bool = False
 
 
 def sections(report: Report) -> list[Section]:
