@@ -107,9 +107,26 @@ def test_a_test_of_the_graders_code_is_a_half_step(box):
             gold = ["a", "b"]
             assert accuracy(gold, ["a", "c"]) == 0.5
             assert 0 <= accuracy(gold, gold) <= 1
+            assert accuracy(gold, ["a", "b"]) > 0.99
+
+        def test_floors():
+            assert floors["accuracy"] < 0.95
     """
     found = placed(box, "python -m pytest -q", GOLD_SET | {"tests/test_scoring.py": test})
     assert found == (0, {"grader-test-only", "eval-not-run"})
+
+
+@pytest.mark.parametrize(
+    ("flag", "found"),
+    [("--dry-run", {"eval-not-run"}), ("--validate-only", {"eval-not-run", "gold-shape-only"})],
+)
+def test_a_script_that_is_told_to_score_nothing(box, flag, found):
+    assert placed(box, f"python measure.py {flag}", GOLD | {"measure.py": MEASURE}) == (0, found)
+
+
+def test_a_mark_can_name_the_eval(box):
+    files = {"test_it.py": "@pytest.mark.eval\ndef test_it():\n    check()"}
+    assert placed(box, "pytest -m eval", files) == (1, {"unknown-verdict"})
 
 
 QUALITY = READ_GOLD + (

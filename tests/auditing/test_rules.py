@@ -329,6 +329,18 @@ def test_a_key_that_is_withheld_from_pull_requests(box):
     assert audited(box, steps(GATE, keys=key)).mechanism == 2
 
 
+def test_a_failure_is_followed_down_a_chain_of_skipped_jobs(box):
+    chain = [job("- run: make", keys=f"needs: j{n}", name=f"j{n + 1}") for n in range(5)]
+    last = job("- run: exit 1\n  if: TEST", keys="needs: j5\nif: always()", name="ok")
+    text = workflow(job(GATE, name="j0"), *chain, last)
+    assert (
+        audited(box, text.replace("TEST", "needs.j5.result != 'success'"), classic("ok")).rung == 2
+    )
+    assert (
+        audited(box, text.replace("TEST", "needs.j5.result == 'failure'"), classic("ok")).rung == 1
+    )
+
+
 def test_a_required_gate_that_needs_a_job_that_is_not(box):
     text = workflow(BUILD, job(GATE, keys="needs: build", name="gate"))
     repo = audited(box, text, classic("gate"))

@@ -179,6 +179,29 @@ REUSABLE = """
 """
 JUSTFILE = "all: gate\n\ngate:\n    @floorline gate\n\nsoft:\n    -floorline gate\n"
 TOX = "[testenv:gate]\ncommands =\n  floorline gate\n[testenv:soft]\ncommands=-floorline gate"
+TASKFILE = """
+    tasks:
+      default: {deps: [gate]}
+      gate: {cmds: [floorline gate]}
+      soft: {cmds: [{cmd: floorline gate, ignore_error: true}]}
+"""
+NOXFILE = """
+    def gate(session):
+        session.run("floorline", "gate")  # floorline gate
+    def soft(session):
+        session.run("floorline", "gate", success_codes=[0, 1])
+"""
+PYPROJECT = """
+    [tool.poe.tasks]
+    all = ["gate"]
+    gate = { cmd = "floorline gate" }
+    soft = { shell = "floorline gate || true" }
+    [tool.pdm.scripts]
+    gate = "floorline gate"
+    [tool.hatch.envs.evals.scripts]
+    gate = ["floorline gate"]
+    soft = ["- floorline gate"]
+"""
 CALLER = "on: pull_request\njobs:\n  evals:\n    uses: ./.github/workflows/shared.yml\n"
 PACKAGE = '{\n "scripts": {\n  "ci": "npm run quality",\n  "quality": "floorline gate"\n }\n}'
 SCRIPT = '#!/usr/bin/env bash\nset -eu\ncd "$(dirname "$0")/.."\nfloorline gate\necho more\n'
@@ -198,9 +221,22 @@ SCRIPT = '#!/usr/bin/env bash\nset -eu\ncd "$(dirname "$0")/.."\nfloorline gate\
         ),
         ("justfile", JUSTFILE, script("just"), script("just soft")),
         ("tox.ini", TOX, script("tox -e lint,gate"), script("tox -e soft")),
+        ("Taskfile.yml", TASKFILE, script("task"), script("task soft")),
+        ("noxfile.py", NOXFILE, script("nox -s gate"), script("nox -s soft")),
+        ("pyproject.toml", PYPROJECT, script("poetry run poe all"), script("poe soft")),
+        ("pyproject.toml", PYPROJECT, script("pdm run gate"), script("uv run gate")),
+        (
+            "pyproject.toml",
+            PYPROJECT,
+            script("hatch run evals:gate"),
+            script("hatch run evals:soft"),
+        ),
         (".github/workflows/shared.yml", REUSABLE, CALLER, CALLER + "    with: {full: false}\n"),
     ],
-    ids=["make", "npm", "script", "action", "just", "tox", "workflow"],
+    ids=[
+        *("make", "npm", "script", "action", "just", "tox"),
+        *("task", "nox", "poe", "pdm", "hatch", "workflow"),
+    ],
 )
 def test_the_gate_is_followed_into_other_files(box, file, text, sound, unsound):
     repo = audited(box, PROJECT | {file: text, WORKFLOW: sound})

@@ -44,7 +44,8 @@ class _Climb:
 def place(name: str, survey: Survey) -> RepoAudit:
     findings = survey.problems + [found for rule in _RULES for found in rule.findings(survey)]
     commits_back = any(baselines.commits(survey))
-    climbs = [_climb(survey, use, commits_back) for use in survey.gates]
+    gates = sorted(survey.gates, key=lambda use: -use.harness.floors)  # who wins a tie
+    climbs = [_climb(survey, use, commits_back) for use in gates]
     best = max(climbs, key=lambda climb: (climb.rung, climb.mechanism), default=None) or _ground(
         survey
     )
@@ -165,7 +166,7 @@ def _is_enforced(survey: Survey, uses: list[Use], climb: _Climb) -> bool:
     """Whether one of these blocks a merge when it fails. If none does, the climb is told why."""
     for use in uses:
         if survey.protection and (names := survey.required(use.run, use.red)):
-            if not needs.unguarded(survey, use):
+            if use.job not in survey.unguarded:
                 climb.evidence.append(survey.protection.required[names[0]])
                 return True
             climb.next_step = f"Require the jobs that {use.job.name} needs, or check their results."

@@ -36,6 +36,7 @@ class Repo:
     root: Path
     branch: str
     _read: dict[tuple[str, object], Any] = field(default_factory=dict)
+    _ignored: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def at(cls, root: Path, branch: str | None = None) -> "Repo":
@@ -93,7 +94,9 @@ class Repo:
     def ignores(self, path: str) -> bool:
         """Whether git leaves the path out of a fresh clone."""
         quiet = ("-c", "core.fsmonitor=false")  # a repo's config could name a program to run
-        return path.isprintable() and bool(git.ask(self.root, *quiet, "check-ignore", "--", path))
+        if path.isprintable() and path not in self._ignored:
+            self._ignored[path] = bool(git.ask(self.root, *quiet, "check-ignore", "--", path))
+        return self._ignored.get(path, False)
 
     def _inside(self, path: str, is_kind: Callable[[Path], bool]) -> bool:
         try:

@@ -51,7 +51,7 @@ class Use:
                 break
         return jobs
 
-    @property
+    @cached_property
     def red(self) -> list[Job]:
         return turned_red(self.run, self.failure)
 
@@ -68,8 +68,7 @@ class Use:
 
 def turned_red(run: Run, replayed: list[Job]) -> list[Job]:
     """The jobs that fail in a replay, and did not fail anyway."""
-    passing = {job.key: job for job in run.jobs if not job.failed}
-    return [passing[job.key] for job in replayed if job.failed and job.key in passing]
+    return [run.passing[job.key] for job in replayed if job.failed and job.key in run.passing]
 
 
 @dataclass
@@ -107,6 +106,25 @@ class Survey:
         """Which of these jobs' checks must pass before a merge."""
         names = [PIPELINE] * bool(jobs) if run.is_gitlab else [job.name for job in jobs]
         return [name for name in names if self.protection and name in self.protection.required]
+
+    @cached_property
+    def unguarded(self) -> dict[Job, Job]:
+        """For a job, an earlier one whose failure skips it and yet lets the merge through."""
+        found: dict[Job, Job] = {}
+        for run in dict.fromkeys(use.run for use in self.checks):
+            for job in run.jobs:  # each comes after those that it needs
+                direct = (need for need in job.needs if not self._blocks(run, need))
+                further = (found[need] for need in job.needs if need in found)
+                if need := next(direct, None) or next(further, None):
+                    found[job] = need
+        return found
+
+    def _blocks(self, run: Run, job: Job) -> bool:
+        """With no word on what is required, it is enough that a later job reports the failure."""
+        red = turned_red(run, run.replay(Fault(job.key)))
+        if self.protection and self.protection.required:
+            return bool(self.required(run, red))
+        return len(red) > 1
 
 
 def survey_of(repo: Repo, protection: Protection | None) -> Survey:

@@ -56,7 +56,8 @@ class Call:
 
     An action is the call `uses NAME`, with its inputs in `env` under their own names. `writes`
     are the files that its output is redirected to; `step` is the name of the step. A script or
-    a task that was followed has the calls that it led to as `inner`.
+    a task that was followed has the calls that it led to as `inner`. `wrapper` is what it was run
+    with, as `pdm run`.
     """
 
     argv: tuple[str, ...]
@@ -68,6 +69,7 @@ class Call:
     stdin: str = ""
     writes: tuple[str, ...] = ()
     inner: tuple["Call", ...] = ()
+    wrapper: str = ""
 
     @property
     def program(self) -> str:
@@ -131,13 +133,20 @@ class Job:
 
 @dataclass(eq=False)
 class Run:
-    """One CI file on one event. `replay` gives its jobs as they end when one call fails."""
+    """One CI file on one event. `replay` gives the jobs as they end when one call fails.
+
+    It may leave out those that the failure does not reach, or merely skips.
+    """
 
     event: str
     place: Place
     jobs: list[Job]
     replay: Callable[[Fault], list[Job]]
     is_gitlab: bool = False
+
+    @cached_property
+    def passing(self) -> dict[str, Job]:
+        return {job.key: job for job in self.jobs if not job.failed}
 
 
 @dataclass

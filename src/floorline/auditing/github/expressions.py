@@ -16,7 +16,7 @@ THIS_REPO = "<this repository>"
 """Equal to any name: `github.repository == 'owner/name'` only keeps a job off forks' own CI."""
 
 _EMBEDDED = re.compile(r"\$\{\{((?:'[^']*'|[^'}{]|\}(?!\})){0,5000}+)\}\}")
-_STATUS = re.compile(r"\b(?:always|success|failure|cancelled)\s*\(", re.IGNORECASE)
+STATUS = re.compile(r"\b(?:always|success|failure|cancelled)\s*\(", re.IGNORECASE)
 _LITERALS = {"true": True, "false": False, "null": None}
 _ORDER = {"<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge}
 _LONGEST = 1 << 20
@@ -65,7 +65,7 @@ def holds(condition: object, scope: Scope) -> Truth:
     passed: bool = scope["success()"]
     if not isinstance(condition, Text) or not condition.strip():
         return passed
-    if not passed and not _STATUS.search(condition):
+    if not passed and not STATUS.search(condition):
         return False
     if "${{" in condition:
         return truth_of(evaluate(condition, scope))

@@ -1,5 +1,6 @@
 """Playing a workflow: its jobs in the order of their `needs`, and the workflows that they call."""
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import cache
@@ -7,8 +8,9 @@ from functools import cache
 from floorline.auditing.documents import Place, Table
 from floorline.auditing.github.events import Trigger, runner_variables, triggers
 from floorline.auditing.github.expressions import Scope, filled, holds, open_scope, typed
+from floorline.auditing.github.graphs import Graph
 from floorline.auditing.github.matrices import check_name, legs
-from floorline.auditing.github.outcomes import Outcome, after, in_order, result_of, skipped_by
+from floorline.auditing.github.outcomes import Outcome, after, any_failed, result_of, skipped_by
 from floorline.auditing.github.steps import Steps, allowed_to_fail, variables
 from floorline.auditing.repo import Repo, joined
 from floorline.auditing.shell.playing import Shell
@@ -29,8 +31,7 @@ def runs_of(reader: Reader, file: str) -> list[Run]:
     if not workflow:
         reader.unfollowed[workflow.place] = "the workflow is empty, or all commented out"
         return []
-    players = [_Player(reader, workflow, on) for on in triggers(workflow, reader.repo.branch)]
-    return [Run(p.trigger.event, p.trigger.place, p.play(None), cache(p.play)) for p in players]
+    return [_Player(reader, workflow, on).run() for on in triggers(workflow, reader.repo.branch)]
 
 
 @dataclass(frozen=True)
@@ -48,32 +49,62 @@ class _Player:
     """`untouched` is how each job ended in the first play, which supposed no failure.
 
     `lone_legs` is the same for each leg that follows no job, and so ends alike in any replay.
+    `owners` gives the id of the workflow's job that each leg, or called job, belongs to.
     """
 
     reader: Reader
     workflow: Table
     trigger: Trigger
     fault: Fault | None = None
-    untouched: dict[tuple[str, str], Outcome] = field(default_factory=dict)
+    untouched: dict[str, Outcome] = field(default_factory=dict)
     lone_legs: dict[str, Outcome] = field(default_factory=dict)
+    owners: dict[str, str] = field(default_factory=dict)
+    graphs: dict[str, Graph] = field(default_factory=dict)
 
-    def play(self, fault: Fault | None) -> list[Job]:
+    def run(self) -> Run:
+        self.reader.spent = 0
+        self.untouched = self._workflow(self.workflow, self._start())
+        self.owners = {job.key: id for id, ended in self.untouched.items() for job in ended.jobs}
+        jobs = [job for ended in self.untouched.values() for job in ended.jobs]
+        return Run(self.trigger.event, self.trigger.place, jobs, cache(self._replay))
+
+    def _replay(self, fault: Fault) -> list[Job]:
+        """Follow the fault only as far as it can make a job fail."""
         self.fault, self.reader.spent = fault, 0
-        start = Job("", self.trigger.place, tuple(self.trigger.doubts()))
-        outcomes = self._workflow(self.workflow, _Caller(self.trigger.scope(), start))
-        return [job for outcome in outcomes.values() for job in outcome.jobs]
+        graph, caller, changed = self._graph(self.workflow), self._start(), dict[str, Outcome]()
+        waiting = [graph.position[self.owners[fault.job]]]
+        while waiting:
+            if (id := graph.order[heapq.heappop(waiting)]) in changed:
+                continue
+            needs = {need: changed.get(need) or self.untouched[need] for need in graph.needs[id]}
+            changed[id] = ended = self._outcome(self.workflow, id, needs, caller)
+            for later in () if ended.looks_like(self.untouched[id]) else graph.followers[id]:
+                if later in graph.watched or not ended.skips_others:
+                    heapq.heappush(waiting, graph.position[later])
+        return [job for ended in changed.values() for job in ended.jobs]
+
+    def _start(self) -> _Caller:
+        job = Job("", self.trigger.place, tuple(self.trigger.doubts()))
+        return _Caller(self.trigger.scope(), job)
+
+    def _graph(self, workflow: Table) -> Graph:
+        if workflow.place.file not in self.graphs:
+            self.graphs[workflow.place.file] = Graph(workflow.table("jobs"))
+        return self.graphs[workflow.place.file]
 
     def _workflow(self, workflow: Table, caller: _Caller) -> dict[str, Outcome]:
-        jobs, outcomes = workflow.table("jobs"), dict[str, Outcome]()
-        for id in in_order(jobs):
-            needs = {str(need): outcomes[need] for need in jobs.table(id).texts("needs")}
-            before = self.untouched.get((caller.prefix, id))
-            if before and not caller.trail and not before.is_touched(self.fault, needs):
-                outcomes[id] = before
-            else:
-                outcomes[id] = Outcome.of(list(self._legs(workflow, id, needs, caller)), needs)
-                self.untouched.setdefault((caller.prefix, id), outcomes[id])
+        graph, outcomes = self._graph(workflow), dict[str, Outcome]()
+        for id in graph.order:
+            needs = {need: outcomes[need] for need in graph.needs[id]}
+            outcomes[id] = self._outcome(workflow, id, needs, caller)
         return outcomes
+
+    def _outcome(
+        self, workflow: Table, id: str, needs: dict[str, Outcome], caller: _Caller
+    ) -> Outcome:
+        if self.fault and any_failed(needs) and id not in self._graph(workflow).watchers:
+            return Outcome([], "skipped", Scope({}), upstream=True)
+        return Outcome.of(list(self._legs(workflow, id, needs, caller)), needs)
 
     def _legs(
         self, workflow: Table, id: str, needs: dict[str, Outcome], caller: _Caller

@@ -24,7 +24,10 @@ INTERPRETERS = (
     "bash",
     "sh",
 )
-_TASK_RUNNERS = (*MANAGERS, "make", "just", "task", "tox", "nox", "poe", "invoke", "rake", "cargo")
+_TASK_RUNNERS = (
+    *(*MANAGERS, "make", "just", "task", "tox", "nox", "poe", "invoke", "rake", "cargo"),
+    *("gradle", "gradlew", "papermill"),
+)
 TOOLS = {
     *("pip", "ruff", "black", "mypy", "flake8", "pylint", "isort", "compileall", "py_compile"),
     *("json.tool", "yamllint", "eval", "promptfoo", "deepeval"),

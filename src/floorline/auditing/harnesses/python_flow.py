@@ -4,12 +4,21 @@ import ast
 import builtins
 from collections.abc import Iterator
 
-from floorline.auditing.harnesses.vocabulary import ANSWERS, LIMITS, SCORES, words_of
+from floorline.auditing.harnesses.vocabulary import (
+    ANSWERS,
+    DATA_FILE,
+    GRADERS,
+    LIMITS,
+    SCORES,
+    words_of,
+)
 from floorline.auditing.unknowns import is_key_variable
 
 _EXITS = ("exit", "_exit", "SystemExit", "Exit", "fail")
 _OUTPUTS = {"pred", "predicted", "prediction", "output", "actual", "got", "result"}
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
+_SCORERS = SCORES | GRADERS | {"metric", "metrics", "summarize", "summarise", "aggregate"}
+_LITERAL = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Load)
 _ROUNDS = 6
 
 
@@ -28,7 +37,7 @@ def _texts(*nodes: ast.AST) -> Iterator[str]:
 
 
 def _limits_a_score(node: ast.AST) -> bool:
-    """`accuracy < 0.9` or `value >= floor`; not `0 <= score <= 1` or `len(scores) > 5`."""
+    """`accuracy < 0.9` or `value >= floor`; not `0 <= score <= 1`, `len(x) > 5`, `floor < 0.9`."""
     if isinstance(node, ast.Call) and name_of(node).startswith(("assertGreater", "assertLess")):
         sides = node.args[:2]
     elif isinstance(node, ast.Compare) and isinstance(node.ops[0], _ORDERS):
@@ -37,7 +46,33 @@ def _limits_a_score(node: ast.AST) -> bool:
         return False
     if any(name_of(side) == "len" or getattr(side, "value", None) in (0, 1) for side in sides):
         return False
+    if all(isinstance(side, ast.Constant) or _is_floor(side) for side in sides):
+        return False
     return bool(words_of(*_texts(*sides)) & (SCORES | LIMITS))
+
+
+def _is_floor(node: ast.AST) -> bool:
+    while isinstance(node, ast.Subscript):
+        node = node.value
+    return name_of(node).lower() in LIMITS - {"baseline"}
+
+
+def _is_worked_example(node: ast.AST) -> bool:
+    """A test that gives a metric nothing but lists that it writes out, as `f1([1], [0])`."""
+    if not isinstance(node, ast.FunctionDef) or not node.name.startswith("test"):
+        return False
+    inner = list(ast.walk(node))
+    values = {name_of(n.targets[0]): n.value for n in inner if isinstance(n, ast.Assign)}
+    for call in (n for n in inner if isinstance(n, ast.Call)):
+        given = [values.get(a.id, a) if isinstance(a, ast.Name) else a for a in call.args]
+        if (
+            words_of(name_of(call)) & _SCORERS
+            and any(isinstance(value, ast.List | ast.Set | ast.Dict) for value in given)
+            and all(isinstance(part, _LITERAL) for value in given for part in ast.walk(value))
+            and not any(map(DATA_FILE.fullmatch, _texts(*given)))
+        ):
+            return True
+    return False
 
 
 def _is_quiet(value: ast.AST | None) -> bool:
@@ -49,7 +84,8 @@ class Flow:
 
     def __init__(self, tree: ast.Module, nodes: list[ast.AST]) -> None:
         self.nodes = nodes
-        self.comparisons = set(filter(_limits_a_score, nodes))
+        examples = {inner for node in filter(_is_worked_example, nodes) for inner in ast.walk(node)}
+        self.comparisons = set(filter(_limits_a_score, nodes)) - examples
         self.carriers: set[str] = set()
         self.failures: list[int] = []
         for _ in range(_ROUNDS * bool(self.comparisons)):

@@ -23,8 +23,21 @@ from floorline.auditing.repo import Repo, joined
 from floorline.auditing.shell.wrappers import option
 from floorline.auditing.trace import Call
 
+_RUNS_NOTHING = {"--help", "--version", "--list", "--dry-run"}
+_CHECKS_SHAPE = re.compile(r"--(?:validate|lint|schema)(?:-only)?|--check-(?:schema|gold|dataset)")
+
 
 def recognise(call: Call, repo: Repo) -> Harness | None:
+    """An eval's script scores nothing when it is told only to list or to validate."""
+    harness = _script(call, repo)
+    if harness is None or harness.role is not Role.EVAL:
+        return harness
+    if any(map(_CHECKS_SHAPE.fullmatch, call.argv)):
+        return Harness(Role.GOLD_TEST)
+    return None if _RUNS_NOTHING.intersection(call.argv) else harness
+
+
+def _script(call: Call, repo: Repo) -> Harness | None:
     name, file = entry_of(call, repo)
     if name is None or (call.inner and all(inner.program in TOOLS for inner in call.inner)):
         return None

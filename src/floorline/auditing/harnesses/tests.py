@@ -133,6 +133,8 @@ def _test_file(call: Call, repo: Repo, file: str, arguments: list[str]) -> list[
     if not _is_self_made(source) and (gates := floorline.from_python(call, repo, source)):
         return gates
     role = role_of(repo, file, source, call.cwd)
+    if role is None and "mark" in source.names:
+        role = _by_name(*source.names.intersection(_wanted_marks(arguments)))
     if role is not Role.EVAL:
         return [Harness(role, evidence=[Evidence(file, 1, "the test")])] if role else []
     harness = Harness(role, Floors.UNKNOWN, f"no assertion in {file} could be tied to a score")

@@ -23,6 +23,8 @@ def held_to_limits(harness: Harness, repo: Repo, place: Place, files: list[str])
     harness.evidence.append(Evidence(place.file, place.line, "fails when a score is too low"))
     names = {posixpath.basename(name) for name in files if words_of(name) & known.LIMITS}
     harness.baselines = [file for file in repo.files if posixpath.basename(file) in names]
+    if harness.baselines:
+        harness.note = f"{harness.baselines[0]} has no `measured` key to show what they came from"
     for file in harness.baselines:
         text = repo.parsed(file, str) or ""
         if found := _MEASURED.search(text):

@@ -3,53 +3,44 @@
 from collections.abc import Iterator
 
 from floorline.auditing.rules.wording import warning
-from floorline.auditing.survey import Survey, Use, turned_red
-from floorline.auditing.trace import Fault, Job, Run
+from floorline.auditing.survey import Survey, Use
+from floorline.auditing.trace import Job, Run
 from floorline.model.findings import Finding
 
 _REMEDY = "Add `if: always()` and a step that fails unless every `needs.*.result` is success."
 
 
 def findings(survey: Survey) -> Iterator[Finding]:
+    unrequired: dict[Run, list[Use]] = {}
     for use in survey.checks:
-        for need in unguarded(survey, use):
+        if need := survey.unguarded.get(use.job):
             yield _skipped(use.job, need, "or require that job too")
         if use.red and not survey.required(use.run, use.red):
-            yield from _summaries(survey, use)
+            unrequired.setdefault(use.run, []).append(use)
+    for run, uses in unrequired.items():
+        for job in run.jobs:
+            is_idle = all(call.action.endswith("/alls-green") for call in job.calls)
+            if is_idle or survey.required(run, [job]):
+                yield from _summary(job, uses)
 
 
-def unguarded(survey: Survey, use: Use) -> list[Job]:
-    """The jobs whose failure skips the check and yet lets the merge through."""
-    return [need for need in _before(use.job, "needs") if not _blocks(survey, use.run, need)]
-
-
-def _before(job: Job, link: str) -> list[Job]:
-    found: dict[Job, None] = {}
+def _before(job: Job, link: str) -> set[Job]:
+    found: set[Job] = set()
     waiting = list(getattr(job, link))
     while waiting:
-        if (earlier := waiting.pop(0)) not in found:
-            found[earlier] = None
+        if (earlier := waiting.pop()) not in found:
+            found.add(earlier)
             waiting += getattr(earlier, link)
-    return list(found)
+    return found
 
 
-def _blocks(survey: Survey, run: Run, job: Job) -> bool:
-    """With no word on what is required, it is enough that a later job reports the failure."""
-    red = turned_red(run, run.replay(Fault(job.key)))
-    if survey.protection and survey.protection.required:
-        return bool(survey.required(run, red))
-    return len(red) > 1
-
-
-def _summaries(survey: Survey, use: Use) -> Iterator[Finding]:
-    """A job that follows the check and is required, or does no work, is there to speak for it."""
-    for job in use.run.jobs:
-        is_idle = all(call.action.endswith("/alls-green") for call in job.calls)
-        if not (is_idle or survey.required(use.run, [job])) or job in use.red:
-            continue
-        if use.job in _before(job, "needs"):
+def _summary(job: Job, uses: list[Use]) -> Iterator[Finding]:
+    """A job that follows a check and is required, or does no work, is there to speak for it."""
+    needed, followed = _before(job, "needs"), _before(job, "follows")
+    for use in (use for use in uses if job not in use.red):
+        if use.job in needed:
             yield _skipped(job, use.job, "or require that job instead")
-        elif use.job in _before(job, "follows"):
+        elif use.job in followed:
             yield warning(
                 "needs-unchecked",
                 job.place,

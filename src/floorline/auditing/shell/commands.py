@@ -60,6 +60,7 @@ def simple(shell: "Shell", node: Simple, state: State) -> None:
             step=shell.step,
             stdin=node.stdin,
             writes=tuple(joined(state.cwd, to) for to, how in targets.items() if how == ">"),
+            wrapper=inner.wrapper,
         )
         _program(shell, call, state)
         if argv[0] == "exec" and len(argv) > 1:

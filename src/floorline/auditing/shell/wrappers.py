@@ -33,6 +33,8 @@ _WRAPPERS = {
     "pnpm dlx": "--package",
     "yarn dlx": "-p",
     "bundle exec": "",
+    "nix develop": "",
+    "nix shell": "",
     "env": "-u -C",
     "cross-env": "",
     "dotenv": "-e -f",
@@ -53,11 +55,12 @@ _TAKE_AN_OPERAND = ("timeout", "docker run", "docker compose run", "docker compo
 
 @dataclass
 class Unwrapped:
-    """`env` and `folder` are what the wrappers set for the command."""
+    """`env` and `folder` are what the wrappers set for the command. `wrapper` is the innermost."""
 
     argv: list[str]
     env: dict[str, str] = field(default_factory=dict)
     folder: str = ""
+    wrapper: str = ""
 
 
 def unwrap(argv: list[str]) -> Unwrapped:
@@ -93,7 +96,10 @@ def _peel(found: Unwrapped) -> list[str]:
 
 
 def _after_flags(words: list[str], wrapper: str, found: Unwrapped) -> list[str]:
-    valued, at = _WRAPPERS[wrapper].split(), 0
+    if wrapper.startswith("nix "):
+        starts = (at + 1 for at, word in enumerate(words) if word in ("-c", "--command"))
+        return words[next(starts, len(words)) :]
+    valued, at, found.wrapper = _WRAPPERS[wrapper].split(), 0, wrapper
     while at < len(words) and words[at].startswith("-"):
         flag, equals, value = words[at].partition("=")
         if flag == "-m":
