@@ -62,7 +62,7 @@ def grade_run(
     """With `usage` the tallies hold cost, tokens and latency too."""
     grade: Callable[[Case, Record], Grade]
     grade = partial(apply, grader, fail_missing=suite.on_missing == "fail")
-    if grader.by_value:
+    if grader.by_value and _gold_repeats(cases):
         grade = _remembering(grade)
     if usage:
         grade = partial(_with_usage, grade)
@@ -74,6 +74,12 @@ def grade_run(
         _over_trials([grade(case, record) for record in _padded(found(case.id, []), trials)])
         for case in cases
     ]
+
+
+def _gold_repeats(cases: Sequence[Case]) -> bool:
+    """Where it does not, looking a grade up only costs time."""
+    some = [case.expected for case in cases[:_MOST_REMEMBERED] if type(case.expected) is str]
+    return len(set(some)) * 2 < len(some)
 
 
 def _remembering(grade: Callable[[Case, Record], Grade]) -> Callable[[Case, Record], Grade]:

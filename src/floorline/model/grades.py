@@ -18,6 +18,8 @@ Every scored case has `n` (1), `score` and `passed`. It is a tuple so that equal
 counted once: most suites have only a handful of distinct ones.
 """
 
+_LOST: Tally = (("n", 1.0), ("score", 0.0), ("passed", 0.0))
+
 
 class Grade(Struct, frozen=True, gc=False):
     """A case's state, and for a scored case its score and tally. Build one with a class method.
@@ -70,7 +72,7 @@ class Grade(Struct, frozen=True, gc=False):
     @classmethod
     def failed(cls, reason: str) -> Self:
         """The target's fault: scored, and it loses."""
-        return cls.scored(0.0, reason)
+        return cls("scored", 0.0, False, reason, _LOST)
 
     @classmethod
     def unscorable(cls, reason: str) -> Self:
