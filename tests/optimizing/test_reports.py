@@ -3,6 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
+from markdown_it import MarkdownIt
 
 from floorline.model.report import Report
 from floorline.model.search import Candidate, Gain, Search
@@ -47,6 +48,13 @@ def test_every_format_has_the_gain_and_keeps_text_as_text(report, format):
     assert_safe_in_a_log(rendered)
     if format is junit:
         ElementTree.fromstring(rendered)
+
+
+def test_markdown_has_the_patch_in_one_fence_that_it_cannot_close(report):
+    report.search.patch += " ```\n ````\n+@everyone\n"
+    [block] = [t for t in MarkdownIt().parse(markdown.render(report)) if t.type == "fence"]
+    assert block.info == "diff"
+    assert block.content.startswith("--- a/p\n") and block.content.endswith("+@everyone\n")
 
 
 def test_the_page_plots_each_candidate_and_shows_its_diff(report, tmp_path):

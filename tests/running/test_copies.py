@@ -3,7 +3,13 @@ from pathlib import Path
 import pytest
 
 from floorline.errors import DataError
-from floorline.running.copies import copy_files, scratch_copy
+from floorline.running.copies import copy_files
+
+
+def copied(box, **options):
+    copy = box.root.parent / "copy"
+    copy_files(box.root, copy, **options)
+    return copy
 
 
 def listing(folder):
@@ -20,11 +26,10 @@ def test_it_holds_what_git_would_commit_less_what_is_named(box):
         box.write(name, "edited")
     (box / "alias.csv").symlink_to("evals/gold.csv")
     (box / "app.py").chmod(0o755)
-    with scratch_copy(box.root, without=[Path("evals")]) as copy:
-        assert listing(copy) == [".gitignore", "app.py", "néw file.py"]
-        assert (copy / "app.py").read_text() == "edited"
-        assert (copy / "app.py").stat().st_mode & 0o100
-    assert not copy.parent.exists()
+    copy = copied(box, without=[Path("evals")])
+    assert listing(copy) == [".gitignore", "app.py", "néw file.py"]
+    assert (copy / "app.py").read_text() == "edited"
+    assert (copy / "app.py").stat().st_mode & 0o100
 
 
 def test_no_link_leads_back(box):
@@ -32,21 +37,18 @@ def test_no_link_leads_back(box):
     links = {"absolute": inside, "relative": "data/a", "out": outside, "folder": outside.parent}
     for name, target in (links | {"up": "..", "loop": "loop"}).items():
         (box / name).symlink_to(target)
-    with scratch_copy(box.root) as copy:
-        for name in ("absolute", "relative", "out", "folder/b"):
-            assert (copy / name).resolve().is_relative_to(copy)
-            (copy / name).write_text("changed")
-        assert (copy / "data/a").read_text() == "changed"
+    copy = copied(box)
+    for name in ("absolute", "relative", "out", "folder/b"):
+        assert (copy / name).resolve().is_relative_to(copy)
+        (copy / name).write_text("changed")
+    assert (copy / "data/a").read_text() == "changed"
     assert inside.read_text() == outside.read_text() == "original"
 
 
-def test_outside_git_environments_stay_behind_and_a_failure_cleans_up(box):
+def test_outside_git_environments_stay_behind(box):
     for name in ("app.py", "env/pyvenv.cfg", ".floorline/report.json", "__pycache__/app.pyc"):
         box.write(name, "")
-    with pytest.raises(KeyError), scratch_copy(box.root) as copy:
-        assert listing(copy) == ["app.py"]
-        raise KeyError
-    assert not copy.exists()
+    assert listing(copied(box)) == ["app.py"]
 
 
 def test_a_copy_that_fails_is_a_clear_error(box):

@@ -7,7 +7,7 @@ from floorline.model.findings import Finding, Level
 from floorline.model.floors import OVERALL
 from floorline.model.report import CaseResult, Measurement, Report, SuiteReport, Verdict
 from floorline.reports import outline
-from floorline.reports.markdown_fit import Block, escape, fit, paragraph, row
+from floorline.reports.markdown_fit import Block, escape, fenced, fit, paragraph, row
 from floorline.reports.plain import VERDICTS
 from floorline.reports.sections import Section, sections
 
@@ -156,5 +156,8 @@ def _section(rank: int, section: Section) -> Iterator[Block]:
     head = [row(escape(cell, 120) for cell in header), row([":--"] * width)]
     rows = (row(escape(cell, 500) for cell in cells) for cells in section.rows)
     yield Block(rank, "table row", len(section.rows), rows, head)
-    lines = (f"- {paragraph(line)}" for line in section.lines)
-    yield Block(rank, "line", len(section.lines), lines)
+    if section.is_diff:
+        yield fenced(rank, "diff", section.lines)
+    else:
+        lines = (f"- {paragraph(line)}" for line in section.lines)
+        yield Block(rank, "line", len(section.lines), lines)

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from floorline.errors import counted
-from floorline.model.escaping import visible
+from floorline.model.escaping import log_line, visible
 from floorline.reports.plain import as_text
 
 _ENTITIES = {"&": "&amp;", "<": "&lt;", ">": "&gt;", "|": "&#124;", "`": "&#96;"}
@@ -73,6 +73,13 @@ class Block:
             self.kept.append(self._next)
             self._next = next(self._rest, None)
         return used
+
+
+def fenced(rank: int, language: str, lines: Sequence[str]) -> Block:
+    """A code block, whose fence is longer than any run of backticks in it."""
+    safe = [log_line(as_text(line, 2000)) for line in lines]
+    fence = "`" * (1 + max(map(len, re.findall("``+", "\n".join(safe))), default=2))
+    return Block(rank, "line", len(safe), safe, [fence + language], [fence])
 
 
 def fit(opening: Sequence[str], blocks: Sequence[Block], limit: int) -> str:

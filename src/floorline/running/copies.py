@@ -4,7 +4,6 @@ import contextlib
 import os
 import shutil
 import stat
-import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
@@ -13,21 +12,6 @@ from floorline.project import git
 from floorline.project.files import SCRATCH
 
 _NEVER = {".git", SCRATCH, "__pycache__"}
-
-
-@contextlib.contextmanager
-def scratch_copy(
-    source: Path, *, without: Iterable[Path] = (), keep: bool = False
-) -> Iterator[Path]:
-    """A copy of `source`, alone in a temporary folder that is removed afterwards unless `keep`."""
-    holder = Path(tempfile.mkdtemp(prefix="floorline-")).resolve()
-    try:
-        copy = holder / (source.resolve().name or "project")
-        copy_files(source, copy, without=without)
-        yield copy
-    finally:
-        if not keep:
-            remove_tree(holder)
 
 
 def copy_files(source: Path, destination: Path, *, without: Iterable[Path] = ()) -> None:

@@ -8,7 +8,7 @@ from typing import Any
 from floorline.auditing.documents import Table, Text
 from floorline.auditing.logic import Expression, ExpressionError, truth_of
 from floorline.auditing.repo import unreadable
-from floorline.auditing.trace import Caveat, Why, doubts_of
+from floorline.auditing.trace import Caveat, doubts_of
 from floorline.auditing.unknowns import (
     PATHS,
     Truth,
@@ -39,10 +39,6 @@ class Admission:
 
     doubts: tuple[Caveat, ...]
     rule: Table
-
-    @property
-    def is_never(self) -> bool:
-        return any(doubt.why is Why.NEVER for doubt in self.doubts)
 
 
 def by_rules(holder: Table, variables: Variables) -> Admission:
