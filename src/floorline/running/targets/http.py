@@ -2,7 +2,6 @@
 
 import contextlib
 import queue
-import ssl
 import time
 from collections.abc import Iterator
 
@@ -16,32 +15,35 @@ from floorline.running.live import environment
 from floorline.running.live.bodies import TooLarge, decoded, json_value, read_body
 from floorline.running.live.faults import Faults, RenderError
 from floorline.running.live.payloads import answer_at, body_builder
+from floorline.running.live.posting import Line, lines_to
 from floorline.running.live.secrets import Redactor
 from floorline.running.targets.base import Target
+from floorline.version import __version__
+
+_HEADERS = {
+    "accept": "*/*",
+    "accept-encoding": "identity",  # so that `max_bytes` bounds the memory used
+    "content-type": "application/json",
+    "user-agent": f"floorline/{__version__}",
+}
 
 
 class HttpTarget(Target):
-    """Each call in flight has a client to itself: one shared pool slows as connections grow."""
+    """Each call in flight has a line to itself: one shared pool slows as connections grow."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         assert isinstance(job.suite.target, HttpSpec)
         self._spec = job.suite.target
         env = environment.environment_of(job)
-        self._url = httpx.URL(environment.url_from(self._spec.http, env, "http"))
-        # Uncompressed, so that `max_bytes` bounds the memory used.
-        self._headers = httpx.Headers(
-            {"content-type": "application/json", "accept-encoding": "identity"}
-        )
-        self._headers.update(environment.headers_from(self._spec.headers, env))
+        url = httpx.URL(environment.url_from(self._spec.http, env, "http"))
+        headers = httpx.Headers(_HEADERS)
+        headers.update(environment.headers_from(self._spec.headers, env))
         self._body = body_builder(self._spec.body, job.suite.args)
         self._faults = Faults(Redactor(job), "the target's `headers`")
-        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-        if self._url.scheme == "https":  # loading the certificates takes a while
-            with environment.network_settings():
-                self._tls = httpx.create_ssl_context()
-        self._clients: list[httpx.Client] = []
-        self._idle: queue.SimpleQueue[httpx.Client] = queue.SimpleQueue()
+        self._new_line = lines_to(url, headers, job.suite.seconds_per_case)
+        self._lines: list[Line] = []
+        self._idle: queue.SimpleQueue[Line] = queue.SimpleQueue()
 
     def attempt(self, case: Case, trial: int) -> Record:
         try:
@@ -49,10 +51,10 @@ class HttpTarget(Target):
         except (RenderError, UnicodeEncodeError) as error:
             return Record(error=str(error), cost=0.0)
         seconds = self.job.suite.seconds_per_case
-        with self._client() as client:
+        with self._line() as line:
             started = time.monotonic()
             try:
-                with client.stream("POST", self._url, content=body) as reply:
+                with line.post(body) as reply:
                     content = read_body(reply.iter_bytes(), self._spec.max_bytes, started + seconds)
             except (httpx.HTTPError, TimeoutError) as error:
                 raise self._faults.lost(error, seconds) from None
@@ -64,23 +66,20 @@ class HttpTarget(Target):
         return self._answer(reply, content, used)
 
     def close(self) -> None:
-        for client in self._clients:
-            client.close()
+        for line in self._lines:
+            line.close()
 
     @contextlib.contextmanager
-    def _client(self) -> Iterator[httpx.Client]:
+    def _line(self) -> Iterator[Line]:
         try:
-            client = self._idle.get_nowait()
+            line = self._idle.get_nowait()
         except queue.Empty:
-            seconds = self.job.suite.seconds_per_case
-            with environment.network_settings():
-                client = httpx.Client(headers=self._headers, verify=self._tls, timeout=seconds)
-            self._clients.append(client)
+            line = self._new_line()
+            self._lines.append(line)
         try:
-            yield client
+            yield line
         finally:
-            client.cookies.clear()  # one case's session must not reach the next
-            self._idle.put(client)
+            self._idle.put(line)
 
     def _answer(self, reply: httpx.Response, content: bytes, used: Record) -> Record:
         self._faults.worked()
