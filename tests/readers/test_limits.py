@@ -170,7 +170,7 @@ def outcomes(box, name, variants):
                 str(error).encode()
                 continue
             seen.add("read")
-            msgspec.json.encode([gold, run])
+            msgspec.json.encode([msgspec.structs.replace(gold, as_read=None), run])
             for trials in run.records.values() if run else ():
                 assert "raised" not in apply(Value(), gold.cases[0], trials[0]).reason[:20]
     return seen
