@@ -2,6 +2,7 @@
 
 import email.utils
 import json
+import threading
 import time
 
 import pytest
@@ -199,6 +200,18 @@ def test_a_slow_or_broken_connection_is_a_passing_fault(ask, kind):
     trickled = ask(kind, "timeout = 0.15")(Raw(b" " * 2000, drip=0.02))
     assert trickled.record == Record(error="timed out after 0.15 s")
     assert "connection failed" in ask(kind)(Raw(b"{", hang_up=True)).record.error
+
+
+@pytest.mark.timeout(60)
+@pytest.mark.parametrize("kind", [CHAT, CLAUDE, HTTP])
+def test_headers_or_an_error_without_end_time_out_and_cost_one_call(ask, kind):
+    attempt, released = ask(kind, "timeout = 0.5"), threading.Event()
+    try:
+        for endless in (Raw(until=released), Raw(b" " * 10_000, status=500, drip=0.05)):
+            assert attempt(endless).record == Record(error="timed out after 0.5 s")
+        assert attempt("fine").output == "fine"
+    finally:
+        released.set()
 
 
 @pytest.mark.parametrize("kind", [CHAT, HTTP])

@@ -39,13 +39,17 @@ class Call:
 
 @dataclass
 class Raw:
-    """`body` is bytes, or a value to send as JSON. With `drip`, each byte takes that long."""
+    """`body` is bytes, or a value to send as JSON. With `drip`, each byte takes that long.
+
+    With `until`, an event, the headers keep coming until it is set.
+    """
 
     body: object = b""
     status: int = 200
     headers: dict = field(default_factory=dict)
     drip: float = 0.0
     hang_up: bool = False
+    until: threading.Event | None = None
 
 
 def failure(status, headers=None, **error):
@@ -101,6 +105,12 @@ class _Handler(BaseHTTPRequestHandler):
     def _send(self, reply):
         content = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
         self.send_response(reply.status)
+        if reply.until:
+            self.flush_headers()
+            self.wfile.write(b"x-padding: ")
+            while not reply.until.wait(0.05):
+                self.wfile.write(b".")
+            self.wfile.write(b"\r\n")
         length = len(content) + reply.hang_up
         headers = {"content-type": "application/json", "content-length": length} | reply.headers
         for name, value in headers.items():

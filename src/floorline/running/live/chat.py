@@ -16,6 +16,7 @@ from floorline.model.remote import ModelSpec
 from floorline.running.job import Job
 from floorline.running.live import environment, replies
 from floorline.running.live.bodies import TooLarge, decoded, read_body
+from floorline.running.live.deadlines import within
 from floorline.running.live.dialects import Messages, dialect_of
 from floorline.running.live.faults import Faults
 from floorline.running.live.secrets import Redactor
@@ -53,8 +54,7 @@ class Chat:
         request = self._dialect.request(self._spec, messages)
         started = time.monotonic()
         try:
-            with self._create(model=self._spec.model_name, **request) as response:
-                content = read_body(response.iter_bytes(), MAX_BYTES, started + self._seconds)
+            content = within(self._seconds, self._fetch, request, started + self._seconds)
         except self._sdk.APIStatusError as error:
             refusal = error.response
             return self._faults.refused(refusal.status_code, refusal.headers, refusal.content)
@@ -69,6 +69,10 @@ class Chat:
 
     def close(self) -> None:
         self._client.close()
+
+    def _fetch(self, request: dict[str, Any], deadline: float) -> bytes:
+        with self._create(model=self._spec.model_name, **request) as response:
+            return read_body(response.iter_bytes(), MAX_BYTES, deadline)
 
     def _record(self, text: str, latency: float) -> Record:
         body = replies.parsed(text)

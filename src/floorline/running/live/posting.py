@@ -8,6 +8,7 @@ proxies, and a password in the URL. Both ways raise httpx's errors.
 import contextlib
 import http.client
 import selectors
+import socket
 import ssl
 import urllib.request
 from collections.abc import Callable, Iterator
@@ -63,6 +64,10 @@ class Direct:
         return connection
 
     def close(self) -> None:
+        """Also wakes a call that is waiting for a reply, which would otherwise hold this up."""
+        if (sock := self._connection.sock) is not None:
+            with contextlib.suppress(OSError):
+                sock.shutdown(socket.SHUT_RDWR)
         self._connection.close()
 
 

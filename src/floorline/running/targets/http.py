@@ -1,9 +1,7 @@
 """The target that posts each input to a URL."""
 
-import contextlib
 import queue
 import time
-from collections.abc import Iterator
 
 import httpx
 import msgspec
@@ -13,6 +11,7 @@ from floorline.model.remote import HttpSpec
 from floorline.running.job import Job
 from floorline.running.live import environment
 from floorline.running.live.bodies import TooLarge, decoded, json_value, read_body
+from floorline.running.live.deadlines import within
 from floorline.running.live.faults import Faults, RenderError
 from floorline.running.live.payloads import answer_at, body_builder
 from floorline.running.live.posting import Line, lines_to
@@ -50,16 +49,14 @@ class HttpTarget(Target):
             body = msgspec.json.encode(self._body(case.input))
         except (RenderError, UnicodeEncodeError) as error:
             return Record(error=str(error), cost=0.0)
-        seconds = self.job.suite.seconds_per_case
-        with self._line() as line:
-            started = time.monotonic()
-            try:
-                with line.post(body) as reply:
-                    content = read_body(reply.iter_bytes(), self._spec.max_bytes, started + seconds)
-            except (httpx.HTTPError, TimeoutError) as error:
-                raise self._faults.lost(error, seconds) from None
-            except TooLarge as error:
-                return self._faults.errored(f"{error} (max_bytes)", Record(cost=self._spec.price))
+        seconds, line = self.job.suite.seconds_per_case, self._take_line()
+        started = time.monotonic()
+        try:
+            reply, content = within(seconds, self._fetch, line, body, started + seconds)
+        except (httpx.HTTPError, TimeoutError) as error:
+            raise self._faults.lost(error, seconds) from None
+        except TooLarge as error:
+            return self._faults.errored(f"{error} (max_bytes)", Record(cost=self._spec.price))
         if not reply.is_success:
             return self._faults.refused(reply.status_code, reply.headers, content)
         used = Record(latency=time.monotonic() - started, cost=self._spec.price)
@@ -69,15 +66,19 @@ class HttpTarget(Target):
         for line in self._lines:
             line.close()
 
-    @contextlib.contextmanager
-    def _line(self) -> Iterator[Line]:
+    def _take_line(self) -> Line:
         try:
-            line = self._idle.get_nowait()
+            return self._idle.get_nowait()
         except queue.Empty:
             line = self._new_line()
             self._lines.append(line)
+            return line
+
+    def _fetch(self, line: Line, body: bytes, deadline: float) -> tuple[httpx.Response, bytes]:
+        """The line is free again only when the call ends, which may be after it was given up."""
         try:
-            yield line
+            with line.post(body) as reply:
+                return reply, read_body(reply.iter_bytes(), self._spec.max_bytes, deadline)
         finally:
             self._idle.put(line)
 
