@@ -14,7 +14,7 @@ from floorline.model.targets import OutputsSpec
 from floorline.running import retrying
 from floorline.running.runner import Runner
 from support.jobs import codes, errors, job_of, lines_of, outputs, run_of
-from support.provider import KEYS, Provider, failure, verdicts
+from support.provider import KEYS, USAGE, Provider, completion, failure, verdicts
 
 LIVE = {"lane": "live", "options": {"live": True}}
 PRICED = """
@@ -145,6 +145,17 @@ def test_an_unknown_price_is_never_zero(box):
     assert run_of(box, [0.1, None], **LIVE).spend.cost is None
     run = run_of(box, [None] * 20, max_cost=100, concurrency=8, **LIVE)
     assert (codes(run), run.spend.calls) == (["unknown-price"], 1)
+
+
+@pytest.mark.parametrize(
+    ("costs", "limit", "said"),
+    [([0, None], 5, ["unpriced-target"]), ([0, 0.1], 5, []), ([None, None], None, [])],
+)
+def test_a_judged_target_that_max_cost_cannot_see_is_named(box, costs, limit, said):
+    box.write("app.py", PRICED)
+    with Provider(in_turn(completion(verdicts(True), usage=USAGE | {"cost": 0.01}))) as server:
+        run = run_of(box, costs, max_cost=limit, **judged(server))
+    assert (codes(run), len(server.calls)) == (said, 2)
 
 
 def test_a_live_suite_needs_permission_before_its_setup(box):

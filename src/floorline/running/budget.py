@@ -3,11 +3,14 @@
 import threading
 import time
 from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from floorline.errors import counted
 from floorline.model.cases import Spend
+from floorline.model.findings import Finding
 from floorline.model.suites import Suite
+from floorline.running.calls import Call
 from floorline.running.spending import total
 from floorline.running.targets.base import Halt
 
@@ -19,6 +22,18 @@ _RESUME = "then add --resume to ask for the missing cases only."
 
 class Stopped(Exception):
     """The run is over, so the call is not made."""
+
+
+def unpriced_target(suite: Suite, calls: Sequence[Call]) -> list[Finding]:
+    """A `free` callee may be paying for a model of its own, where `max_cost` cannot see it."""
+    if suite.max_cost is None or suite.target.lane == "live":
+        return []
+    made = (call.record for call in calls if call.record and not call.given)
+    if not any(record.output is not None and record.cost is None for record in made):
+        return []
+    message = f"{suite.name}: the target reported no cost, so max_cost covers the judge alone"
+    remedy = "Have the target report its cost, even 0, or limit `max_calls` too."
+    return [Finding.note("unpriced-target", message, remedy, suite=suite.name)]
 
 
 class Budget:

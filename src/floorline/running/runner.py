@@ -14,7 +14,7 @@ from floorline.errors import DataError, counted
 from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
 from floorline.model.findings import Finding
 from floorline.project.ci import in_ci
-from floorline.running.budget import Budget
+from floorline.running.budget import Budget, unpriced_target
 from floorline.running.calls import Call, plan
 from floorline.running.dispatch import Dispatch
 from floorline.running.endings import interruptible
@@ -112,6 +112,8 @@ class Runner:
         except DataError as error:
             self._scrubber.error(error)
             raise
+        if self._has_judge and not self._is_harness:
+            making.findings += unpriced_target(self._job.suite, calls)
         records: Records = {}
         for call in calls:
             records.setdefault(call.case.id, []).append(call.record or self._not_run())
