@@ -9,6 +9,7 @@ from pathlib import Path
 from floorline.errors import DataError
 from floorline.project.files import shown
 from floorline.project.readers import limits
+from floorline.project.readers.code_pages import rival_reading
 
 _MARKS = (
     (codecs.BOM_UTF32_LE, "utf-32"),
@@ -120,6 +121,15 @@ def _western(content: bytes, file: str, line: int) -> str:
     mac_letters = len(re.findall(rb"[a-z][\x81\x87-\x90\x9a\x9d\x9f]|[\x8e\x9f][a-z]", sample))
     if mac_letters > len(re.findall(rb"[\xdf-\xff]", sample)):
         return content.decode("mac_roman")
+    if rival := rival_reading(sample):
+        page, word = rival
+        ours, theirs = (word[:40].decode(f"cp{number}", "replace") for number in (1252, page))
+        raise unreadable(
+            f'is not UTF-8, and may be Windows-{page} ("{theirs}") or Windows-1252 ("{ours}")',
+            file,
+            _SAVE_AS_UTF8,
+            sample.count(b"\n", 0, sample.index(word)) + 1,
+        )
     try:
         return content.decode("cp1252")
     except UnicodeDecodeError:
