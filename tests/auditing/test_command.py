@@ -87,6 +87,8 @@ FORKING = "f() { f; f; f; f; f; f; f; f; }\nf"
         ("a: " + "[" * 600, "nested too deeply"),
         ("#" * (3 << 20), "larger than the limit"),
         (script(FORKING), "expands past"),
+        (script("promptfoo eval\n" * 224), "more than 50,000 commands to play a failure"),
+        (script("promptfoo eval\n" * 2001), "more than 2,000 evals"),
     ],
     ids=lambda value: value[:20],
 )

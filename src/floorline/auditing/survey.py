@@ -16,6 +16,7 @@ from floorline.errors import DataError
 from floorline.model.findings import Finding
 
 _MOST_USES = 2000
+_MOST_REPLAYED = 50_000
 
 
 @dataclass(eq=False)
@@ -136,6 +137,7 @@ def survey_of(repo: Repo, protection: Protection | None) -> Survey:
         try:
             runs = runs_of(reader, file)
             uses = list(_uses(runs, repo, file))
+            _replay(uses, file)
         except DataError as error:
             survey.problems.append(Finding.from_error(error))
         except RecursionError:
@@ -171,6 +173,14 @@ def _uses(runs: list[Run], repo: Repo, file: str) -> Iterator[Use]:
             use, count = Use(run, job, call, harness), count + 1
             if count > _MOST_USES:
                 raise unreadable(file, None, f"runs more than {_MOST_USES:,} evals")
-            if run.event == PULL_REQUEST and call.may_run:
-                _ = use.failure  # now, so that any error in the replay is put down to this file
             yield use
+
+
+def _replay(uses: list[Use], file: str) -> None:
+    """Now, so that any error is put down to this file. Each eval plays its whole job again."""
+    gates = [use for use in uses if use.run.event == PULL_REQUEST and use.call.may_run]
+    if sum(len(use.job.calls) for use in gates) > _MOST_REPLAYED:
+        what = f"takes more than {_MOST_REPLAYED:,} commands to play a failure of each eval"
+        raise unreadable(file, None, what)
+    for use in gates:
+        _ = use.failure

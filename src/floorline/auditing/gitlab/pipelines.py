@@ -1,8 +1,8 @@
 """Playing a GitLab configuration as each kind of pipeline."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
 from functools import cache
 
 from floorline.auditing.documents import Place, Table
@@ -54,13 +54,20 @@ def _predefined(source: str, branch: str, default: str) -> dict[str, str]:
 
 @dataclass
 class _Player:
-    """`parent` is the trigger job of a child pipeline."""
+    """`parent` is the trigger job of a child pipeline.
+
+    The first play notes the `specs`, the `triggers` and their `children` by job key, so that a
+    replay need only go to the job that fails.
+    """
 
     reader: Reader
     config: Table
     predefined: Variables
     parent: Job | None = None
     depth: int = 0
+    specs: dict[str, tuple[str, Table]] = field(default_factory=dict)
+    triggers: list[str] = field(default_factory=list)
+    children: dict[str, "_Player"] = field(default_factory=dict)
 
     def play(self, fault: Fault | None) -> list[Job]:
         self.reader.spent *= bool(self.parent)
@@ -71,13 +78,21 @@ class _Player:
             admission = conditions.by_rules(workflow, variables)
             doubts, variables = doubts + admission.doubts, _with(variables, admission.rule)
         jobs: list[Job] = []
-        for name, spec in jobs_of(self.reader, self.config).items():
+        for name, spec in self._reached(fault):
             own = _with(variables, spec)
             admission = self._admission(spec, own, "rules" in workflow)
             job = Job(name, spec.place, doubts + admission.doubts + _manual(spec, admission.rule))
-            if fault is None or fault.job == job.key or "trigger" in spec:
-                jobs += self._job(job, spec, admission.rule, _with(own, admission.rule), fault)
+            if fault is None:
+                self.specs[job.key] = name, spec
+                self.triggers += [job.key] * ("trigger" in spec)
+            jobs += self._job(job, spec, admission.rule, _with(own, admission.rule), fault)
         return jobs
+
+    def _reached(self, fault: Fault | None) -> Iterable[tuple[str, Table]]:
+        if fault is None:
+            return jobs_of(self.reader, self.config).items()
+        keys = dict.fromkeys([*self.triggers, fault.job])
+        return [self.specs[key] for key in keys if key in self.specs]
 
     def _admission(self, spec: Table, variables: Variables, has_workflow: bool) -> Admission:
         if "rules" in spec:
@@ -127,11 +142,13 @@ class _Player:
             return
         if trigger.text("strategy") not in ("depend", "mirror"):
             allowed += (Caveat(Why.SWALLOWED, trigger.place, "a trigger with no strategy"),)
-        holder = Table(trigger.place)
-        holder.put("include", trigger["include"], trigger.at("include"))
-        variables = {**self.predefined, "CI_PIPELINE_SOURCE": "parent_pipeline"}
-        player = _Player(self.reader, load(self.reader, holder), variables, job, self.depth + 1)
-        for child in player.play(fault):
+        if fault is None:
+            holder = Table(trigger.place)
+            holder.put("include", trigger["include"], trigger.at("include"))
+            variables = {**self.predefined, "CI_PIPELINE_SOURCE": "parent_pipeline"}
+            config = load(self.reader, holder)
+            self.children[job.key] = _Player(self.reader, config, variables, job, self.depth + 1)
+        for child in self.children[job.key].play(fault):
             child.failed, child.losses = child.failed and not allowed, child.losses + allowed
             yield child
 
