@@ -41,6 +41,7 @@ def whats(weakenings):
         (Limit(floor=0.8, **NOISE), Limit(floor=0.81, **NOISE | {"runs": 2}), None),
         (Limit(floor=0.8), Limit(floor=0.8, measured=0.9), None),
         (Limit(ceiling=0.0), Limit(ceiling=1e-12), "ceiling raised"),
+        (Limit(ceiling=0.0), Limit(floor=0.0), "ceiling removed"),
         (Limit(ceiling=1), Limit(floor=0.5, ceiling=1), None),
     ],
 )
@@ -65,6 +66,7 @@ def suites(*settings):
         ("max_age_days = 7", "max_age_days = 8"),
         ("max_age_days = 9999999999", ""),
         ('never_mention = ["a"]', ""),
+        ('corpus = { notes = { path = "notes" } }', ""),
         ('rehearsals = [{ patch = "p" }]', ""),
         ('target = { command = "c" }', 'target = { command = "c", ok_exits = [0, 1] }'),
     ],
@@ -76,6 +78,26 @@ def test_a_setting_is_weaker_one_way_only(strict, loose):
     strict, loose = suites(strict, loose)
     assert len(between(strict, loose)) == 1
     assert between(loose, strict) == between(loose, loose) == between(strict, strict) == []
+
+
+@pytest.mark.parametrize("name", ["s", "fed"])
+@pytest.mark.parametrize(
+    ("loose", "what"),
+    [
+        ('target = { outputs = "o" }', "target replaced by recorded outputs"),
+        ('target = { python = "a:b" }\nlane = "live"', "lane changed"),
+    ],
+)
+def test_a_run_may_not_give_way_to_a_recording_even_one_suite_away(name, loose, what):
+    shared = 'cases = "c"\ngrader = "exact"\n'
+    fed = f'[suites.fed]\n{shared}target = {{ suite = "s" }}\nlane = "offline"\n'
+    strict, loose = (
+        parse_project(f"{fed}[suites.s]\n{shared}{target}", REPO / "floorline.toml")
+        for target in ('target = { python = "a:b" }', loose)
+    )
+    assert whats(ratchet.of_source(strict, loose, name)) == [what]
+    for old, new in ((loose, strict), (loose, loose), (strict, strict)):
+        assert whats(ratchet.of_source(old, new, name)) == []
 
 
 def test_what_sizes_measured_floors_is_free_under_declared_ones():
@@ -104,13 +126,15 @@ def test_a_long_value_is_cut_and_still_told_apart():
 def gold_changes(old, new, release=None):
     sets = (GoldSet([Case("a", "q", fields.get("expected"), fields)]) for fields in (old, new))
     aspects = {"given": lambda case: case.input, "gold": lambda case: case.expected}
-    return whats(of_cases(*sets, **aspects, columns=[], release=release))
+    return whats(of_cases(*sets, **aspects, columns=["topic"], release=release))
 
 
 @pytest.mark.parametrize(
     ("old", "new", "release", "what"),
     [
         ({}, {"expected": "filled in"}, None, None),
+        ({"expected": "a"}, {"expected": "b"}, None, "gold edited"),
+        ({"topic": "hard"}, {"topic": "easy"}, None, "slices edited"),
         ({"since": "1"}, {"since": "2"}, None, "cases deferred"),
         ({"since": "2"}, {"since": "1"}, None, None),
         ({"since": "2"}, {}, None, None),
@@ -166,6 +190,15 @@ def test_health_is_that_of_the_worst_run_and_leaves_deferred_cases_out():
     assert found.cases == ["1", "2"]
     assert found.details[0] == "2 scored, 0 errored, 2 unscored, 0 unscorable, 2 deferred"
     assert unhealthy(suite(), graded("e")).message.endswith("1 of 1 case has no score")
+
+
+def test_a_suite_whose_every_case_is_deferred_is_not_healthy():
+    assert unhealthy(suite(), graded(""), deferred=2).message.endswith("it has no case to score")
+
+
+def test_the_commonest_cause_is_named_first():
+    causes = unhealthy(suite(), graded("euu")).details[1:]
+    assert causes == ["2 unscored: no output (1, 2)", "1 errored: boom (0)"]
 
 
 @pytest.mark.parametrize(
@@ -227,6 +260,13 @@ def test_a_suite_that_turned_noisy_pools_its_calm_calibration(calibrated_on, bef
     assert calm.turned_noisy
 
 
+def test_a_calibration_of_one_run_has_no_calm_to_pool():
+    found = Noises(of_scores(ERRATIC[:2])).of("overall", SCORE)
+    room = Noise(1, found.variance, 0.0, found.step).room(0.005, 2)
+    [check] = checks({KEY: Limit(floor=0.9, basis="deterministic", runs=1)}, ERRATIC[:2])
+    assert check.floor == pytest.approx(0.9 - room)
+
+
 def test_a_floor_widens_as_the_standard_error_grows():
     limit = Limit(floor=0.8, measured=0.9, basis="noise", runs=6, confirm=3)
     [check] = checks({KEY: limit}, [passing(10)] * 2)
@@ -280,6 +320,13 @@ def test_one_missing_trial_is_a_missing_output():
     runs = graded("s")
     runs.runs[0].records["0"].append(Record())
     assert missing_under_ceiling(suite(on_missing="fail"), runs, {KEY: CAP}, {"score": SCORE})
+
+
+def test_a_case_with_no_row_is_a_missing_output():
+    runs = graded("su")
+    del runs.runs[0].records["1"]
+    [found] = missing_under_ceiling(suite(on_missing="fail"), runs, {KEY: CAP}, {"score": SCORE})
+    assert found.cases == ["1"]
 
 
 def test_only_missing_outputs_are_blamed_on_the_suite_that_feeds():
