@@ -17,7 +17,7 @@ from floorline.model.remote import ModelSpec
 from floorline.model.suites import Project, Suite
 from floorline.project import git
 from floorline.project.ci import in_ci
-from floorline.project.files import scratch, shown, writing
+from floorline.project.files import is_there, scratch, shown, writing
 
 LEDGER = "held-out.jsonl"
 FORMAT = 1
@@ -160,7 +160,8 @@ def _ledger_in_ci(project: Project, saved: Path | None) -> Path:
 def _uses(path: Path, root: Path) -> Iterator[Use]:
     from floorline.project.readers.text import read_text
 
-    lines = read_text(path, root).split("\n") if path.exists() and path.stat().st_size else []
+    has_lines = is_there(path, root) and path.stat().st_size
+    lines = read_text(path, root).split("\n") if has_lines else []
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue

@@ -19,6 +19,16 @@ def shown(path: Path, root: Path) -> str:
         return path.name
 
 
+def is_there(path: Path, root: Path) -> bool:
+    """Raises DataError if the system will not say, which `Path.exists` hides from Python 3.14."""
+    with reaching(root):
+        try:
+            path.stat()
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+    return True
+
+
 def read_or_none(path: Path) -> bytes | None:
     try:
         return path.read_bytes()

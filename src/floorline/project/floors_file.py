@@ -10,7 +10,7 @@ import msgspec
 from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
 from floorline.model.floors import OVERALL, Floors, Limit, Limits, Waiver
 from floorline.model.suites import Project
-from floorline.project.files import read_or_none, shown
+from floorline.project.files import is_there, read_or_none, shown
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
 FORMAT = 1
@@ -28,7 +28,7 @@ def floors_path(project: Project) -> Path:
 
 def _text(project: Project) -> str:
     path = floors_path(project)
-    return toml_text(path, project.root) if path.exists() else _NEW_FILE
+    return toml_text(path, project.root) if is_there(path, project.root) else _NEW_FILE
 
 
 def load_floors(project: Project) -> Floors:

@@ -8,7 +8,7 @@ from floorline.errors import DataError, UsageError, suggest
 from floorline.model.figures import figure
 from floorline.model.findings import Finding
 from floorline.model.floors import TOLERANCE
-from floorline.project.files import shown
+from floorline.project.files import is_there, shown
 from floorline.publishing.badge import badge
 from floorline.publishing.published import GENERATOR, Published, not_published, parse, refuse_newer
 from floorline.publishing.reading import read_bytes
@@ -34,7 +34,7 @@ def badges(published: Published, asked: Sequence[str | Path]) -> dict[Path, byte
 
 
 def refuse_to_overwrite(path: Path, root: Path) -> None:
-    content, file = read_bytes(path, root) if path.exists() else b"", shown(path, root)
+    content, file = read_bytes(path, root) if is_there(path, root) else b"", shown(path, root)
     refuse_newer(parse(content), file)
     if content.strip() and GENERATOR.encode() not in content.replace(b"\0", b""):
         raise DataError(
