@@ -72,7 +72,7 @@ def test_the_path_to_the_answer(target, server, path, answer):
         ("", Raw(b"1.50", 200, PLAIN), "1.50", None),
         ("", Raw(b'\xef\xbb\xbf"a"'), "a", None),
         ("", Raw(b"a", 200, {"content-type": "text/plain; charset=hex"}), "a", None),
-        ("", Raw(gzip.compress(b"[1]"), 200, {"content-encoding": "gzip"}), [1], None),
+        ("", Raw(gzip.compress(b"[1]", mtime=0), 200, {"content-encoding": "gzip"}), [1], None),
         ("", Raw(b"[" * 600 + b"]" * 600), None, "nested more than 100 deep"),
         ("", Raw(b"", 204), None, None),
         ("", Raw(b'{"a": '), None, "not JSON"),

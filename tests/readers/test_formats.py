@@ -116,7 +116,7 @@ def test_every_way_of_saving_gives_the_same_cases(box, name):
         ("a.csv", "id,expected\na,ééé\n".encode() + b"b,\xe9\n", "unreadable-file", 3, "mixes"),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "unreadable-file", None, "not a text"),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\n", "unreadable-file", None, "LFS"),
-        ("a.csv.gz", gzip.compress(CSV.encode())[:-9], "unreadable-file", None, "gzip"),
+        ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "unreadable-file", None, "gzip"),
         ("a.xls", b"\xd0\xcf\x11\xe0\xa1\xb1", "unreadable-file", None, "Office"),
         ("a.jsonl", '{"id": 1}\n{"id": 2\n{"id": 3}\n', "malformed-file", 2, "not valid JSON"),
         ("a.jsonl", '{"id": 1}\n{"id": 2, "exp', "malformed-file", 2, "not valid JSON"),
