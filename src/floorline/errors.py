@@ -44,6 +44,15 @@ class VerdictError(AssertionError):
     """Raised by `Report.raise_for_verdict` for a regression or a suite that cannot be judged."""
 
 
+def newer_format(file: str, found: int, known: int, said: str = "has format") -> DataError:
+    return DataError(
+        "newer-format",
+        f"{said} {found}, and this floorline reads format {known}",
+        file=file,
+        remedy="Upgrade floorline.",
+    )
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A remedy for a misspelt name: the nearest known one, then all of them."""
     import difflib

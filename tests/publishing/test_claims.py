@@ -1,9 +1,11 @@
 import json
 import random
+from types import SimpleNamespace
 
 import pytest
 
 import floorline
+from floorline.publishing import reading
 from support.pages import serving
 
 METRICS = {
@@ -208,6 +210,16 @@ def test_another_repos_figures_by_url(box):
     assert (gone.exit_code, gone.findings[0].code) == (3, "metrics-unreachable")
     assert "hush" not in gone.to_json()
     assert floorline.claims(box / "README.md", metrics=server.url).exit_code == 3
+
+
+def test_a_download_past_the_size_or_the_time_limit(check, monkeypatch):
+    with serving({"/m.json": METRICS}) as server:
+        url = f"{server.url}/m.json"
+        monkeypatch.setattr(reading, "MOST_BYTES", 200)
+        assert check(RIGHT, metrics=url).findings[0].message.startswith(f"{url} is larger than")
+        monkeypatch.setattr(reading, "MOST_BYTES", 10_000)
+        monkeypatch.setattr(reading, "time", SimpleNamespace(monotonic=iter([-99, 0]).__next__))
+        assert check(RIGHT, metrics=url).findings[0].message.endswith("no whole reply in 30 s")
 
 
 def test_a_file_past_the_limit(box, check):

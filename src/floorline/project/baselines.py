@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from floorline.errors import DataError
+from floorline.errors import DataError, newer_format
 from floorline.model.baselines import Baseline, Sidecar
 from floorline.model.cases import Record, Run
 from floorline.model.suites import Project, Suite
@@ -78,12 +78,7 @@ def parse_sidecar(content: bytes | None, file: str, suite: str, command: str) ->
 def _refuse_newer(content: bytes, file: str) -> None:
     found = msgspec.json.decode(content, type=_Versioned).format
     if found > FORMAT:
-        raise DataError(
-            "newer-format",
-            f"has format {found}, and this floorline reads format {FORMAT}",
-            file=file,
-            remedy="Upgrade floorline.",
-        )
+        raise newer_format(file, found, FORMAT)
 
 
 def load_baseline(project: Project, suite: Suite, *, measured: bool = True) -> Baseline:

@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from floorline.errors import DataError
+from floorline.errors import DataError, newer_format
 from floorline.model.cases import Run
 from floorline.project.files import shown, write_whole
 
@@ -89,12 +89,7 @@ def _load(path: Path, name: str) -> list[SavedRun]:
         content = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
         found = msgspec.json.decode(content, type=_Head).format
         if found > FORMAT:
-            raise DataError(
-                "newer-format",
-                f"is a saved run of format {found}, and this floorline reads format {FORMAT}",
-                file=name,
-                remedy="Upgrade floorline.",
-            )
+            raise newer_format(name, found, FORMAT, "is a saved run of format")
         return msgspec.json.decode(content, type=_Document).runs
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"

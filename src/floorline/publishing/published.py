@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from floorline.errors import DataError
+from floorline.errors import DataError, newer_format
 from floorline.model.floors import OVERALL, Basis
 
 FORMAT = 1
@@ -87,12 +87,7 @@ def is_ours(document: Any) -> bool:
 
 def refuse_newer(document: Any, file: str) -> None:
     if is_ours(document) and isinstance(found := document.get("format"), int) and found > FORMAT:
-        raise DataError(
-            "newer-format",
-            f"has format {found}, and this floorline reads format {FORMAT}",
-            file=file,
-            remedy="Upgrade floorline.",
-        )
+        raise newer_format(file, found, FORMAT)
 
 
 def decode(content: bytes, file: str) -> Published:

@@ -17,7 +17,7 @@ def read_bytes(path: Path, root: Path) -> bytes:
         if path.exists() and not path.is_file():
             raise DataError("cannot-read", "is not a file", file=name, remedy="Name a file.")
         with path.open("rb") as file:
-            return _within_limit(file.read(MOST_BYTES + 1), name)
+            content = file.read(MOST_BYTES + 1)
     except OSError as error:
         raise DataError(
             "cannot-read",
@@ -25,6 +25,9 @@ def read_bytes(path: Path, root: Path) -> bytes:
             file=name,
             remedy="Check the path and its permissions.",
         ) from error
+    if len(content) > MOST_BYTES:
+        raise _too_large(name)
+    return content
 
 
 def load_published(source: str | Path, root: Path) -> Published:
@@ -50,20 +53,20 @@ def _without_secrets(url: str) -> str:
 def _download(url: str, name: str) -> bytes:
     import httpx
 
-    deadline, content = time.monotonic() + _SECONDS, bytearray()
+    from floorline.running.live.bodies import TooLarge, read_body
+
+    deadline = time.monotonic() + _SECONDS
     try:
         with httpx.stream("GET", url, follow_redirects=True, timeout=_SECONDS) as reply:
             if reply.status_code != httpx.codes.OK:
                 raise _unreachable(name, f"HTTP {reply.status_code}")
-            for chunk in reply.iter_bytes():
-                content += chunk
-                if len(content) > MOST_BYTES:
-                    break
-                if time.monotonic() > deadline:
-                    raise _unreachable(name, f"no whole reply in {_SECONDS} s")
+            return read_body(reply.iter_bytes(), MOST_BYTES, deadline)
+    except TooLarge:
+        raise _too_large(name) from None
+    except TimeoutError:
+        raise _unreachable(name, f"no whole reply in {_SECONDS} s") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise _unreachable(name, type(error).__name__) from error
-    return _within_limit(bytes(content), name)
 
 
 def _unreachable(name: str, cause: str) -> DataError:
@@ -75,11 +78,9 @@ def _unreachable(name: str, cause: str) -> DataError:
     )
 
 
-def _within_limit(content: bytes, name: str) -> bytes:
-    if len(content) > MOST_BYTES:
-        raise DataError(
-            "too-large",
-            f"{name} is larger than the limit of {MOST_BYTES >> 20} MiB",
-            remedy="Check that it is the right file.",
-        )
-    return content
+def _too_large(name: str) -> DataError:
+    return DataError(
+        "too-large",
+        f"{name} is larger than the limit of {MOST_BYTES >> 20} MiB",
+        remedy="Check that it is the right file.",
+    )

@@ -24,9 +24,13 @@ class Stopped(Exception):
     """The run is over, so the call is not made."""
 
 
-def unpriced_target(suite: Suite, calls: Sequence[Call]) -> list[Finding]:
+def target_callee(suite: Suite, *, judged: bool) -> Callee:
+    return "free" if judged and suite.target.lane != "live" else "target"
+
+
+def unpriced_target(suite: Suite, calls: Sequence[Call], *, judged: bool) -> list[Finding]:
     """A `free` callee may be paying for a model of its own, where `max_cost` cannot see it."""
-    if suite.max_cost is None or suite.target.lane == "live":
+    if suite.max_cost is None or target_callee(suite, judged=judged) != "free":
         return []
     made = (call.record for call in calls if call.record and not call.given)
     if not any(record.output is not None and record.cost is None for record in made):

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from floorline.errors import DataError
 from floorline.graders.applying import apply
 from floorline.model.cases import Record
-from floorline.running.budget import Budget, Callee, Stopped
+from floorline.running.budget import Budget, Stopped, target_callee
 from floorline.running.calls import Call, spend_of
 from floorline.running.job import Job
 from floorline.running.journal import Journal
@@ -112,7 +112,7 @@ class Dispatch:
 
     def _answering(self, target: Target, *, judged: bool) -> Callable[[Call], None]:
         suite = self._job.suite
-        callee: Callee = "free" if judged and suite.target.lane != "live" else "target"
+        callee = target_callee(suite, judged=judged)
         caller = Caller(
             callee, lambda call: target.attempt(call.case, call.trial), self._budget, suite.retries
         )

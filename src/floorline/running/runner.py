@@ -112,8 +112,8 @@ class Runner:
         except DataError as error:
             self._scrubber.error(error)
             raise
-        if self._has_judge and not self._is_harness:
-            making.findings += unpriced_target(self._job.suite, calls)
+        if not self._is_harness:
+            making.findings += unpriced_target(self._job.suite, calls, judged=self._has_judge)
         records: Records = {}
         for call in calls:
             records.setdefault(call.case.id, []).append(call.record or self._not_run())
