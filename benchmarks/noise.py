@@ -15,8 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from benchmarks.noise_worlds import GRADING, KINDS, World, damage, grader_of, sample
 
-from floorline.judging.calibrate import calibrate
-from floorline.judging.gate import check_limits, needs_repeat
+from floorline.gates.floors import calibrate
+from floorline.gates.limits import check_limits, needs_repeat
 from floorline.model.suites import Suite
 from floorline.model.targets import PythonSpec
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
+from floorline.gates.graded import Sample
 from floorline.graders.building import build
-from floorline.judging.sample import Sample
 from floorline.model.cases import Case, Record
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade

@@ -15,17 +15,15 @@ import numpy as np
 from benchmarks.noise import RUNS, SUITE
 from benchmarks.noise_worlds import PassOrFail, World, sample
 
-from floorline.judging.calibrate import calibrate
-from floorline.judging.gate import check_limits
-from floorline.judging.sample import Sample
+from floorline.gates.floors import calibrate
+from floorline.gates.graded import Sample
+from floorline.gates.limits import check_limits
 from floorline.metrics.common import common_metric
 from floorline.model.cases import Case
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade
-from floorline.model.search import Search
-from floorline.optimizing.loop import ORIGINAL, Proposal, run_search
-from floorline.optimizing.rule import Rule, Scores
-from floorline.optimizing.split import split
+from floorline.model.tool_results import Search
+from floorline.tools.optimize.rule import ORIGINAL, Proposal, Rule, Scores, run_search, split
 
 ROUNDS = 20
 GAIN = 0.10

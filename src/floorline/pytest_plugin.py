@@ -124,9 +124,9 @@ class Gate:
         node.workerinput["floorline"] = self.report().to_json()
 
     def pytest_terminal_summary(self, terminalreporter: Any) -> None:
-        from floorline.model.escaping import log_line
+        from floorline.model.text import log_line
         from floorline.reports import outline
-        from floorline.reports.plain import VERDICTS
+        from floorline.reports.outline import VERDICTS
 
         if report := self._report:
             terminalreporter.section("floorline")
@@ -146,7 +146,7 @@ class ConfigFile(pytest.File):
         self.gate = gate
 
     def collect(self) -> Iterator[pytest.Item]:
-        from floorline.model.escaping import log_line
+        from floorline.model.text import log_line
 
         for suite, name in self.gate.tests():
             title = log_line(f"{suite}::{name}" if suite else name)
@@ -160,7 +160,7 @@ class Check(pytest.Item):
         self.add_marker("floorline")
 
     def runtest(self) -> None:
-        from floorline.model.escaping import log_line
+        from floorline.model.text import log_line
 
         outcome = self._gate.outcome(*self._key)
         message = "\n".join(map(log_line, outcome.lines))

@@ -12,13 +12,13 @@ import pytest
 
 import floorline
 from floorline.errors import DataError
-from floorline.graders.applying import apply
+from floorline.graders.base import apply
 from floorline.graders.building import build
 from floorline.model.cases import Case, GoldSet, Record
 from floorline.model.suites import GraderSpec
 from floorline.project.config import load_project
-from floorline.running.job import Job, RunOptions
-from floorline.running.targets.agent import AgentTarget, untouched_records
+from floorline.runs.job import Job, RunOptions
+from floorline.runs.targets.agent import AgentTarget, untouched_records
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the agents are shell scripts")
 TESTS = {"test_commands": ["sh tests/check.sh"]}

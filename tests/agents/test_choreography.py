@@ -8,7 +8,7 @@ import pytest
 
 from floorline.errors import DataError, UsageError
 from floorline.fakes import Worker, WorkerFailed
-from floorline.graders.applying import apply
+from floorline.graders.base import apply
 from floorline.graders.building import build
 from floorline.model.cases import Case, Record
 from floorline.model.suites import GraderSpec

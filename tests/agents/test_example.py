@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from floorline.graders.applying import apply
+from floorline.graders.base import apply
 from floorline.model.cases import Record
-from floorline.pipeline.loading import load_suite
 from floorline.project.config import load_project
+from floorline.project.suites import load_suite
 from support.sandbox import REPO
 
 

@@ -4,11 +4,11 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from floorline.errors import DataError
-from floorline.judging.grids import check_arms, degradation_findings, expected_to_fail, grid_of
+from floorline.gates.arms import check_arms, degradation_findings, expected_to_fail, grid_of
 from floorline.model.cases import Case
-from floorline.model.grids import Cell
-from floorline.pipeline.held_out import check_prompts, count_use
+from floorline.model.report import Cell
 from floorline.project.config import load_project
+from floorline.project.held_out import check_prompts, count_use
 
 CONFIG = """
 [suites.held]

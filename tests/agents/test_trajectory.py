@@ -7,14 +7,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floorline.errors import DataError, UsageError
-from floorline.graders.agents.citations import cites
-from floorline.graders.agents.conduct import record_of
-from floorline.graders.applying import apply
+from floorline.formats.transcripts.diffs import new_file
+from floorline.formats.transcripts.steps import Step
+from floorline.graders.base import apply
 from floorline.graders.building import build
+from floorline.graders.trajectory import cites, record_of
 from floorline.model.cases import Case, Record
 from floorline.model.suites import GraderSpec
-from floorline.transcripts.diffs import new_file
-from floorline.transcripts.steps import Step
 
 MODES = ("exact", "in_order", "any_order")
 

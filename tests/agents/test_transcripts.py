@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from floorline.transcripts.events import read_events
-from floorline.transcripts.reading import read_transcript
-from floorline.transcripts.steps import stored
+from floorline.formats.transcripts.events import read_events
+from floorline.formats.transcripts.registry import read_transcript
+from floorline.formats.transcripts.steps import stored
 
 
 def lines(*events):

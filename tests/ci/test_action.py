@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from floorline.cli.fetching import _signed_in
+from floorline.cli.action import _signed_in
 from support.github import ACTION, TOKEN, Api, job_environment, run_step
 from support.reports import HOSTILE, assert_safe_in_a_log
 from support.router import break_router, calibrated_router

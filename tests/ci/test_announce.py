@@ -1,6 +1,6 @@
 import pytest
 
-from floorline.cli.announcing import SUMMARY_LIMIT, announce
+from floorline.cli.announce import SUMMARY_LIMIT, announce
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from support.github import BOT, TOKEN, Api, job_environment

@@ -6,7 +6,7 @@ import pytest
 from jsonschema import validate
 
 import floorline
-from floorline.scaffold.source import installed_from, requirement, source_of
+from floorline.tools.init.workflows import installed_from, requirement, source_of
 from support.router import add_router
 
 SOURCE = "git+https://example.invalid/floorline@v1"

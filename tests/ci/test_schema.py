@@ -4,9 +4,8 @@ import pytest
 from jsonschema import Draft7Validator
 
 from floorline.project.config import TOP_KEYS
+from floorline.project.schema import KEY_HELP, config_schema
 from floorline.project.suite_tables import SUITE_KEYS
-from floorline.scaffold.key_help import KEY_HELP
-from floorline.scaffold.schema import config_schema
 from support.sandbox import REPO
 
 SUITE = '[suites.a]\ncases = "a.csv"\n'

@@ -6,7 +6,7 @@ import warnings
 
 import pytest
 
-from floorline.graders.applying import apply
+from floorline.graders.base import apply
 from floorline.graders.exact import Exact
 from floorline.graders.label import Label
 from floorline.graders.ranking import Ranking

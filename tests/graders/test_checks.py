@@ -1,7 +1,7 @@
 import pytest
 
 from floorline.errors import DataError, UsageError
-from floorline.graders import patterns
+from floorline.graders.support import patterns
 from floorline.model.cases import Case
 from support.grading import graded, graded_as, grader, value_of
 

@@ -5,9 +5,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floorline.errors import DataError, UsageError
-from floorline.graders.dates import read_date
-from floorline.graders.facts import Reading
-from floorline.graders.numerals import Ambiguous
+from floorline.graders.support.dates import read_date
+from floorline.graders.support.facts import Reading
+from floorline.graders.support.numerals import Ambiguous
 from floorline.model.cases import Case
 from support.grading import graded, graded_as, grader, value_of
 

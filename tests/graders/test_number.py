@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floorline.errors import DataError, UsageError
-from floorline.graders.numerals import read_number
+from floorline.graders.support.numerals import read_number
 from floorline.model.cases import Case
 from support.grading import graded, grader
 

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from floorline.project.cases import Layout, load_cases
+from floorline.project.columns import Layout
+from floorline.project.gold import load_cases
 from support.grading import graded_as, grader
 
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from floorline.errors import DataError, UsageError
-from floorline.graders import embeddings
+from floorline.graders import similarity
 from support.grading import graded, grader, minilm_folder
 
 
@@ -48,7 +48,7 @@ def test_a_model_that_is_not_there(tmp_path, monkeypatch):
         grader("similarity", threshold=0)
     monkeypatch.setitem(sys.modules, "huggingface_hub", None)
     with pytest.raises(DataError) as refusal:
-        embeddings.load_encoder(embeddings.MINILM, None, tmp_path)
+        similarity.load_encoder(similarity.MINILM, None, tmp_path)
     assert "floorline[similarity]" in refusal.value.remedy
 
 

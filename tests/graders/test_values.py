@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from floorline.graders import values
+from floorline.graders.support import values
 
 ANSWER = {"status": "fail", "note": "a } and a ``` inside"}
 JSON = json.dumps(ANSWER)

@@ -5,7 +5,7 @@ import pytest
 from floorline.graders.building import build
 from floorline.model.cases import GoldSet
 from floorline.project.config import parse_project
-from floorline.running.job import Job, RunOptions
+from floorline.runs.job import Job, RunOptions
 from support.provider import KEYS, Provider
 
 

@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floorline.model.cases import Case, Record
-from floorline.running.live import faults
-from floorline.running.targets.base import Halt, Transient
-from floorline.running.targets.http import HttpTarget
-from floorline.running.targets.model import ModelTarget
+from floorline.runs import http
+from floorline.runs.targets.base import Halt, Transient
+from floorline.runs.targets.http import HttpTarget
+from floorline.runs.targets.model import ModelTarget
 from support.provider import Provider, Raw, completion, failure, message, response
 
 CHAT = 'model = "openai:m"'
@@ -109,11 +109,11 @@ def test_403_and_404_stop_the_run_only_when_nothing_works(ask):
     moderated = failure(403, code=403, metadata={"reasons": ["violence"]})
     attempt = ask(CHAT)
     assert attempt("fine").output == "fine"
-    assert all(attempt(moderated).error for _ in range(faults.HOPELESS + 1))
+    assert all(attempt(moderated).error for _ in range(http.HOPELESS + 1))
     assert attempt(failure(404, code="model_not_found")).code == "bad-endpoint"
     assert attempt(failure(403, type="permission_error")).code == "bad-key"
     attempt = ask(CHAT)
-    assert all(attempt(failure(404)).error for _ in range(faults.HOPELESS - 1))
+    assert all(attempt(failure(404)).error for _ in range(http.HOPELESS - 1))
     assert attempt(failure(404)).code == "bad-endpoint"
 
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from floorline.errors import DataError
 from floorline.model.cases import Case
-from floorline.running.targets.http import HttpTarget
+from floorline.runs.targets.http import HttpTarget
 from support.provider import Raw
 
 PLAIN = {"content-type": "text/plain; charset=latin-1"}

@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 from sklearn.metrics import cohen_kappa_score
 
 from floorline.errors import UsageError
-from floorline.graders.applying import apply
+from floorline.graders.base import apply
 from floorline.graders.building import build
-from floorline.graders.judge_prompt import read_verdicts
+from floorline.graders.judge import read_verdicts
 from floorline.metrics.metric import count, total
 from floorline.model.cases import Case, Record
 from floorline.model.suites import GraderSpec
-from floorline.running.live.judging import JudgeCaller
-from floorline.running.targets.base import Transient
+from floorline.runs.judge import JudgeCaller
+from floorline.runs.targets.base import Transient
 from support.provider import completion, failure, verdicts
 
 CASE = Case("1", "Capital of Norway?", "Oslo")

@@ -5,7 +5,7 @@ import pytest
 
 from floorline.errors import DataError, UsageError
 from floorline.model.cases import Case
-from floorline.running.targets.model import ModelTarget
+from floorline.runs.targets.model import ModelTarget
 from support.provider import KEY, Raw, completion, message, response
 
 SCHEMA = {"type": "object"}

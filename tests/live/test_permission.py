@@ -3,7 +3,7 @@ import json
 import pytest
 
 from floorline.errors import DataError
-from floorline.running.live.permission import require_live
+from floorline.runs.permission import require_live
 
 MODEL = 'target = { model = "openai:m" }\n'
 OURS = {"full_name": "us/app", "fork": False}

@@ -9,7 +9,7 @@ import threading
 import httpx
 import pytest
 
-from floorline.running.live.posting import lines_to
+from floorline.runs.http import lines_to
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 

@@ -5,9 +5,9 @@ from urllib.parse import quote, quote_plus
 import pytest
 
 from floorline.model.cases import Case, Record
-from floorline.running.live.secrets import MASK, Redactor
-from floorline.running.targets.base import Halt
-from floorline.running.targets.model import ModelTarget
+from floorline.runs.secrets import MASK, Redactor
+from floorline.runs.targets.base import Halt
+from floorline.runs.targets.model import ModelTarget
 from support.provider import KEY, failure
 
 PYTHON = 'target = { python = "app:run" }'

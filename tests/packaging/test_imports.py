@@ -13,7 +13,7 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from floorline.extras import how_to_install
-from floorline.model.remote import PROVIDERS
+from floorline.model.targets import PROVIDERS
 from support.sandbox import REPO
 
 PROJECT = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]

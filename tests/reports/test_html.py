@@ -1,9 +1,9 @@
 import pytest
 
-from floorline.model.escaping import visible
 from floorline.model.report import Measurement, Report
-from floorline.model.trend import Point
-from floorline.reports import html, html_charts
+from floorline.model.text import visible
+from floorline.model.tool_results import Point
+from floorline.reports import charts, html
 from support.browser import chromium, visit
 from support.reports import HOSTILE, assert_safe_in_a_log, below_floor, case, hostile, red, suite
 
@@ -166,7 +166,7 @@ def test_a_report_with_no_suite_has_its_summary(show):
     "values", [[0, 0], [1, 1], [0.84, 0.871], [-0.3, 0.2], [1e-9, 2e-9], [40, 9e6], [-5, -5]]
 )
 def test_every_value_falls_inside_its_scale(values):
-    scale = html_charts.Scale.around(values)
+    scale = charts.Scale.around(values)
     assert scale.low < scale.high
     assert all(0 <= scale.at(value) <= 100 for value in values)
 
@@ -181,6 +181,6 @@ def test_undefined_metrics_and_gaps_in_history_render():
 
 def test_a_large_matrix_keeps_the_labels_that_are_confused():
     confusion = {f"l{n}": {f"l{n}": 5} for n in range(100)} | {"x": {"l99": 3}}
-    matrix = html_charts.matrix(confusion)
+    matrix = charts.matrix(confusion)
     assert {"x", "l99"} <= set(matrix.gold)
     assert (len(matrix.output), matrix.left_out) == (30, 71)

@@ -6,11 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from floorline.model.escaping import visible
 from floorline.model.findings import Finding
 from floorline.model.report import Report
+from floorline.model.text import visible
 from floorline.reports import markdown
-from floorline.reports.markdown_fit import escape, paragraph
+from floorline.reports.markdown import escape, paragraph
 from support.reports import assert_safe_in_a_log, below_floor, case, hostile, measured, red, suite
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])

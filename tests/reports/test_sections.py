@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from floorline.model.audit import Evidence, RepoAudit
 from floorline.model.comparison import Comparison, Delta
 from floorline.model.report import Report
+from floorline.model.tool_results import Evidence, RepoAudit
 from floorline.reports import html, junit, markdown
 from floorline.reports.sections import sections
 from support.reports import HOSTILE, assert_safe_in_a_log

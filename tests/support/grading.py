@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from floorline.graders import embeddings
-from floorline.graders.applying import apply
+from floorline.graders import similarity
+from floorline.graders.base import apply
 from floorline.graders.building import build
 from floorline.metrics.metric import count, total
 from floorline.model.cases import Case, Record
@@ -35,7 +35,7 @@ def value_of(prepared, metric, grades):
 def minilm_folder():
     """Where the default model of `similarity` is, once downloaded. Skips if it cannot be."""
     try:
-        _, tokenizer = embeddings.from_hub(embeddings.MINILM, None)
+        _, tokenizer = similarity.from_hub(similarity.MINILM, None)
     except (ImportError, OSError) as error:
         pytest.skip(f"all-MiniLM-L6-v2 cannot be downloaded: {type(error).__name__}")
     return tokenizer.parent

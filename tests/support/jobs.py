@@ -10,8 +10,8 @@ from floorline.graders.base import Grader
 from floorline.model.cases import Case, GoldSet
 from floorline.model.suites import GraderSpec, Project, Suite
 from floorline.model.targets import PythonSpec
-from floorline.running.job import Job, RunOptions
-from floorline.running.runner import Runner
+from floorline.runs.job import Job, RunOptions
+from floorline.runs.runner import Runner
 
 
 def cases_of(inputs):

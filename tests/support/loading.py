@@ -7,7 +7,8 @@ import pytest
 
 from floorline.errors import DataError
 from floorline.model.suites import Fields
-from floorline.project.cases import Layout, load_cases
+from floorline.project.columns import Layout
+from floorline.project.gold import load_cases
 from floorline.project.outputs import load_outputs
 
 

@@ -3,8 +3,16 @@
 from floorline.model.cases import Spend
 from floorline.model.findings import Finding
 from floorline.model.floors import Waiver
-from floorline.model.grids import Cell, Grid
-from floorline.model.report import CaseResult, Health, Measurement, Report, SuiteReport, Tiers
+from floorline.model.report import (
+    CaseResult,
+    Cell,
+    Grid,
+    Health,
+    Measurement,
+    Report,
+    SuiteReport,
+    Tiers,
+)
 
 HOSTILE = (
     "</script><img src=x onerror=alert(1)> a|b `tick` ``` @everyone #12 **bold** [x](http://h.test)"

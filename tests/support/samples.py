@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from floorline.gates.floors import calibrate
+from floorline.gates.graded import Sample
 from floorline.graders.building import build
-from floorline.judging.calibrate import calibrate
-from floorline.judging.sample import Sample
 from floorline.metrics.common import common_metric
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade

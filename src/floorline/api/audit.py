@@ -5,15 +5,15 @@ from pathlib import Path
 
 import msgspec
 
-from floorline.auditing import ladder
-from floorline.auditing.github import api
-from floorline.auditing.protection import Protection, add_saved
-from floorline.auditing.repo import Repo
-from floorline.auditing.survey import survey_of
 from floorline.errors import DataError, UsageError, counted
-from floorline.model.audit import RepoAudit
 from floorline.model.findings import Finding
 from floorline.model.report import Report
+from floorline.model.tool_results import RepoAudit
+from floorline.tools.audit import ladder
+from floorline.tools.audit import protection as api
+from floorline.tools.audit.protection import Protection, add_saved
+from floorline.tools.audit.repo import Repo
+from floorline.tools.audit.survey import survey_of
 
 Paths = str | Path | Sequence[str | Path]
 

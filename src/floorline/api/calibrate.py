@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
+from floorline.gates.calibrate import Refresh, calibrate_suite, refresh, runs_wanted
+from floorline.gates.report import reported
 from floorline.model.report import Report
-from floorline.pipeline.calibrating import calibrate_suite, runs_wanted
-from floorline.pipeline.closing import reported
-from floorline.pipeline.opening import opened
-from floorline.pipeline.refreshing import Refresh, refresh
 from floorline.project.config import StrPath, find_config, load_project
-from floorline.running.job import RunFlags
+from floorline.runs.job import RunFlags
+from floorline.runs.plan import opened
 
 
 def calibrate(

@@ -3,17 +3,16 @@
 from functools import partial
 
 from floorline.errors import counted
+from floorline.gates.judgement import Outcome
+from floorline.gates.report import attend, nothing_to_check
+from floorline.gates.suite import as_information, standing, unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.model.suites import Suite
-from floorline.pipeline.assessing import Outcome
-from floorline.pipeline.closing import attend, nothing_to_check
-from floorline.pipeline.gating import as_information, standing, unmatched_floors
-from floorline.pipeline.opening import opened
-from floorline.pipeline.selecting import Selection
-from floorline.pipeline.supply import Supply
 from floorline.project.baselines import has_baseline
 from floorline.project.config import StrPath, load_project
+from floorline.project.selection import Selection
+from floorline.runs.plan import Supply, opened
 
 
 def check(

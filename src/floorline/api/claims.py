@@ -4,14 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from floorline.errors import DataError, UsageError, counted
+from floorline.files import shown, write_whole
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project.config import load_project, nearest_config
-from floorline.project.files import shown, write_whole
-from floorline.publishing.claims import EXAMPLE, Checker
-from floorline.publishing.markers import read_document
-from floorline.publishing.published import FILE_NAME
-from floorline.publishing.reading import load_published, read_bytes
+from floorline.tools.publish.claims import EXAMPLE, Checker, read_document
+from floorline.tools.publish.figures import FILE_NAME, load_published, read_bytes
 
 
 def claims(

@@ -6,18 +6,16 @@ from typing import Any, Unpack
 import msgspec
 
 from floorline.errors import UsageError
+from floorline.gates.compare import compare_sides, scope_of, side_in_project, side_of_file
+from floorline.gates.report import reported
 from floorline.model.floors import Floors
 from floorline.model.report import Report
 from floorline.model.suites import Project
-from floorline.pipeline.ad_hoc import ad_hoc_project
-from floorline.pipeline.closing import reported
-from floorline.pipeline.comparing import compare_sides
-from floorline.pipeline.opening import opened
-from floorline.pipeline.sides import scope_of, side_in_project, side_of_file
-from floorline.pipeline.supply import Supply
+from floorline.project.ad_hoc import ad_hoc_project
 from floorline.project.collector import paused
 from floorline.project.config import StrPath, load_project, nearest_config
-from floorline.running.job import RunFlags, RunOptions
+from floorline.runs.job import RunFlags, RunOptions
+from floorline.runs.plan import Supply, opened
 
 
 def compare(

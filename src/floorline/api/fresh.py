@@ -7,8 +7,8 @@ from pathlib import Path
 from floorline.errors import DataError, UsageError, counted
 from floorline.model.findings import Finding
 from floorline.model.report import Report
-from floorline.publishing.regenerating import Generator, regenerate
-from floorline.running.job import Log
+from floorline.runs.job import Log
+from floorline.tools.publish.fresh import Generator, regenerate
 
 
 def fresh(

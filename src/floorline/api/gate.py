@@ -5,18 +5,17 @@ from functools import partial
 from typing import Unpack
 
 from floorline.errors import DataError
+from floorline.gates.judgement import Outcome
+from floorline.gates.ratchet import ratchet
+from floorline.gates.report import attend, conclude, planned, reported
+from floorline.gates.suite import as_information, gate_suite, unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.model.suites import Suite
-from floorline.pipeline.assessing import Outcome
-from floorline.pipeline.closing import attend, conclude, planned, reported
-from floorline.pipeline.gating import as_information, gate_suite, unmatched_floors
-from floorline.pipeline.opening import opened
-from floorline.pipeline.ratcheting import ratchet
-from floorline.pipeline.selecting import Selection, select
-from floorline.pipeline.supply import Supply
 from floorline.project.config import StrPath, find_config, load_project
-from floorline.running.job import RunFlags
+from floorline.project.selection import Selection, select
+from floorline.runs.job import RunFlags
+from floorline.runs.plan import Supply, opened
 
 
 def gate(
@@ -81,7 +80,7 @@ def _gate_all(supply: Supply, suites: Sequence[Suite]) -> dict[str, Outcome]:
     for suite in suites:
         outcome = gated(suite.name)
         if "validated_by" in suite.grader.options:
-            from floorline.pipeline.validation import validate_judges
+            from floorline.gates.validation import validate_judges
 
             objections = validate_judges(
                 supply.project, [suite.name], lambda n: (gated(n).report, gated(n).findings)

@@ -6,18 +6,23 @@ from pathlib import Path
 from typing import Any, get_args
 
 from floorline.errors import UsageError, counted, suggest
-from floorline.model.converting import Misfit, convert
+from floorline.files import shown, write_whole
 from floorline.model.findings import Finding
 from floorline.model.report import Report
+from floorline.model.settings import Misfit, convert
 from floorline.model.suites import Fields, Project
 from floorline.project import git
 from floorline.project.config import CONFIG, StrPath, load_project, parse_project
-from floorline.project.files import shown, write_whole
 from floorline.project.floors_file import floors_path
-from floorline.scaffold import first_suite
-from floorline.scaffold.pipelines import GITLAB_FILE, Pipelines, Service
-from floorline.scaffold.schema import schema_text
-from floorline.scaffold.source import is_on_this_machine, source_of
+from floorline.project.schema import schema_text
+from floorline.tools.init import first_suite
+from floorline.tools.init.workflows import (
+    GITLAB_FILE,
+    Pipelines,
+    Service,
+    is_on_this_machine,
+    source_of,
+)
 
 
 def init(

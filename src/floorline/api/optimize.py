@@ -8,17 +8,17 @@ from typing import Any, Unpack
 import msgspec
 
 from floorline.errors import DataError, UsageError
+from floorline.gates.report import reported
 from floorline.model.findings import Finding
-from floorline.model.remote import ModelSpec
 from floorline.model.report import Report
 from floorline.model.suites import Project, Suite
-from floorline.optimizing.plan import one_suite, plan_of
-from floorline.optimizing.scope import scope_of
-from floorline.optimizing.session import Settings, search_with
-from floorline.pipeline.closing import reported
-from floorline.pipeline.opening import opened
+from floorline.model.targets import ModelSpec
 from floorline.project.config import StrPath, load_project
-from floorline.running.job import RunFlags
+from floorline.runs.job import RunFlags
+from floorline.runs.plan import opened
+from floorline.tools.optimize.edits import scope_of
+from floorline.tools.optimize.plan import one_suite, plan_of
+from floorline.tools.optimize.search import Settings, search_with
 
 MOST_ROUNDS = 10_000
 
@@ -89,7 +89,7 @@ def _proposer(
     source: Suite,
 ) -> str | list[str] | ModelSpec:
     if model and not command:
-        from floorline.optimizing.proposers.model import model_spec
+        from floorline.tools.optimize.proposers.model import model_spec
 
         return model_spec(model, options, source.target)
     if model or not command or gepa or options:

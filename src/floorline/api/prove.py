@@ -5,21 +5,20 @@ from pathlib import Path
 from typing import get_args
 
 from floorline.errors import DataError, UsageError, counted
+from floorline.gates.report import nothing_to_check
+from floorline.gates.suite import unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.grades import Tier
-from floorline.model.proofs import Proof
 from floorline.model.report import Report
 from floorline.model.suites import Suite
-from floorline.pipeline.closing import nothing_to_check
-from floorline.pipeline.gating import unmatched_floors
-from floorline.pipeline.opening import opened
-from floorline.pipeline.selecting import select
+from floorline.model.tool_results import Proof
 from floorline.project.config import StrPath, load_project
-from floorline.proving.patches import Patch
-from floorline.proving.proof import entered, prove_suite
-from floorline.proving.rehearsing import Rehearsals
-from floorline.proving.results import Result, errors
-from floorline.running.job import Log
+from floorline.project.selection import select
+from floorline.runs.job import Log
+from floorline.runs.plan import opened
+from floorline.tools.prove.bench import Result, errors
+from floorline.tools.prove.probes import entered, prove_suite
+from floorline.tools.prove.rehearsals import Patch, Rehearsals
 
 
 def prove(

@@ -4,15 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from floorline.errors import DataError, counted
+from floorline.files import shown, write_whole
 from floorline.model.findings import Finding
 from floorline.model.report import Report, verdict_of
 from floorline.model.suites import Project
-from floorline.pipeline.opening import opened
 from floorline.project.config import StrPath, load_project
-from floorline.project.files import shown, write_whole
-from floorline.publishing import outputs
-from floorline.publishing.gathering import Gathering
-from floorline.publishing.published import FILE_NAME
+from floorline.runs.plan import opened
+from floorline.tools.publish import outputs
+from floorline.tools.publish.figures import FILE_NAME, Gathering
 
 
 def publish(

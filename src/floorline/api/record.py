@@ -4,13 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
+from floorline.gates.calibrate import Refresh, record_suite, refresh, run_numbers
+from floorline.gates.report import reported
 from floorline.model.report import Report
-from floorline.pipeline.closing import reported
-from floorline.pipeline.opening import opened
-from floorline.pipeline.refreshing import Refresh, refresh
-from floorline.pipeline.rerecording import record_suite, run_numbers
 from floorline.project.config import StrPath, find_config, load_project
-from floorline.running.job import RunFlags
+from floorline.runs.job import RunFlags
+from floorline.runs.plan import opened
 
 
 def record(

@@ -3,9 +3,9 @@
 import msgspec
 
 from floorline.errors import DataError
+from floorline.files import LAST_REPORT, read_or_none
 from floorline.model.report import FORMAT, Report
 from floorline.project.config import StrPath, home
-from floorline.project.files import LAST_REPORT, read_or_none
 
 
 def report(*, config: StrPath | None = None) -> Report:

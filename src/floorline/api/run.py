@@ -7,20 +7,19 @@ from typing import Unpack
 import msgspec
 
 from floorline.errors import UsageError, suggest
+from floorline.files import shown
+from floorline.gates.judgement import Outcome, assess
+from floorline.gates.report import attend, conclude, planned, reported
+from floorline.gates.scenarios import announce_look
 from floorline.model.report import Report
 from floorline.model.suites import Suite
-from floorline.pipeline.assessing import Outcome, assess
-from floorline.pipeline.closing import attend, conclude, planned, reported
-from floorline.pipeline.loading import Loaded
-from floorline.pipeline.opening import opened
-from floorline.pipeline.scenarios import announce_look
-from floorline.pipeline.selecting import Selection, select
-from floorline.pipeline.supply import Supply
 from floorline.project.config import StrPath, find_config, load_project
-from floorline.project.files import shown
 from floorline.project.saved_runs import SavedRun, Shard, check_destination, save_runs
-from floorline.running import shards
-from floorline.running.job import RunFlags
+from floorline.project.selection import Selection, select
+from floorline.project.suites import LoadedSuite
+from floorline.runs import shards
+from floorline.runs.job import RunFlags
+from floorline.runs.plan import Supply, opened
 
 
 def run(
@@ -85,7 +84,7 @@ class _Running:
         outcome.findings += notes
         return outcome
 
-    def _narrowed(self, loaded: Loaded) -> Loaded:
+    def _narrowed(self, loaded: LoadedSuite) -> LoadedSuite:
         """A shard may lose as many cases as the whole: the merged run is what gets judged."""
         cases = [case for case in loaded.cases if case.id in self.ids] if self.ids else loaded.cases
         if self.shard:

@@ -5,16 +5,16 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from floorline.errors import DataError, UsageError
+from floorline.gates.judgement import Terms, assess
+from floorline.gates.report import reported, tiers_of
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL, Floors, Limit, Limits
 from floorline.model.report import Report
-from floorline.pipeline.ad_hoc import NAME, ad_hoc_project
-from floorline.pipeline.assessing import Terms, assess
-from floorline.pipeline.closing import reported, tiers_of
-from floorline.pipeline.supply import Supply
+from floorline.project.ad_hoc import NAME, ad_hoc_project
 from floorline.project.collector import leave_to_exit, paused
 from floorline.project.config import StrPath, home
-from floorline.running.job import RunOptions
+from floorline.runs.job import RunOptions
+from floorline.runs.plan import Supply
 
 
 @paused()

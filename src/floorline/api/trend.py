@@ -8,11 +8,11 @@ import msgspec
 from floorline.errors import FloorlineError
 from floorline.model.floors import OVERALL, Floors, Limit
 from floorline.model.suites import Project
-from floorline.model.trend import Point, Trend
+from floorline.model.tool_results import Point, Trend
 from floorline.project import git
 from floorline.project.baselines import sidecar_path
 from floorline.project.floors_file import floors_path, parse_floors
-from floorline.project.snapshots import Snapshot
+from floorline.project.git import Snapshot
 
 MOST_COMMITS = 40
 Means = dict[str, float | None]

@@ -5,19 +5,18 @@ import contextlib
 import msgspec
 
 from floorline.errors import DataError, UsageError, counted
+from floorline.gates.calibrate import write
+from floorline.gates.ratchet import Review, review
+from floorline.gates.suite import standing
 from floorline.model.findings import Finding
 from floorline.model.floors import Change, Waiver
 from floorline.model.report import Report
-from floorline.pipeline.gating import standing
-from floorline.pipeline.opening import opened
-from floorline.pipeline.ratcheting import Review, review
-from floorline.pipeline.recording import write
-from floorline.pipeline.supply import Supply
 from floorline.project.base import find_base, likely_base
 from floorline.project.ci import in_ci
 from floorline.project.config import StrPath, load_project
 from floorline.project.floors_file import floors_path, with_waivers
-from floorline.project.locking import exclusive
+from floorline.project.locks import exclusive
+from floorline.runs.plan import Supply, opened
 
 
 def waive(

@@ -8,13 +8,12 @@ from typing import Any, get_args
 
 import click
 
-from floorline.cli.output import FORMATS, emit, say
-from floorline.cli.progress import Meter
+from floorline.cli.output import FORMATS, Meter, emit, say
 from floorline.errors import DataError
+from floorline.files import reaching
 from floorline.model.findings import Finding
 from floorline.model.grades import Tier
 from floorline.model.report import Report
-from floorline.project.files import reaching
 
 Command = Callable[..., int]
 PATH = click.Path(path_type=Path)

@@ -4,16 +4,39 @@ import contextlib
 import importlib
 import io
 import os
+import re
 import sys
+import time
 from pathlib import Path
-from typing import TextIO
+from typing import TYPE_CHECKING, TextIO
 
 from floorline.errors import FloorlineError
-from floorline.model.escaping import log_line
+from floorline.files import write_whole, writing
 from floorline.model.findings import Finding
 from floorline.model.report import Report
-from floorline.project.files import write_whole, writing
-from floorline.reports.recognising import is_report
+from floorline.model.text import log_line, visible
+from floorline.project.ci import in_ci
+
+if TYPE_CHECKING:
+    from rich.progress import Progress
+
+# Telling a report from a user's own file, which `--out` must not overwrite.
+
+_START = re.compile(
+    rb"\s*\Z"
+    rb'|\{\s*"format": ?\d+,\s*"verdict"'
+    rb"|floorline \w+: "
+    rb"|## [^\n]{1,40} floorline \w+\n"
+    rb"|<.*?floorline",
+    re.DOTALL,
+)
+
+
+def is_report(path: Path) -> bool:
+    """True for an empty file, or one that starts as a report in some format does."""
+    with path.open("rb") as file:
+        return _START.match(file.read(600)) is not None
+
 
 FORMATS = ("text", "json", "markdown", "junit", "html")
 _BY_SUFFIX = {".json": "json", ".md": "markdown", ".xml": "junit", ".html": "html"}
@@ -96,3 +119,55 @@ def save(text: str, out: Path) -> bool:
             say(line)
         return False
     return True
+
+
+# Progress on stderr: a bar on a terminal, a plain line now and then in a log.
+
+_SECONDS_BEFORE_A_BAR = 0.3
+_SECONDS_BETWEEN_LINES = 10.0
+
+
+class Meter:
+    """Called with a label, the calls done and the calls in all."""
+
+    def __init__(self) -> None:
+        self._on_terminal = bool(sys.stderr and sys.stderr.isatty()) and not in_ci()
+        self._since = time.monotonic()
+        self._bar: Progress | None = None
+
+    def __call__(self, label: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if done == 0:
+            self._since = now
+        if done >= total:
+            self.close()
+            say(f"{label}: {done}/{total}")
+        elif self._on_terminal:
+            if now - self._since > _SECONDS_BEFORE_A_BAR or 0 < total < 1000:
+                self._draw(label, done, total)
+        elif now - self._since > _SECONDS_BETWEEN_LINES:
+            self._since = now
+            say(f"{label}: {done}/{total}")
+
+    def _draw(self, label: str, done: int, total: int) -> None:
+        if self._bar is None:
+            from rich import progress
+            from rich.console import Console
+
+            self._bar = progress.Progress(
+                progress.TextColumn("{task.description}", markup=False),
+                progress.BarColumn(),
+                progress.MofNCompleteColumn(),
+                progress.TimeRemainingColumn(),
+                console=Console(stderr=True),
+                transient=True,
+                redirect_stdout=False,
+            )
+            self._bar.add_task(visible(label), total=total, completed=done)
+            self._bar.start()
+        self._bar.update(self._bar.task_ids[0], completed=done)
+
+    def close(self) -> None:
+        if self._bar is not None:
+            self._bar.stop()
+            self._bar = None

@@ -6,8 +6,7 @@ from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
 from floorline.errors import listed
-from floorline.graders.asserting import Asserting, BadGold
-from floorline.graders.facts import (
+from floorline.graders.support.facts import (
     QUOTE_KEYS,
     SPAN_KEYS,
     Kind,
@@ -16,8 +15,9 @@ from floorline.graders.facts import (
     value_of,
     without,
 )
-from floorline.graders.numerals import Ambiguous
-from floorline.graders.values import (
+from floorline.graders.support.gold import Asserting, BadGold
+from floorline.graders.support.numerals import Ambiguous
+from floorline.graders.support.values import (
     as_text,
     at,
     fold,

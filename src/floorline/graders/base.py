@@ -1,13 +1,19 @@
-"""What every grader is."""
+"""What every grader is, and grading one record with any of them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar
+from typing import ClassVar, Literal
 
+import msgspec
+
+from floorline.errors import DataError
+from floorline.graders.support import patterns
 from floorline.metrics.common import common_metric
-from floorline.metrics.metric import Metric
+from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
+
+# What every grader is.
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -31,6 +37,10 @@ class Grader:
     """A case with no gold is unscorable, and `grade` is not called for it."""
     by_value: ClassVar[bool] = False
     """The grade depends on nothing but gold and output, so equal pairs are graded once."""
+
+    observes: ClassVar[Literal["output", "workspace"] | None] = None
+    """What the grader's step with effects looks at, if it has one. An `output` can be looked at
+    again later, but a `workspace` only while the target's attempt lasts."""
 
     extract: str | None = None
 
@@ -77,3 +87,60 @@ class Grader:
 
     def metric(self, name: str) -> Metric | None:
         return common_metric(name)
+
+    def confusion(self, totals: Totals) -> dict[str, dict[str, int]]:
+        """From gold label to output label to the number of cases, where there are labels."""
+        return {}
+
+    def relevant(self, case: Case) -> list[str]:
+        """The documents that the gold names, which the suite's corpus must hold."""
+        return []
+
+    def gold_folder(self) -> str | None:
+        """A folder whose files are gold too, so that editing one weakens the gate."""
+        return None
+
+
+# Grading one record: what holds for every grader, whoever wrote it.
+
+UNSCORED = Grade("unscored", reason="no output")
+_NO_GOLD = Grade.unscorable("the case has no gold")
+
+
+def apply(grader: Grader, case: Case, record: Record, *, fail_missing: bool = False) -> Grade:
+    """The record's grade. A grader that raises costs that case its score, and nothing more."""
+    if record.error is not None:
+        return Grade("errored", reason=record.error)
+    if record.output is None and not fail_missing:
+        return UNSCORED
+    if case.expected is None and grader.needs_gold:
+        return _NO_GOLD
+    try:
+        if record.output is None:
+            return grader.missing(case)
+        if grader.extract is not None:
+            return _grade_extracted(grader, grader.extract, case, record)
+        return grader.grade(case, record)
+    except DataError:
+        raise
+    except (Exception, SystemExit) as error:
+        return Grade.unscorable(f"the grader raised {type(error).__name__}: {error}")
+
+
+def extracted(pattern: str, output: object) -> str | None:
+    """The first group that took part in the match, or the whole match if there is no group."""
+    text = output if isinstance(output, str) else msgspec.json.encode(output).decode()
+    match = patterns.search(pattern, text)
+    if match is None:
+        return None
+    return next((group for group in match.groups() if group is not None), match[0])
+
+
+def _grade_extracted(grader: Grader, pattern: str, case: Case, record: Record) -> Grade:
+    answer = extracted(pattern, record.output)
+    if answer is not None:
+        return grader.grade(case, msgspec.structs.replace(record, output=answer))
+    lost = grader.missing(case)
+    if lost.state != "scored":
+        return lost
+    return msgspec.structs.replace(lost, reason=f"nothing in the output matches {pattern!r}")

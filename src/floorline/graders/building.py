@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from floorline.errors import UsageError
-from floorline.graders import patterns
 from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN, built_in
-from floorline.model.converting import Misfit, convert, refuse_unknown
+from floorline.graders.support import patterns
+from floorline.model.settings import Misfit, convert, refuse_unknown
 from floorline.model.suites import GraderSpec
 
 ROOT = "root"

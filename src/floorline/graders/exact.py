@@ -5,9 +5,9 @@ from typing import Any, ClassVar
 
 import msgspec
 
+from floorline.formats.cells import cell_text
 from floorline.graders.base import Grader
-from floorline.graders.cells import cell_text
-from floorline.graders.values import shown, structured
+from floorline.graders.support.values import shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
 

@@ -7,12 +7,19 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple, Self
 
 from floorline.errors import DataError, listed, suggest
-from floorline.graders.asserting import SEPARATORS, Asserting, BadGold
-from floorline.graders.dates import Order
-from floorline.graders.facts import KNOWN_FAMILIES, Kind, Reading, facts_in, value_of, without
 from floorline.graders.number import refuse_mixed_marks
-from floorline.graders.numerals import Ambiguous, Mark
-from floorline.graders.values import as_text, is_blank, key_of, object_in, shown, structured
+from floorline.graders.support.dates import Order
+from floorline.graders.support.facts import (
+    KNOWN_FAMILIES,
+    Kind,
+    Reading,
+    facts_in,
+    value_of,
+    without,
+)
+from floorline.graders.support.gold import SEPARATORS, Asserting, BadGold
+from floorline.graders.support.numerals import Ambiguous, Mark
+from floorline.graders.support.values import as_text, is_blank, key_of, object_in, shown, structured
 from floorline.metrics import facts as fact_metrics
 from floorline.metrics.metric import Metric, spelling
 from floorline.model.cases import Case

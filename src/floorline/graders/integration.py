@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Any, ClassVar, Literal
 
 from floorline.errors import counted, listed
-from floorline.graders.agents.gold import refuse_bad_gold
+from floorline.formats.transcripts.steps import items, mapping
 from floorline.graders.base import Grader
-from floorline.graders.values import as_list, is_blank, member, shown, structured
+from floorline.graders.support.gold import refuse_bad_gold
+from floorline.graders.support.values import as_list, is_blank, member, shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
 from floorline.model.targets import Command, Text
-from floorline.transcripts.documents import items, mapping
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,6 +22,7 @@ class Integration(Grader):
     """
 
     name: ClassVar[str] = "integration"
+    observes: ClassVar[Literal["output", "workspace"] | None] = "workspace"
     tier: ClassVar[Tier] = "integration"
     default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
     gold_columns: ClassVar[tuple[str, ...]] = ("test_commands",)

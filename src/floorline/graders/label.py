@@ -9,9 +9,9 @@ from functools import cached_property
 from typing import Any, ClassVar
 
 from floorline.errors import listed
+from floorline.formats.cells import cell_text
 from floorline.graders.base import Grader
-from floorline.graders.cells import cell_text
-from floorline.graders.values import shown
+from floorline.graders.support.values import shown
 from floorline.metrics import labels as label_metrics
 from floorline.metrics.metric import Metric, Totals, spelling
 from floorline.model.cases import Case, Record

@@ -8,10 +8,10 @@ from fractions import Fraction
 from typing import ClassVar, Literal, Self
 
 from floorline.errors import DataError
-from floorline.graders import numerals
-from floorline.graders.asserting import Asserting, BadGold
-from floorline.graders.numerals import Mark, read_number, written
-from floorline.graders.values import object_in, shown, unfenced
+from floorline.graders.support import numerals
+from floorline.graders.support.gold import Asserting, BadGold
+from floorline.graders.support.numerals import Mark, read_number, written
+from floorline.graders.support.values import object_in, shown, unfenced
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 

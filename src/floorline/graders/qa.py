@@ -9,8 +9,8 @@ from typing import ClassVar
 
 import msgspec
 
-from floorline.graders.asserting import Asserting, BadGold, filler
-from floorline.graders.values import (
+from floorline.graders.support.gold import Asserting, BadGold, filler
+from floorline.graders.support.values import (
     as_list,
     as_text,
     is_blank,

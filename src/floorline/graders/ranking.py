@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from floorline.errors import listed
+from floorline.formats.cells import cell_number, cell_text
 from floorline.graders.base import Grader
-from floorline.graders.cells import cell_number, cell_text
-from floorline.graders.values import json_values, shown, structured, unfenced
+from floorline.graders.support.values import json_values, shown, structured, unfenced
 from floorline.metrics import ranking as ranking_metrics
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record

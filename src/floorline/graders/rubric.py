@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 from floorline.errors import listed, suggest
-from floorline.graders.asserting import (
+from floorline.graders.support.gold import (
     SEPARATORS,
     Asserting,
     BadGold,
@@ -20,7 +20,7 @@ from floorline.graders.asserting import (
     refuse_clash,
     refuse_unread_columns,
 )
-from floorline.graders.values import (
+from floorline.graders.support.values import (
     as_list,
     as_text,
     at,

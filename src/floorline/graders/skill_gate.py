@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from floorline.errors import listed
-from floorline.graders.asserting import (
+from floorline.graders.support.gold import (
     SEPARATORS,
     Asserting,
     BadGold,
     needles,
     refuse_unread_columns,
 )
-from floorline.graders.reviews import KEYWORDS, Keywords, columns, named_gold, named_output
-from floorline.graders.values import as_list, as_text, fold, member, texts_in
+from floorline.graders.support.reviews import KEYWORDS, Keywords, columns, named_gold, named_output
+from floorline.graders.support.values import as_list, as_text, fold, member, texts_in
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 

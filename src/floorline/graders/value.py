@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from floorline.formats.cells import cell_number, cell_text
 from floorline.graders.base import Grader
-from floorline.graders.cells import cell_number, cell_text
-from floorline.graders.values import shown, structured
+from floorline.graders.support.values import shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
 

@@ -6,9 +6,10 @@ from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple, Self
 
 from floorline.errors import suggest
-from floorline.graders.asserting import (
+from floorline.graders.support.gold import (
     Asserting,
     BadGold,
+    Range,
     either,
     filler,
     gold_object,
@@ -16,9 +17,16 @@ from floorline.graders.asserting import (
     refuse_unread_columns,
     resembled,
 )
-from floorline.graders.ranges import Range
-from floorline.graders.reviews import KEYWORDS, Keywords, columns, named_gold, named_output
-from floorline.graders.values import as_text, fold, is_blank, member, shown, structured, texts_in
+from floorline.graders.support.reviews import KEYWORDS, Keywords, columns, named_gold, named_output
+from floorline.graders.support.values import (
+    as_text,
+    fold,
+    is_blank,
+    member,
+    shown,
+    structured,
+    texts_in,
+)
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 

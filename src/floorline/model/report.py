@@ -9,16 +9,32 @@ import msgspec
 from msgspec import Struct
 
 from floorline.errors import VerdictError
-from floorline.model.audit import RepoAudit
 from floorline.model.cases import Source, Spend
 from floorline.model.comparison import Comparison, Delta
 from floorline.model.findings import Finding
 from floorline.model.floors import Basis, Waiver
 from floorline.model.grades import State, Tier
-from floorline.model.grids import Grid
-from floorline.model.proofs import Proof
-from floorline.model.search import Search
 from floorline.model.targets import Lane
+from floorline.model.tool_results import Proof, RepoAudit, Search
+
+# Scenario by arm, for suites that have arms.
+
+
+class Cell(Struct):
+    """One case in one arm: how many of its scored trials passed."""
+
+    passed: int
+    trials: int
+    expect_fail: bool = False
+
+
+class Grid(Struct):
+    """`rows` goes from case id to arm."""
+
+    suite: str
+    arms: list[str]
+    rows: dict[str, dict[str, Cell]]
+
 
 FORMAT = 1
 Verdict = Literal["pass", "regression", "cannot_judge", "measured"]

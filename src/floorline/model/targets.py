@@ -1,9 +1,19 @@
-"""What the `target` table of a suite can say. `floorline.running.targets` acts on it."""
+"""What the `target` table of a suite can say. `floorline.runs.targets` acts on it."""
 
-from typing import Annotated, Any, ClassVar, Literal
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
+
+from floorline.errors import DataError
+from floorline.model.cases import Case
+from floorline.model.settings import Misfit
+
+# What the `target` table of a suite can say. `floorline.running.targets` acts on it.
 
 Lane = Literal["offline", "live"]
 Text = Annotated[str, Meta(min_length=1)]
@@ -61,3 +71,289 @@ class SuiteSpec(TargetSpec, frozen=True):
     kind = "suite"
     runs = False
     suite: Text
+
+
+# The target that runs an agent in a throw-away copy of a repo, and what a case tells it.
+
+TranscriptFormat = Literal["auto", "text", "messages", "claude-code", "codex", "otel"]
+
+
+class Revision(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A git repo (a path or a URL) at a revision, or the folder `path` of it."""
+
+    git: Text
+    rev: Text
+    path: Text | None = None
+
+
+Workspace = Text | Revision
+"""A golden repo: a folder as it stands, or a git repo at a revision."""
+
+
+class AgentSpec(TargetSpec, frozen=True):
+    """Runs a command in a throw-away copy of a repo and records what it did."""
+
+    kind = "agent"
+    lane = "live"
+    case_fields = ("workspace", "turns")
+    agent: Command
+    workspace: Workspace | None = None
+    follow_up: Command | None = None
+    wrap: Command | None = None
+    transcript: TranscriptFormat = "auto"
+    ok_exits: tuple[int, ...] = (0,)
+
+    def files(self) -> list[str]:
+        return [self.workspace] if isinstance(self.workspace, str) else []
+
+
+def listed_in(case: Case, field: str) -> list[Any]:
+    """A field that holds a list: as one, as JSON in a table cell, or as its only item."""
+    value = case.fields.get(field)
+    if isinstance(value, str) and value.lstrip().startswith("["):
+        try:
+            return msgspec.json.decode(value, type=list[str])
+        except msgspec.MsgspecError:
+            return [value]
+    if isinstance(value, list):
+        return value
+    return [] if value is None or value == "" else [value]
+
+
+def prompts_of(case: Case) -> list[str]:
+    """What an agent is told, turn by turn: the input (or each text in it), then `turns`."""
+    given = case.input
+    is_turns = isinstance(given, list) and given and all(isinstance(turn, str) for turn in given)
+    turns = [*(given if is_turns else [given]), *listed_in(case, "turns")]
+    return [
+        ""
+        if turn is None
+        else turn
+        if isinstance(turn, str)
+        else msgspec.json.encode(turn).decode()
+        for turn in turns
+    ]
+
+
+def workspace_of(case: Case, spec: AgentSpec) -> Workspace | None:
+    """The case's own golden repo, else the suite's."""
+    own = case.fields.get("workspace")
+    try:
+        if isinstance(own, str) and own.lstrip().startswith("{"):
+            return msgspec.json.decode(own, type=Revision)
+        if own is None or isinstance(own, str):
+            return (own or "").strip() or spec.workspace
+        return msgspec.convert(own, Revision)
+    except msgspec.MsgspecError as error:
+        raise DataError(
+            "bad-workspace",
+            f'the workspace of case "{case.id}" cannot be used: {error}',
+            remedy='Write a folder, or { git = "...", rev = "..." } with the revision as text.',
+        ) from None
+
+
+# Targets that are reached over the network.
+
+PROVIDERS = ("openai", "anthropic")
+VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
+"""`${NAME}` or `${NAME:-default}`: a value from the environment."""
+ARGUMENT = re.compile(r"(?<![{$])\{(\w+)\}")
+"""`{name}`: one of the suite's `args`."""
+CREDENTIAL = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig|^code$", re.IGNORECASE)
+"""Found in the name of a header or a query parameter that grants access."""
+
+Api = Literal["chat", "responses"]
+Amount = Annotated[float, Meta(ge=0, le=1e9)]
+
+_FILE = re.compile(r"\S+\.(?:txt|md|j2|jinja2?|prompt|tmpl|json|xml|ya?ml)", re.IGNORECASE)
+_HEADER = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+_BARE_VARIABLE = re.compile(r"(?<!\S)\$([A-Z_][A-Z0-9_]*)$")
+_NAME = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+REQUEST_FIELDS = frozenset(
+    {"temperature", "top_p", "top_k", "seed", "stop", "reasoning_effort"}
+    | {"max_tokens", "max_completion_tokens", "max_output_tokens", "response_format", "tool_choice"}
+)
+"""The usual `params`, which may also be written beside `model`, or given as `args`."""
+_OURS = ("model", "messages", "input", "stream")
+
+
+class Price(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """For a million tokens. Tokens read from or written to a cache default to the input price."""
+
+    input: Amount
+    output: Amount
+    cache_read: Amount | None = None
+    cache_write: Amount | None = None
+
+
+class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
+    """What model and HTTP targets share. A header's value may hold `${NAME}`."""
+
+    headers: dict[str, str] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if not all(map(_HEADER.fullmatch, self.headers)):
+            raise ValueError("a name in `headers` has a character that HTTP does not allow")
+        for name, value in self.headers.items():
+            if bare := _BARE_VARIABLE.search(value):
+                raise ValueError(f"in the header {name}, a variable needs braces: ${{{bare[1]}}}")
+
+    @property
+    def url(self) -> str | None:
+        raise NotImplementedError
+
+    def with_args(self, args: Mapping[str, Any]) -> Self:
+        """This target with each `{name}` of `args` filled in. Raises ValueError."""
+        table = msgspec.to_builtins(self)
+        templates = {key: table.pop(key) for key in ("body", "system") if key in table}
+        if names_file(templates.get("system")):
+            table["system"] = templates.pop("system")
+        return msgspec.convert(_filled(table, args) | templates, type(self))
+
+    def identity(self) -> dict[str, Any]:
+        settings = super().identity()
+        for key in ("headers", "price", "api_key_env", "max_bytes"):
+            settings.pop(key, None)
+        for key in settings.keys() & {"http", "base_url"}:
+            settings[key] = without_credentials(settings[key])
+        shaping = {
+            name.lower(): hashlib.sha256(value.encode()).hexdigest()[:16]
+            for name, value in self.headers.items()
+            if not CREDENTIAL.search(name)
+        }
+        return settings | {"headers": shaping} if shaping else settings
+
+
+class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
+    """Sends each input, through a prompt template, to `openai:NAME` or `anthropic:NAME`.
+
+    `system` is a template or the name of one; `tools` and `schema` may name a JSON file.
+    `api_key_env = false` is for a server that takes no key.
+    """
+
+    kind = "model"
+    lane = "live"
+    model: Text
+    prompt: Text | None = None
+    system: Text | None = None
+    params: dict[str, Any] = field(default_factory=dict)
+    tools: Text | list[dict[str, Any]] | None = None
+    schema: Text | dict[str, Any] | None = None
+    api: Api = "chat"
+    base_url: Text | None = None
+    api_key_env: str | bool = True
+    price: Price | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        known = self.provider in PROVIDERS and self.model_name
+        if not known and not ARGUMENT.search(self.model):
+            raise ValueError(
+                f'the model "{self.model}" must be written "openai:NAME" or "anthropic:NAME"; '
+                'for any OpenAI-compatible server use "openai:NAME" with `base_url`'
+            )
+        _require_json([self.params, self.tools, self.schema], "`params`, `tools` and `schema`")
+        if self.provider == "anthropic" and self.api != "chat":
+            raise ValueError('api = "responses" is for openai: models only')
+        if isinstance(self.api_key_env, str) and not _NAME.fullmatch(
+            ARGUMENT.sub("_", self.api_key_env)
+        ):
+            raise ValueError(
+                "`api_key_env` must be the name of an environment variable, never the key itself"
+            )
+        for name in _OURS:
+            if self.params.get(name, False) is not False:
+                raise ValueError(f"`params` cannot set `{name}`: floorline does that")
+
+    @property
+    def provider(self) -> str:
+        return self.model.partition(":")[0]
+
+    @property
+    def model_name(self) -> str:
+        return self.model.partition(":")[2].strip()
+
+    @property
+    def url(self) -> str | None:
+        return self.base_url
+
+    @property
+    def key_variable(self) -> str | None:
+        if self.api_key_env is True:
+            return f"{self.provider.upper()}_API_KEY"
+        return self.api_key_env or None
+
+    def with_args(self, args: Mapping[str, Any]) -> Self:
+        """The model or a request field that no `{name}` asks for is a keyword argument."""
+        filled = super().with_args(args)
+        placed = set(ARGUMENT.findall(str(msgspec.to_builtins(self))))
+        spare = {name: value for name, value in args.items() if name not in placed}
+        model = str(spare.get("model", filled.model))
+        if left := ARGUMENT.search(model):
+            raise ValueError(f"the model has {left[0]}, but `args` has no {left[1]}")
+        if model.partition(":")[0] not in PROVIDERS:
+            model = f"{filled.provider}:{model}"
+        params = filled.params | {name: spare[name] for name in spare if name in REQUEST_FIELDS}
+        table = msgspec.to_builtins(filled) | {"model": model, "params": params}
+        return msgspec.convert(table, type(self))
+
+    def files(self) -> list[str]:
+        named = (self.prompt, names_file(self.system) and self.system, self.tools, self.schema)
+        return [name for name in named if isinstance(name, str)]
+
+
+class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
+    """Posts each input to a URL. `answer` is the path to it in the reply; `price` is per call."""
+
+    kind = "http"
+    http: Text
+    body: Text | dict[str, Any] | list[Any] | None = None
+    answer: Text | None = None
+    max_bytes: Annotated[int, Meta(ge=1)] = 16 * 2**20
+    price: Amount | None = None
+
+    @property
+    def url(self) -> str:
+        return self.http
+
+
+def with_params(table: Mapping[str, Any], under: str) -> dict[str, Any]:
+    """A model's table, with the request fields written beside `model` moved into `params`."""
+    params, loose = table.get("params", {}), [key for key in table if key in REQUEST_FIELDS]
+    if not loose or not isinstance(params, dict):
+        return dict(table)
+    for key in filter(params.__contains__, loose):
+        raise Misfit([under, key], "is also set in `params`", "Set it in one place, in arms too.")
+    others = {key: value for key, value in table.items() if key not in loose}
+    return others | {"params": params | {key: table[key] for key in loose}}
+
+
+def names_file(text: object) -> bool:
+    """Whether a setting that takes text or a file holds a file's name: `prompts/system.md`."""
+    return isinstance(text, str) and bool(_FILE.fullmatch(text))
+
+
+def _require_json(value: object, what: str) -> None:
+    try:
+        json.dumps(value, allow_nan=False)
+    except (TypeError, ValueError):
+        raise ValueError(f"{what} are sent as JSON, which has no dates, nan or inf") from None
+
+
+def _filled(value: Any, args: Mapping[str, Any]) -> Any:
+    """A text that is only `{name}` takes the argument's own type."""
+    if isinstance(value, dict):
+        return {key: _filled(item, args) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_filled(item, args) for item in value]
+    if not isinstance(value, str):
+        return value
+    if (whole := ARGUMENT.fullmatch(value)) and whole[1] in args:
+        return args[whole[1]]
+    return ARGUMENT.sub(lambda match: str(args.get(match[1], match[0])), value)
+
+
+def without_credentials(url: str) -> str:
+    place, _, query = re.sub(r"//[^/?#]*@", "//", url).partition("?")
+    kept = [pair for pair in query.split("&") if pair and not CREDENTIAL.search(pair.split("=")[0])]
+    return f"{place}?{'&'.join(kept)}" if kept else place

@@ -7,12 +7,12 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from floorline.digests import digest
 from floorline.errors import DataError, newer_format
+from floorline.files import read_or_none, shown
 from floorline.model.baselines import Baseline, Sidecar
 from floorline.model.cases import Record, Run
 from floorline.model.suites import Project, Suite
-from floorline.project.digests import digest
-from floorline.project.files import read_or_none, shown
 
 FORMAT = 1
 _BOM = b"\xef\xbb\xbf"
@@ -46,7 +46,7 @@ def has_baseline(project: Project, suite: Suite) -> bool:
     return any(map(_is_ours, paths))
 
 
-def mend(command: str, project: Project, suite: Suite) -> str:
+def fix_command(command: str, project: Project, suite: Suite) -> str:
     """The command line that refreshes a suite's files."""
     is_live = "live" in (suite.lane, project.source_of(suite).lane)
     return f"floorline {command} {suite.name}{' --live' * is_live}"
@@ -55,7 +55,7 @@ def mend(command: str, project: Project, suite: Suite) -> str:
 def load_sidecar(project: Project, suite: Suite, *, measured: bool = True) -> Sidecar:
     """Raises DataError. Only `calibrate` can replace the sidecar of `measured` floors."""
     path = sidecar_path(project.evals, suite.name)
-    command = mend("calibrate" if measured else "record", project, suite)
+    command = fix_command("calibrate" if measured else "record", project, suite)
     return parse_sidecar(read_or_none(path), shown(path, project.root), suite.name, command)
 
 
@@ -86,10 +86,10 @@ def load_baseline(project: Project, suite: Suite, *, measured: bool = True) -> B
     path = baseline_path(project.evals, suite.name)
     file, content = shown(path, project.root), read_or_none(path)
     if content is None and not has_baseline(project, suite):
-        first = mend("calibrate", project, suite)
+        first = fix_command("calibrate", project, suite)
         raise _stale(file, "is missing, and so is its sidecar", first)
     sidecar = load_sidecar(project, suite, measured=measured)
-    command = mend("record", project, suite)
+    command = fix_command("record", project, suite)
     if content is None:
         raise _stale(file, "is missing", command)
     content = content.removeprefix(_BOM).replace(b"\r\n", b"\n")

@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from floorline.errors import UsageError
-from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
+from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Project
 from floorline.project.suite_tables import suites_of
 from floorline.project.tomls import parse_toml, pointing_into, toml_text

@@ -6,12 +6,12 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 
+from floorline.digests import digest, digest_file
 from floorline.errors import DataError, counted, listed
+from floorline.files import SCRATCH, scratch, writing
 from floorline.model.cases import Case
 from floorline.model.suites import Corpus, Suite
 from floorline.project import git
-from floorline.project.digests import digest, digest_file
-from floorline.project.files import SCRATCH, scratch, writing
 
 _WHY = "An eval whose documents are absent measures the missing folder, not quality."
 

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from floorline.errors import DataError
+from floorline.files import SCRATCH, shown
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import OutputsSpec, PythonSpec
 from floorline.project import git
-from floorline.project.files import SCRATCH, shown
 
 _NEVER = {".git", SCRATCH, "__pycache__", ".DS_Store"}
 _WRITTEN = ("floors.toml", "baselines", "metrics.json", "held-out.jsonl")

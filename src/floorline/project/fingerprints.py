@@ -4,15 +4,15 @@ import functools
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from floorline.digests import digest, digest_file
+from floorline.files import read_or_none
 from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN
-from floorline.model.agents import AgentSpec, Revision, Workspace, workspace_of
 from floorline.model.cases import Case
 from floorline.model.suites import GraderSpec, Project, Suite
+from floorline.model.targets import AgentSpec, Revision, Workspace, workspace_of
 from floorline.project.corpus import digest_corpus
 from floorline.project.dependencies import dependencies, files_in
-from floorline.project.digests import digest, digest_file
-from floorline.project.files import read_or_none
 
 Fingerprint = dict[str, str]
 """From a part, such as a file's path or `(args)`, to its digest."""
@@ -39,7 +39,7 @@ def grader_fingerprint(spec: GraderSpec, grader: Grader, root: Path) -> Fingerpr
     """`grader` is as built, before it has seen the cases."""
     parts = {"(grader)": digest([spec.name, grader.version, grader.settings(spec.options)])}
     if spec.name not in BUILT_IN:
-        from floorline.graders.importing import reference
+        from floorline.graders.custom import reference
         from floorline.project.sources import digest_source
 
         parts |= digest_source(reference(spec.name), lambda name: read_or_none(root / name))
@@ -58,7 +58,7 @@ def _revision(workspace: object, root: Path) -> str | None:
     """A branch can move, so a golden repo in git counts by its content."""
     if not isinstance(workspace, Revision):
         return None
-    from floorline.project.revisions import tree_of
+    from floorline.project.git import tree_of
 
     return tree_of(workspace, root)
 

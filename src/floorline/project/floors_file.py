@@ -7,10 +7,10 @@ from typing import Any
 
 import msgspec
 
-from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
+from floorline.files import is_there, read_or_none, shown
 from floorline.model.floors import OVERALL, Floors, Limit, Limits, Waiver
+from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Project
-from floorline.project.files import is_there, read_or_none, shown
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
 FORMAT = 1

@@ -8,8 +8,8 @@ import msgspec
 from msgspec import Struct
 
 from floorline.errors import DataError, newer_format
+from floorline.files import shown, write_whole
 from floorline.model.cases import Run
-from floorline.project.files import shown, write_whole
 
 FORMAT = 1
 _MARK = re.compile(rb'(\xef\xbb\xbf)?\s*\{\s*"floorline"\s*:\s*"saved-runs"')

@@ -7,8 +7,8 @@ it imports. So a target that lives beside its grader can change without the grad
 import ast
 from collections.abc import Callable, Iterator
 
+from floorline.digests import digest
 from floorline.project.dependencies import module_files
-from floorline.project.digests import digest
 
 Read = Callable[[str], bytes | None]
 """Gives a file of the project, from the work tree or from a commit. None if it is not there."""

@@ -6,17 +6,20 @@ from typing import Any, get_args
 import msgspec
 
 from floorline.errors import listed, suggest
-from floorline.model.agents import AgentSpec
-from floorline.model.converting import Misfit, as_table, convert, refuse_unknown
-from floorline.model.remote import HttpSpec, ModelSpec, RemoteSpec, with_params
+from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
 from floorline.model.targets import (
+    AgentSpec,
     CommandSpec,
+    HttpSpec,
     Lane,
+    ModelSpec,
     OutputsSpec,
     PythonSpec,
+    RemoteSpec,
     SuiteSpec,
     TargetSpec,
+    with_params,
 )
 
 TARGETS: dict[str, type[TargetSpec]] = {

@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from floorline.errors import DataError, UsageError
-from floorline.model.converting import Misfit
-from floorline.project.readers.text import read_text
+from floorline.formats.text import read_text
+from floorline.model.settings import Misfit
 
 
 def toml_text(path: Path, root: Path) -> str:

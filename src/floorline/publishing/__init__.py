@@ -1,1 +1,1 @@
-"""Figures and files that leave the repo, and the checks that keep them true."""
+"""The import path that 0.1.0 had for reading metrics.json."""

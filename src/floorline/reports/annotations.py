@@ -4,9 +4,9 @@ import posixpath
 from collections.abc import Sequence
 
 from floorline.errors import counted
-from floorline.model.escaping import log_line
 from floorline.model.findings import Finding
-from floorline.reports.plain import as_text
+from floorline.model.text import log_line
+from floorline.reports.outline import as_text
 
 MOST = 10
 """Of each level. GitHub drops any more from one step, and says nothing."""

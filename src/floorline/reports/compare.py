@@ -1,11 +1,11 @@
 """A comparison as tables: the differences, then the cases that changed."""
 
-from floorline.judging.compare import p_figure
+from floorline.gates.paired import p_figure
 from floorline.model.comparison import Comparison, Delta
-from floorline.model.figures import figure
 from floorline.model.floors import OVERALL
 from floorline.model.report import Report
-from floorline.reports.plain import as_text
+from floorline.model.text import figure
+from floorline.reports.outline import as_text
 from floorline.reports.sections import Section
 
 _MOST_ROWS = 200

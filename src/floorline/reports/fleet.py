@@ -1,7 +1,7 @@
 """An audit as a table of repos, then each one's evidence and next step."""
 
-from floorline.model.audit import Evidence, RepoAudit
 from floorline.model.report import Report
+from floorline.model.tool_results import Evidence, RepoAudit
 from floorline.reports.sections import Section
 
 _HEADER = ("repo", "rung", "mechanism", "evidence", "not gated")

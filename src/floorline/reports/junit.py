@@ -5,11 +5,11 @@ from collections.abc import Iterator, Sequence
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from floorline.errors import counted
-from floorline.model.escaping import log_line
 from floorline.model.report import Report, SuiteReport
+from floorline.model.text import log_line
 from floorline.reports import outline
 from floorline.reports.outcomes import HEALTH, Outcome, outcomes
-from floorline.reports.plain import VERDICTS, as_text
+from floorline.reports.outline import VERDICTS, as_text
 from floorline.reports.sections import sections
 
 FILE_LIMIT = 29_000_000

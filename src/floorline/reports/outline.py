@@ -2,13 +2,14 @@
 
 from collections.abc import Sequence
 
+import msgspec
+
 from floorline.errors import counted
 from floorline.model.cases import Source, Spend
-from floorline.model.figures import figure, limit_figure
 from floorline.model.findings import Finding
 from floorline.model.floors import Waiver
-from floorline.model.grids import Cell, Grid
-from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
+from floorline.model.report import CaseResult, Cell, Grid, Measurement, Report, SuiteReport, Verdict
+from floorline.model.text import figure, limit_figure
 from floorline.reports.sections import Section
 
 _SOURCES: dict[Source, str] = {
@@ -171,3 +172,19 @@ def grid_section(grid: Grid) -> Section:
     return Section(
         f"{grid.suite}: trials passed, by scenario and arm", ["Scenario", *grid.arms], rows
     )
+
+
+# Words and numbers as every format writes them.
+
+VERDICTS: dict[Verdict, str] = {
+    "pass": "Passed",
+    "regression": "Regression",
+    "cannot_judge": "Cannot judge",
+    "measured": "Measured",
+}
+
+
+def as_text(value: object, most: int | None = None) -> str:
+    """A gold value or an output, as JSON unless it is text, cut to `most` characters."""
+    text = value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=repr).decode()
+    return text if most is None or len(text) <= most else text[: most - 3] + "..."

@@ -1,8 +1,8 @@
 """A proof as tables: the probes, then how close each limit is to tripping."""
 
-from floorline.model.figures import figure, limit_figure
-from floorline.model.proofs import Breach
 from floorline.model.report import Report
+from floorline.model.text import figure, limit_figure
+from floorline.model.tool_results import Breach
 from floorline.reports.sections import Section
 
 _MOST_ROWS = 60

@@ -1,11 +1,11 @@
 """A search as tables: its candidates, then the final part and the patch."""
 
 from floorline.errors import counted
-from floorline.judging.compare import p_figure
+from floorline.gates.paired import p_figure
 from floorline.model.cases import Spend
-from floorline.model.figures import figure
 from floorline.model.report import Report
-from floorline.model.search import Candidate, Gain, Search
+from floorline.model.text import figure
+from floorline.model.tool_results import Candidate, Gain, Search
 from floorline.reports.sections import Section
 
 _MOST_PATCH_LINES = 200

@@ -7,14 +7,12 @@ from itertools import groupby
 from typing import NamedTuple
 
 from floorline.errors import counted
-from floorline.model.escaping import log_line, visible
-from floorline.model.figures import figure
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
-from floorline.model.grids import Grid
-from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
+from floorline.model.report import CaseResult, Grid, Measurement, Report, SuiteReport
+from floorline.model.text import figure, log_line, visible
 from floorline.reports import outline
-from floorline.reports.plain import VERDICTS, as_text
+from floorline.reports.outline import VERDICTS, as_text
 from floorline.reports.sections import Section, sections
 
 _MOST_CASES = 5

@@ -1,1 +1,1 @@
-"""The files that `init` and `demo` write, and the schema of floorline.toml."""
+"""The import path that 0.1.0 had for the config's schema."""

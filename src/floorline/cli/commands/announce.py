@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 import floorline
-from floorline.cli.announcing import announce
+from floorline.cli.announce import announce
 from floorline.cli.options import config_option
 from floorline.project.config import find_config, nearest_config
 

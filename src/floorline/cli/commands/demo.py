@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from floorline.cli.output import write
-from floorline.demo.story import Story
+from floorline.tools.demo.story import Story
 
 
 @click.command("demo")

@@ -43,7 +43,7 @@ def command(format: str | None, out: Path | None, **given: Any) -> int:
 
 
 def _ask(given: dict[str, Any]) -> None:
-    from floorline.scaffold.guessing import guess
+    from floorline.tools.init.first_suite import guess
 
     if given["cases"] is None:
         typed = _prompt("The gold file (Enter for a starter)")

@@ -7,8 +7,8 @@ import click
 from floorline.api.report import report
 from floorline.cli import options
 from floorline.cli.output import emit, say
+from floorline.files import SCRATCH
 from floorline.project.config import home
-from floorline.project.files import SCRATCH
 
 
 @click.command("report")

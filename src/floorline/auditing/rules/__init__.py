@@ -1,1 +1,0 @@
-"""The rules. Each module's `findings(survey)` reports one family of them."""

@@ -1,0 +1,1 @@
+"""Result files of other eval tools, recognised by their content."""

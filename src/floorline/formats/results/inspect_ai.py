@@ -1,0 +1,69 @@
+"""Inspect's logs in their JSON form."""
+
+from typing import Any
+
+from floorline.formats.cells import cell_number, cell_text
+from floorline.formats.results.rows import Result, at, items, mean_score, members, table_of
+from floorline.formats.table import Request, Table
+from floorline.model.findings import Finding
+
+_LETTERS = {"C": 1.0, "P": 0.5, "I": 0.0, "N": 0.0}
+
+
+def read(document: Any, request: Request) -> Table | None:
+    if not {"task", "dataset"} <= members(document, "eval").keys():
+        return None
+    return log_table(document, list(map(result_of, items(document, "samples"))), request)
+
+
+def log_table(header: Any, results: list[Result], request: Request) -> Table:
+    """A sample that the header lists and the log lacks is a case with no output."""
+    logged = {cell_text(result.id) for result in results}
+    planned = items(header, "eval", "dataset", "sample_ids")
+    absent = [Result(id=name, trial=1) for name in planned if cell_text(name) not in logged]
+    table = table_of("Inspect", request.file, results + absent)
+    if (status := at(header, "status")) != "success":
+        table.findings.append(
+            Finding.unjudged(
+                "unfinished-log",
+                f'{request.file}: the log\'s status is "{status}", so samples may be missing',
+                "Finish it with `inspect eval-retry`, or run it again with --no-fail-on-error.",
+                file=request.file,
+            )
+        )
+    return table
+
+
+def result_of(sample: Any) -> Result:
+    """With several scorers the score is their mean, and each is a part."""
+    scores = members(sample, "scores")
+    parts: dict[str, Any] = {}
+    for scorer, score in scores.items():
+        value = at(score, "value")
+        named = {f"{scorer}.{key}": part for key, part in members(value).items()} or {scorer: value}
+        parts |= {name: _LETTERS.get(cell_text(part), part) for name, part in named.items()}
+    error = at(sample, "error")
+    usage = [
+        cell_number(at(used, "total_tokens")) for used in members(sample, "model_usage").values()
+    ]
+    return Result(
+        id=at(sample, "id"),
+        trial=at(sample, "epoch"),
+        input=_input(at(sample, "input")),
+        expected=at(sample, "target"),
+        answer=at(sample, "output", "completion"),
+        score=mean_score(list(parts.values())),
+        parts=parts,
+        reason=next((at(score, "explanation") for score in scores.values()), None),
+        error=None if error is None else at(error, "message") or error,
+        latency=at(sample, "total_time"),
+        tokens=sum(filter(None, usage)) if usage else None,
+        metadata=members(sample, "metadata"),
+    )
+
+
+def _input(value: Any) -> Any:
+    """Chat messages get fresh ids in every run, which would make each look like a new input."""
+    if not isinstance(value, list):
+        return value
+    return [{"role": at(message, "role"), "content": at(message, "content")} for message in value]

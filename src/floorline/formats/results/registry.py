@@ -1,0 +1,25 @@
+"""Result files of other eval tools, recognised by their content."""
+
+import re
+from typing import Any
+
+from floorline.formats.results import deepeval, inspect_ai, promptfoo, pydantic_evals
+from floorline.formats.table import Request, Table
+
+_DOCUMENT_READERS = (promptfoo.read, inspect_ai.read, deepeval.read, pydantic_evals.read)
+
+MARKS = re.compile(
+    rb'"(evalId|promptIdx|eval|testCases|task_duration|error_stacktrace)"|Named Scores|<testsuite'
+)
+"""A text file that one of the tools wrote has one of these near its start."""
+
+
+def from_document(document: Any, request: Request) -> Table | None:
+    """The results in a JSON document, or None if no known tool wrote it."""
+    tables = (read(document, request) for read in _DOCUMENT_READERS)
+    return next((table for table in tables if table is not None), None)
+
+
+def from_table(table: Table, request: Request) -> Table | None:
+    """The results in JSON Lines or CSV, or None if no known tool wrote them."""
+    return promptfoo.read_rows(table) if table.rows and not table.harness else None

@@ -1,0 +1,1 @@
+"""From graded runs to a verdict: health, limits, freshness, calibration and the ratchet."""

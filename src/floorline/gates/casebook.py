@@ -1,0 +1,135 @@
+"""The cases of a report, those that need attention first, each set against the baseline."""
+
+import heapq
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+from floorline.gates.graded import Graded, Sample
+from floorline.model.cases import Case, Record, Run
+from floorline.model.floors import OVERALL
+from floorline.model.grades import Grade, Tally
+from floorline.model.report import CaseResult
+
+MOST_CASES = 10_000
+Flip = Literal["broken", "flaky", "fixed", "added"]
+_URGENCY = {"broken": 1, "flaky": 2, None: 3, "added": 4, "fixed": 5}
+
+
+@dataclass(frozen=True)
+class Before:
+    """How the same cases, in the same order, did earlier. `runs` has the outputs, if known."""
+
+    sample: Sample
+    runs: Sequence[Run] = ()
+
+
+@dataclass(frozen=True)
+class Casebook:
+    graded: Graded
+    before: Before | None = None
+    added: Collection[str] = ()
+
+    @cached_property
+    def failing(self) -> list[int]:
+        """The positions of the cases that did not pass in every run."""
+        failed = ([at for at, g in enumerate(grades) if not g.ok] for grades in self.graded.grades)
+        return sorted(set().union(*failed))
+
+    @cached_property
+    def flips(self) -> dict[int, Flip]:
+        cases = self.graded.cases
+        flips: dict[int, Flip] = {}
+        if self.added:
+            flips = {at: "added" for at, case in enumerate(cases) if case.id in self.added}
+        if self.before is not None:
+            tallies = {tally for run in self.before.sample.runs for tally in run}
+            passed = {tally: _key(tally, "passed") for tally in tallies if tally}
+            for at, earlier in enumerate(zip(*self.before.sample.runs, strict=True)):
+                shares = [passed[tally] for tally in earlier if tally]
+                if shares and at not in flips and (flip := self._flip(at, shares)):
+                    flips[at] = flip
+        return flips
+
+    def _flip(self, at: int, before: list[float]) -> Flip | None:
+        now = [grades[at].ok for grades in self.graded.grades if grades[at].tally]
+        if not now:
+            return None
+        if all(now):
+            return "fixed" if max(before) == 0 else None
+        if min(before) > 1 - 1e-9 and sum(now) * 2 < len(now):
+            return "broken"
+        return "flaky" if max(before) > 0 else None
+
+    def results(self) -> list[CaseResult]:
+        urgent = {*self.failing, *self.flips}
+        if len(urgent) > MOST_CASES and not self.flips:
+            scored = self.graded.grades[0]
+            urgent = {*[at for at in self.failing if not scored[at].tally][:MOST_CASES]}
+            urgent.update(self.failing[:MOST_CASES])
+        chosen = heapq.nsmallest(MOST_CASES, urgent, key=self._urgency)
+        rest = (at for at in range(len(self.graded.cases)) if at not in urgent)
+        chosen += (at for _, at in zip(range(MOST_CASES - len(chosen)), rest, strict=False))
+        slices = self._slices_of(set(chosen))
+        return [self._result(at, slices.get(at, [])) for at in chosen]
+
+    def _slices_of(self, chosen: set[int]) -> dict[int, list[str]]:
+        found: dict[int, list[str]] = {}
+        for name, positions in self.graded.slices.items():
+            for at in () if name == OVERALL else chosen.intersection(positions):
+                found.setdefault(at, []).append(name)
+        return found
+
+    def _worst(self, at: int) -> int:
+        """The first run in which the case did worst."""
+        grades = self.graded.grades
+        if len(grades) == 1:
+            return 0
+        return min(range(len(grades)), key=lambda run: _merit(grades[run][at]))
+
+    def _urgency(self, at: int) -> tuple[int, float, int]:
+        """No score, then broken and flaky; among equals, whichever fell furthest."""
+        grade, flip = self.graded.grades[self._worst(at)][at], self.flips.get(at)
+        earlier = [run[at] for run in self.before.sample.runs] if self.before else []
+        least = min((_key(tally, "score") for tally in earlier if tally), default=1.0)
+        rank = _URGENCY[flip] if grade.tally or flip else 0
+        return rank, (grade.score or 0.0) - least, at
+
+    def _result(self, at: int, slices: list[str]) -> CaseResult:
+        case, run = self.graded.cases[at], self._worst(at)
+        grade = self.graded.grades[run][at]
+        trials = self.graded.runs[run].records.get(case.id) or [Record()]
+        return CaseResult(
+            id=case.id,
+            state=grade.state,
+            passed=grade.ok,
+            score=grade.score,
+            input=case.input,
+            expected=case.expected,
+            output=_outputs(trials),
+            reason=grade.reason,
+            slices=slices,
+            details=grade.details,
+            extra=trials[min(grade.trial, len(trials) - 1)].extra,
+            change=self.flips.get(at),
+            before=self._output_before(case) if self.before else None,
+        )
+
+    def _output_before(self, case: Case) -> object:
+        runs = self.before.runs if self.before else ()
+        return next(
+            (_outputs(run.records[case.id]) for run in runs if case.id in run.records), None
+        )
+
+
+def _outputs(trials: list[Record]) -> object:
+    return trials[0].output if len(trials) == 1 else [trial.output for trial in trials]
+
+
+def _merit(grade: Grade) -> tuple[bool, bool, float]:
+    return grade.tally is not None, grade.ok, grade.score or 0.0
+
+
+def _key(tally: Tally, key: str) -> float:
+    return next(value for name, value in tally if name == key)

@@ -1,0 +1,342 @@
+"""The floors that a set of runs supports, reconciled with those already written."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+
+import msgspec
+
+from floorline.errors import DataError, counted, listed
+from floorline.gates.graded import Key, Noises, Sample, mean, share_out
+from floorline.metrics.metric import Metric
+from floorline.model.findings import About, Finding
+from floorline.model.floors import OVERALL, TOLERANCE, Basis, Limit, Limits
+from floorline.model.suites import Suite
+from floorline.model.text import figure, limit_figure
+from floorline.stats.noise import Noise
+
+# The floors that a set of runs supports, taken on their own.
+
+SMALLEST_SLICE = 5
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A floor, with the unrounded mean, the noise and the part of `false_alarm` behind it."""
+
+    limit: Limit
+    floor: float
+    mean: float
+    noise: Noise
+    chance: float
+
+    @property
+    def cannot_fail(self) -> bool:
+        return self.noise.least is not None and self.floor <= max(self.noise.least, 0.0)
+
+
+@dataclass
+class Proposals:
+    """The floors, and the slices and metrics that get none, by reason."""
+
+    floors: dict[Key, Proposal] = field(default_factory=dict)
+    small: list[Key] = field(default_factory=list)
+    undefined: list[Key] = field(default_factory=list)
+
+
+def propose(
+    sample: Sample, metrics: Mapping[str, Metric], suite: Suite, basis: Basis, confirm: int
+) -> Proposals:
+    """A floor for each quality metric, overall and in every slice that can bear one."""
+    found, noises = Proposals(), Noises(sample)
+    measured: dict[Key, tuple[float, Noise]] = {}
+    for slice, positions in sample.slices.items():
+        for name, metric in metrics.items():
+            if metric.usage:
+                continue
+            if slice != OVERALL and len(positions) < SMALLEST_SLICE:
+                found.small.append((slice, name))
+                continue
+            value, noise = mean(sample.values(slice, metric)), noises.of(slice, metric)
+            if value is None or noise is None or not math.isfinite(value + noise.variance):
+                found.undefined.append((slice, name))
+            else:
+                measured[slice, name] = value, noise
+    for key, chance in share_out(suite.false_alarm, measured).items():
+        proposal = _size(*measured[key], chance, suite.margin, basis, confirm)
+        if proposal.cannot_fail and key[0] != OVERALL:
+            found.small.append(key)
+        else:
+            found.floors[key] = proposal
+    return found
+
+
+def _size(
+    value: float, noise: Noise, chance: float, margin: float, basis: Basis, confirm: int
+) -> Proposal:
+    room = noise.room(chance, confirm) if basis == "noise" else 0.0
+    fine = max(6, _places_for(noise.step / 10))
+    places = max(3, _places_for(room / 100)) if room else fine
+    floor = _round_down(value - room - margin, places)
+    if noise.least is not None:
+        floor = max(floor, noise.least)
+    limit = Limit(
+        floor=floor,
+        measured=round(value, max(fine, places)),
+        basis=basis,
+        runs=noise.runs,
+        confirm=confirm if basis == "noise" else None,
+    )
+    return Proposal(limit, floor, value, noise, chance)
+
+
+def _places_for(unit: float) -> int:
+    """The decimals it takes for rounding to lose less than `unit`; nine at most."""
+    return math.ceil(-math.log10(max(unit, TOLERANCE)))
+
+
+def _round_down(value: float, places: int) -> float:
+    """A value that is a hair under a round number through float error keeps that number."""
+    nearest = round(value, places)
+    return nearest if nearest <= value + 1e-12 else round(nearest - 10.0**-places, places)
+
+
+# What `calibrate` tells the user about floors that moved, stayed or were not written.
+
+_MOST_NAMED = 40
+_WAIVE = "The gate will ask for a reason: floorline waive --reason TEXT"
+
+
+@dataclass(frozen=True)
+class Revision:
+    """A floor that stood at `old` and stands at `kept`, and what the new runs propose for it.
+
+    `shared` are the old baseline's value and the new one, on the cases that both scored.
+    """
+
+    key: Key
+    old: float
+    kept: float
+    new: Proposal
+    shared: tuple[float, float] | None
+
+    @property
+    def is_held_up(self) -> bool:
+        return self.kept == self.old > self.new.floor
+
+
+def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
+    """Half of all floors would fall a little by chance alone, so those get one note together."""
+    accept, clear = f"floorline calibrate {suite.name} --lower", []
+    for revision in revisions:
+        old, new = revision.old, revision.new
+        subject = f"{suite.name}: the floor on {_named(revision.key)}"
+        change = f"from {limit_figure(old)} to {limit_figure(revision.kept)}"
+        about = _about(suite, revision.key, *_evidence(revision))
+        if revision.kept > old:
+            yield Finding.note("floor-raised", f"{subject} rose {change}", **about)
+        elif revision.kept < old:
+            yield Finding.note("floor-lowered", f"{subject} fell {change}", _WAIVE, **about)
+        elif revision.is_held_up and _has_lost_half_its_room(revision, suite.margin):
+            yield Finding.warning(
+                "floor-not-lowered",
+                f"{subject} stays at {limit_figure(old)}, "
+                f"though these runs would put it at {limit_figure(new.floor)}",
+                f"The gate may well be red. Fix the drop, or if it is meant: {accept}",
+                **about,
+            )
+        elif revision.is_held_up:
+            clear.append(_named(revision.key))
+    if clear:
+        yield Finding.note(
+            "floor-not-lowered",
+            f"{suite.name}: kept {counted(len(clear), 'floor')} that these runs clear, and would "
+            f"put a little lower: {listed(clear)}",
+            f"A floor falls only with: {accept}",
+            suite=suite.name,
+        )
+
+
+def _has_lost_half_its_room(revision: Revision, margin: float) -> bool:
+    new = revision.new
+    return new.mean - revision.old < max(0.0, new.mean - new.floor - margin) / 2 - TOLERANCE
+
+
+def _evidence(revision: Revision) -> Iterator[str]:
+    new = revision.new
+    yield f"These {new.noise.runs} runs measured {figure(new.mean, revision.old)}."
+    if revision.shared:
+        before, after = revision.shared
+        yield (
+            f"On the cases that the old baseline also has, it scores {figure(before, after)} "
+            f"and these runs {figure(after, before)}."
+        )
+
+
+def cannot_fail(suite: Suite, key: Key, new: Proposal) -> Finding:
+    return Finding.warning(
+        "floor-guards-nothing",
+        f"{suite.name}: the floor on {_named(key)} is {limit_figure(new.floor)}, "
+        "which even a broken system reaches",
+        "Add cases, calibrate on more runs, or improve the system; then calibrate again.",
+        **_about(suite, key, f"These {new.noise.runs} runs measured {figure(new.mean)}."),
+    )
+
+
+def orphaned(suite: Suite, key: Key, *, removed: bool) -> Finding:
+    """A measured floor whose slice or metric is gone, too small, or undefined now."""
+    message = f"{suite.name}: these runs support no floor on {_named(key)}, so the old one"
+    about = _about(suite, key, "The slice or metric is gone, too small or undefined now.")
+    if removed:
+        return Finding.note("floor-removed", f"{message} was removed", _WAIVE, **about)
+    remedy = f"Bring the cases back, or remove it: floorline calibrate {suite.name} --lower"
+    return Finding.warning("floor-orphaned", f"{message} stays as it was", remedy, **about)
+
+
+def left_out(
+    suite: Suite, sample: Sample, small: Sequence[Key], undefined: Sequence[Key]
+) -> Iterator[Finding]:
+    if small:
+        slices: dict[str, list[str]] = {}
+        for slice, metric in small:
+            slices.setdefault(slice, []).append(metric)
+        sizes = {slice: len(sample.slices[slice]) for slice in slices}
+        names = (
+            f"{slice} ({counted(size, 'case')}"
+            + (")" if size < SMALLEST_SLICE else f": {', '.join(slices[slice])})")
+            for slice, size in sizes.items()
+        )
+        yield Finding.note(
+            "slice-too-small",
+            f"{suite.name}: no floor for {counted(len(slices), 'slice')}: "
+            + listed(names, _MOST_NAMED),
+            "Their cases still count overall. Add cases, or declare a floor in floors.toml.",
+            suite=suite.name,
+            details=[
+                f"A slice needs {SMALLEST_SLICE} cases, and a score further above zero than "
+                "noise can reach."
+            ],
+        )
+    if undefined:
+        yield Finding.note(
+            "metric-not-calibrated",
+            f"{suite.name}: no floor for what is undefined in at least one run: "
+            + listed(map(_named, undefined), _MOST_NAMED),
+            "Add cases that define it, or leave it out of `metrics`.",
+            suite=suite.name,
+        )
+
+
+def _named(key: Key) -> str:
+    slice, metric = key
+    return metric if slice == OVERALL else f"{metric} in {slice}"
+
+
+def _about(suite: Suite, key: Key, *details: str) -> About:
+    return About(suite=suite.name, slice=key[0], metric=key[1], details=details)
+
+
+# New floors, reconciled with those already written. Pure: the caller runs and writes.
+
+_FINEST_DROP = 1e-6
+
+
+@dataclass(frozen=True)
+class Calibration:
+    """All of the suite's limits, and for each measured floor the smallest drop reliably caught."""
+
+    limits: Limits = field(default_factory=dict)
+    catches: dict[Key, float] = field(default_factory=dict)
+    findings: list[Finding] = field(default_factory=list)
+
+
+def calibrate(
+    sample: Sample,
+    metrics: Mapping[str, Metric],
+    suite: Suite,
+    *,
+    basis: Basis,
+    confirm: int,
+    existing: Limits,
+    previous: Sample | None,
+    lower: bool,
+) -> Calibration:
+    """Size floors for the mean of `confirm` runs. `previous` is the old baseline, regraded.
+
+    A floor in `existing` rises only on an improvement beyond noise, and falls or goes only with
+    `lower`. A declared limit is left as it is.
+    """
+    if len(sample.runs) < 2:
+        raise DataError(
+            "too-few-runs",
+            f"{counted(len(sample.runs), 'run')} cannot show how much runs differ",
+            remedy="Calibrate on at least two separate runs; five is usual.",
+        )
+    proposals = propose(sample, metrics, suite, basis, confirm)
+    result, revisions = Calibration(dict(existing)), []
+    for key, new in proposals.floors.items():
+        old = existing.get(key)
+        if old is not None and not old.is_measured:
+            continue
+        limit = result.limits[key] = new.limit if old is None else _reconcile(old, new, lower)
+        floor = new.floor if limit.floor is None else limit.floor
+        result.catches[key] = max(new.noise.caught(new.mean - floor), _FINEST_DROP)
+        if old is not None and old.floor is not None:
+            shared = _on_shared_cases(sample, previous, key[0], metrics[key[1]], old, new)
+            revisions.append(Revision(key, old.floor, floor, new, shared))
+        if new.cannot_fail and floor == new.floor:
+            result.findings.append(cannot_fail(suite, key, new))
+    result.findings.extend(revised(suite, revisions))
+    orphans = [k for k, old in existing.items() if old.is_measured and k not in proposals.floors]
+    for key in orphans:
+        if lower:
+            del result.limits[key]
+        result.findings.append(orphaned(suite, key, removed=lower))
+    small = [key for key in proposals.small if key not in result.limits]
+    undefined = [key for key in proposals.undefined if key not in result.limits]
+    result.findings.extend(left_out(suite, sample, small, undefined))
+    return result
+
+
+def _reconcile(old: Limit, new: Proposal, lower: bool) -> Limit:
+    """The old entry is kept whole or replaced whole, so its numbers always belong together."""
+    if old.floor is None:
+        moves = True
+    elif new.floor > old.floor:
+        moves = _improved(old, old.floor, new)
+    else:
+        moves = lower and (new.floor < old.floor or new.limit.basis != old.basis)
+    if not moves:
+        return old
+    return msgspec.structs.replace(new.limit, ceiling=old.ceiling, reason=old.reason)
+
+
+def _improved(old: Limit, old_floor: float, new: Proposal) -> bool:
+    """Against the mean that set the old floor, so that small gains add up and luck does not."""
+    if old.basis == new.limit.basis == "deterministic":
+        return True
+    before = old_floor if old.measured is None else old.measured
+    return new.mean - before > new.noise.room(new.chance, old.runs or 1)
+
+
+def _on_shared_cases(
+    sample: Sample, previous: Sample | None, slice: str, metric: Metric, old: Limit, new: Proposal
+) -> tuple[float, float] | None:
+    """For a floor that would fall: the old and new value on the cases that both sets scored."""
+    if previous is None or old.floor is None or new.floor >= old.floor:
+        return None
+    shared = _scored(previous, slice) & _scored(sample, slice)
+    before, after = (
+        mean(_only(side, slice, shared).values(slice, metric)) for side in (previous, sample)
+    )
+    return None if before is None or after is None else (before, after)
+
+
+def _scored(sample: Sample, slice: str) -> set[str]:
+    positions = sample.slices.get(slice, ())
+    return {sample.ids[at] for run in sample.runs for at in positions if run[at] is not None}
+
+
+def _only(sample: Sample, slice: str, ids: set[str]) -> Sample:
+    positions = [at for at in sample.slices.get(slice, ()) if sample.ids[at] in ids]
+    return Sample(sample.ids, sample.runs, {slice: positions})

@@ -1,0 +1,244 @@
+"""Graded runs: a grade for each case, and the sums and the noise that the rules read."""
+
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property, partial
+
+import msgspec
+
+from floorline.graders.base import Grader, apply
+from floorline.metrics.common import trials_key, usage_counts
+from floorline.metrics.metric import Metric, count, total
+from floorline.model.cases import Case, Record, Run
+from floorline.model.floors import OVERALL
+from floorline.model.grades import Grade, Tally
+from floorline.model.suites import Suite
+from floorline.project.slices import Slices
+from floorline.stats.noise import Histories, Noise, measure
+
+# Graded runs, reduced to what the statistics need.
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Runs over the same cases. `runs[r][i]` is the tally of case `ids[i]`, None if not scored.
+
+    `slices` gives the positions of each slice's cases, `overall` first.
+    """
+
+    ids: Sequence[str]
+    runs: Sequence[Sequence[Tally | None]]
+    slices: Mapping[str, Sequence[int]]
+    _sums: dict[tuple[int, str], tuple[dict[Tally, int], dict[str, float]]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
+
+    def counts(self, run: int, slice: str) -> dict[Tally, int]:
+        return self._summed(run, slice)[0]
+
+    def totals(self, run: int, slice: str) -> dict[str, float]:
+        return self._summed(run, slice)[1]
+
+    def values(self, slice: str, metric: Metric) -> list[float | None]:
+        """The metric's value in each run."""
+        return [metric.value(self.totals(run, slice)) for run in range(len(self.runs))]
+
+    def _summed(self, run: int, slice: str) -> tuple[dict[Tally, int], dict[str, float]]:
+        if (run, slice) not in self._sums:
+            counts = count(map(self.runs[run].__getitem__, self.slices.get(slice, ())))
+            self._sums[run, slice] = counts, total(counts)
+        return self._sums[run, slice]
+
+
+def mean(values: Sequence[float | None]) -> float | None:
+    """The mean over runs; undefined if any run's value is."""
+    known = [value for value in values if value is not None]
+    if not known or len(known) < len(values):
+        return None
+    return known[0] if len(set(known)) == 1 else sum(sorted(known)) / len(known)
+
+
+# Grading whole runs: a grade for each case, its trials taken together.
+
+_NOTHING = Record()
+_MOST_REMEMBERED = 50_000
+
+
+@dataclass(frozen=True)
+class Graded:
+    """Runs over the same cases. `grades[r][i]` is the grade of `cases[i]` in `runs[r]`."""
+
+    cases: Sequence[Case]
+    runs: Sequence[Run]
+    grades: Sequence[Sequence[Grade]]
+    slices: Slices
+
+    @cached_property
+    def sample(self) -> Sample:
+        tallies = [[grade.tally for grade in grades] for grades in self.grades]
+        return Sample([case.id for case in self.cases], tallies, self.slices)
+
+    def only(self, ids: Collection[str] | None) -> "Graded":
+        """The same runs on those of the cases that have these ids; with None, on all."""
+        if ids is None:
+            return self
+        kept = [at for at, case in enumerate(self.cases) if case.id in ids]
+        if len(kept) == len(self.cases):
+            return self
+        moved = {old: new for new, old in enumerate(kept)}
+        return Graded(
+            [self.cases[at] for at in kept],
+            self.runs,
+            [[grades[at] for at in kept] for grades in self.grades],
+            {name: [moved[at] for at in ats if at in moved] for name, ats in self.slices.items()},
+        )
+
+    def plus(self, more: "Graded") -> "Graded":
+        return Graded(
+            self.cases, [*self.runs, *more.runs], [*self.grades, *more.grades], self.slices
+        )
+
+
+def grade_run(
+    grader: Grader, cases: Sequence[Case], run: Run, suite: Suite, *, usage: bool = False
+) -> list[Grade]:
+    """With `usage` the tallies hold cost, tokens and latency too."""
+    grade: Callable[[Case, Record], Grade]
+    grade = partial(apply, grader, fail_missing=suite.on_missing == "fail")
+    if grader.by_value and _gold_repeats(cases):
+        grade = _remembering(grade)
+    if usage:
+        grade = partial(_with_usage, grade)
+    found = run.records.get
+    trials = _trials_due(run, suite)
+    if trials == 1 and max(map(len, run.records.values()), default=1) == 1:
+        return [grade(case, got[0] if (got := found(case.id)) else _NOTHING) for case in cases]
+    return [
+        _over_trials([grade(case, record) for record in _padded(found(case.id, []), trials)])
+        for case in cases
+    ]
+
+
+def _gold_repeats(cases: Sequence[Case]) -> bool:
+    """Where it does not, looking a grade up only costs time."""
+    some = [case.expected for case in cases[:_MOST_REMEMBERED] if type(case.expected) is str]
+    return len(set(some)) * 2 < len(some)
+
+
+def _remembering(grade: Callable[[Case, Record], Grade]) -> Callable[[Case, Record], Grade]:
+    known: dict[tuple[str, str], Grade] = {}
+
+    def remembered(case: Case, record: Record) -> Grade:
+        gold, output = case.expected, record.output
+        if type(gold) is not str or type(output) is not str or record.error is not None:
+            return grade(case, record)
+        result = known.get((gold, output))
+        if result is None:
+            result = grade(case, record)
+            if len(known) < _MOST_REMEMBERED:
+                known[gold, output] = result
+        return result
+
+    return remembered
+
+
+def _with_usage(grade: Callable[[Case, Record], Grade], case: Case, record: Record) -> Grade:
+    result = grade(case, record)
+    if result.tally is None:
+        return result
+    return msgspec.structs.replace(result, tally=(*result.tally, *usage_counts(record).items()))
+
+
+def _trials_due(run: Run, suite: Suite) -> int:
+    """A file's usual number of trials is due from every case, or a failed one could be dropped."""
+    usual = Counter(map(len, run.records.values()))
+    return max(suite.trials, max(usual, key=lambda trials: (usual[trials], trials), default=1))
+
+
+def _padded(records: list[Record], trials: int) -> list[Record]:
+    return records + [_NOTHING] * (trials - len(records))
+
+
+def _over_trials(grades: list[Grade]) -> Grade:
+    """The mean of the trials. The case has a score only if every trial has one."""
+    if len(grades) == 1:
+        return grades[0]
+    for number, grade in enumerate(grades, 1):
+        if grade.tally is None:
+            reason = f"trial {number} of {len(grades)}: {grade.reason}"
+            return msgspec.structs.replace(grade, reason=reason, trial=number - 1)
+    passed = sum(grade.ok for grade in grades)
+    means = {k: v / len(grades) for k, v in total(count(g.tally for g in grades)).items()}
+    worst = min(grades, key=lambda grade: (grade.ok, grade.score))
+    reason = f"{passed} of {len(grades)} trials passed" + f": {worst.reason}" * bool(worst.reason)
+    tally = (*sorted(means.items()), (trials_key(passed, len(grades)), 1.0))
+    return msgspec.structs.replace(
+        worst, score=means["score"], reason=reason, tally=tally, trial=grades.index(worst)
+    )
+
+
+def trials_of(grade: Grade) -> tuple[int, int]:
+    """How many of a case's trials passed, and how many were scored."""
+    if grade.tally is None:
+        return 0, 0
+    key = grade.tally[-1][0]
+    if not key.startswith("trials:"):
+        return int(grade.ok), 1
+    passed, _, trials = key.removeprefix("trials:").partition("/")
+    return int(passed), int(trials)
+
+
+# What calibrating and gating share: a sample's noise, and each floor's part of `false_alarm`.
+
+Key = tuple[str, str]
+"""A slice and a metric's name."""
+
+
+class Noises:
+    """The noise of a sample's metrics. Each slice's cases are gathered once."""
+
+    def __init__(self, sample: Sample) -> None:
+        self._sample = sample
+        self._histories: dict[str, Histories] = {}
+        self._overall: dict[str, Noise | None] = {}
+
+    def of(self, slice: str, metric: Metric) -> Noise | None:
+        """None with fewer than two runs, or where the metric is undefined in one."""
+        if metric.name not in self._overall:
+            self._overall[metric.name] = self._own(OVERALL, metric)
+        whole = self._overall[metric.name]
+        if slice == OVERALL:
+            return whole
+        own, slices = self._own(slice, metric), self._sample.slices
+        if own is None or whole is None:
+            return own
+        return own.as_part_of(whole, len(slices[slice]) / len(slices[OVERALL]))
+
+    def _own(self, slice: str, metric: Metric) -> Noise | None:
+        values = [value for value in self._sample.values(slice, metric) if value is not None]
+        if len(values) < max(2, len(self._sample.runs)):
+            return None
+        if slice not in self._histories:
+            positions = self._sample.slices[slice]
+            columns = (map(run.__getitem__, positions) for run in self._sample.runs)
+            self._histories[slice] = Counter(zip(*columns, strict=True))
+        return measure(metric, self._histories[slice], values)
+
+
+def share_out(chance: float, keys: Collection[Key]) -> dict[Key, float]:
+    """Half of `chance` goes to the overall metrics and half to the slices', in equal parts.
+
+    The parts add up to no more than `chance`, however the metrics are correlated. A half with no
+    taker is left unspent, so that adding slices never moves an overall floor.
+    """
+    takers = Counter(slice == OVERALL for slice, _ in keys)
+    return {key: chance / 2 / takers[key[0] == OVERALL] for key in keys}
+
+
+def restricted(sample: Sample, wanted: Sequence[object]) -> Sample:
+    """The sample with its slices cut down to the cases whose place in `wanted` is true."""
+    slices = {
+        name: [at for at in positions if wanted[at]] for name, positions in sample.slices.items()
+    }
+    return Sample(sample.ids, sample.runs, slices)

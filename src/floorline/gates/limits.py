@@ -1,0 +1,352 @@
+"""Whether graded runs hold their floors and ceilings, and what to say where they do not."""
+
+import math
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+from floorline.errors import counted, listed, suggest
+from floorline.gates.casebook import Casebook
+from floorline.gates.graded import Key, Noises, Sample, mean, restricted, share_out
+from floorline.metrics.metric import Metric
+from floorline.model.findings import About, Finding
+from floorline.model.floors import OVERALL, TOLERANCE, Limit, Limits
+from floorline.model.report import Health, Measurement
+from floorline.model.suites import Suite
+from floorline.model.text import figure, limit_figure
+from floorline.stats.intervals import interval
+from floorline.stats.noise import Noise
+
+# Whether graded runs hold their limits. Pure: the caller runs, repeats and words the findings.
+
+
+@dataclass(frozen=True)
+class Check:
+    """One limit, judged. `value` is the mean over the runs, and `floor` the one applied.
+
+    `holds` is None when it cannot be judged. `turned_noisy` says that the floor's basis is
+    `deterministic` but the runs differed.
+    """
+
+    slice: str
+    metric: str
+    limit: Limit
+    value: float | None
+    floor: float | None
+    holds: bool | None
+    turned_noisy: bool = False
+
+
+def check_limits(
+    limits: Limits,
+    metrics: Mapping[str, Metric],
+    sample: Sample,
+    baseline: Sample | None,
+    suite: Suite,
+    *,
+    final: bool,
+) -> list[Check]:
+    """Judge every limit. `baseline` has the same cases and slices as `sample`.
+
+    `final` says that no more runs can follow, so a floor that was sized for more is widened.
+    """
+    judge = _Judge(limits, metrics, sample, baseline, suite, final)
+    return [judge.check(key) for key in limits]
+
+
+def needs_repeat(checks: Sequence[Check], runs_so_far: int, suite: Suite) -> bool:
+    """A missed measured floor is confirmed by `confirm` runs in all, however the second goes."""
+    measured = [check for check in checks if check.limit.is_measured]
+    if not measured or runs_so_far >= suite.confirm:
+        return False
+    return runs_so_far > 1 or any(check.holds is False for check in measured)
+
+
+@dataclass
+class _Judge:
+    limits: Limits
+    metrics: Mapping[str, Metric]
+    sample: Sample
+    baseline: Sample | None
+    suite: Suite
+    final: bool
+
+    def check(self, key: Key) -> Check:
+        slice, name = key
+        limit, metric = self.limits[key], self.metrics.get(name)
+        value = None if metric is None else mean(self.sample.values(slice, metric))
+        if metric is None or value is None or not math.isfinite(value):
+            return Check(slice, name, limit, None, limit.floor, None)
+        floor = limit.floor
+        turned_noisy = limit.basis == "deterministic" and self._runs_differ
+        if floor is not None and limit.is_measured:
+            shift = self._shift_for_missing(slice, metric)
+            if shift is None:
+                return Check(slice, name, limit, value, floor, None, turned_noisy)
+            floor += shift
+            if value < floor - TOLERANCE:
+                floor -= self._noise_found(key) if turned_noisy else self._widening(key)
+        holds = (floor is None or value >= floor - TOLERANCE) and (
+            limit.ceiling is None or value <= limit.ceiling + TOLERANCE
+        )
+        return Check(slice, name, limit, value, floor, holds, turned_noisy)
+
+    def _shift_for_missing(self, slice: str, metric: Metric) -> float | None:
+        """How the baseline's value moves when it loses the cases that these runs lack."""
+        size = len(self.sample.slices[slice])
+        counts = (self.sample.counts(run, slice) for run in range(len(self.sample.runs)))
+        if self.baseline is None or all(sum(count.values()) == size for count in counts):
+            return 0.0
+        whole = mean(self.baseline.values(slice, metric))
+        left = mean([mean(rest.values(slice, metric)) for rest in self._baseline_remainders])
+        return None if whole is None or left is None else left - whole
+
+    def _widening(self, key: Key) -> float:
+        """The further room that a `noise` floor needs when its confirming runs cannot be had.
+
+        The baseline's noise says how much. A baseline of one run cannot, and then the written room
+        grows as the standard error does. Twice that is the most, however noisy a new baseline is.
+        """
+        limit, judged_on = self.limits[key], len(self.sample.runs)
+        if not self.final or limit.basis != "noise" or judged_on >= (limit.confirm or 1):
+            return 0.0
+        if limit.measured is None or limit.floor is None or not limit.runs or not limit.confirm:
+            return 0.0
+        growth = math.sqrt((1 / judged_on + 1 / limit.runs) / (1 / limit.confirm + 1 / limit.runs))
+        extra = max(0.0, limit.measured - limit.floor - self.suite.margin) * (growth - 1)
+        noises = self._baseline_noises
+        noise = None if noises is None else noises.of(key[0], self.metrics[key[1]])
+        if noise is None:
+            return extra
+        chance = self._chances[key]
+        return min(2 * extra, noise.room(chance, judged_on) - noise.room(chance, limit.confirm))
+
+    def _noise_found(self, key: Key) -> float:
+        """The room under a `deterministic` floor, now that the repeats differ.
+
+        An unchanged system made the calibration runs too, so their lack of variance is pooled in.
+        """
+        noise = self._noises.of(key[0], self.metrics[key[1]])
+        if noise is None:
+            return 0.0
+        before = self.limits[key].runs or noise.runs
+        weight = (noise.runs - 1) / max(1, noise.runs + before - 2)
+        pooled = Noise(before, within=noise.variance * weight, between=0.0, step=noise.step)
+        return pooled.room(self._chances[key], noise.runs)
+
+    @cached_property
+    def _runs_differ(self) -> bool:
+        """In a gated metric, that is: a change of latency or cost is not noise."""
+        runs = self.sample.runs
+        if all(run == runs[0] for run in runs[1:]):
+            return False
+        known = [(slice, self.metrics[name]) for slice, name in self.limits if name in self.metrics]
+        noises = (self._noises.of(slice, metric) for slice, metric in known if not metric.usage)
+        return any(noise is not None and noise.within > 0 for noise in noises)
+
+    @cached_property
+    def _baseline_remainders(self) -> list[Sample]:
+        """For each run, the baseline on the cases which that run scored."""
+        assert self.baseline is not None
+        return [restricted(self.baseline, run) for run in self.sample.runs]
+
+    @cached_property
+    def _chances(self) -> dict[Key, float]:
+        measured = [key for key, limit in self.limits.items() if limit.is_measured]
+        return share_out(self.suite.false_alarm, measured)
+
+    @cached_property
+    def _noises(self) -> Noises:
+        return Noises(self.sample)
+
+    @cached_property
+    def _baseline_noises(self) -> Noises | None:
+        return None if self.baseline is None else Noises(self.baseline)
+
+
+# The findings for limits that were missed, or that could not be judged.
+
+_MOST_IDS = 100
+
+
+def _about(suite: str, check: Check) -> About:
+    return About(suite=suite, slice=check.slice, metric=check.metric)
+
+
+def _subject(suite: str, check: Check) -> str:
+    return f"{suite}: {check.metric}" + ("" if check.slice == OVERALL else f" in {check.slice}")
+
+
+def without_footing(
+    suite: str, check: Check, sample: Sample, metrics: Mapping[str, Metric], known: Sequence[str]
+) -> Finding | None:
+    """For a limit on a metric or slice that is not there. The suite then gets no verdict."""
+    if check.metric not in metrics:
+        return Finding.unjudged(
+            "unmatched-floor",
+            f'{suite}: there is a limit on "{check.metric}", which this grader does not measure',
+            suggest(check.metric, known),
+            **_about(suite, check),
+        )
+    if all(sample.counts(run, check.slice) for run in range(len(sample.runs))):
+        return None
+    exists = bool(sample.slices.get(check.slice))
+    return Finding.unjudged(
+        "unhealthy-run",
+        f"{suite}: cannot be judged, the slice {check.slice} has a limit and no "
+        + ("scored case" if exists else "case"),
+        "Mend its cases, so that they get a score."
+        if exists
+        else f"Add cases to it, or correct its name. {suggest(check.slice, sample.slices)}",
+        **_about(suite, check),
+    )
+
+
+def undefined(suite: str, check: Check) -> Finding:
+    return Finding.unjudged(
+        "undefined-metric",
+        f"{_subject(suite, check)} is undefined, so its limit cannot be judged",
+        "Add cases that define it: kappa needs two labels, a precision needs an answer to count, "
+        "pass@K needs K trials, and cost needs a price for every call.",
+        **_about(suite, check),
+    )
+
+
+def turned_noisy(suite: str) -> Finding:
+    return Finding.warning(
+        "not-deterministic",
+        f"{suite}: its floors assume that runs are alike, and these differed",
+        f"It was judged by the noise rule. Seed the target, or run `floorline calibrate {suite} "
+        "--lower` to measure its noise.",
+        suite=suite,
+    )
+
+
+def missed(
+    suite: str, check: Check, sample: Sample, metric: Metric, health: Health, book: Casebook
+) -> Finding:
+    assert check.value is not None
+    failing = sorted(set(book.graded.slices[check.slice]).intersection(book.failing))
+    broken = [at for at in failing if book.flips.get(at) == "broken"]
+    about = _about(suite, check)
+    about["details"] = [
+        *filter(None, [_arithmetic(check, sample, metric), _runs(check, sample, metric)]),
+        str(health),
+        *([] if metric.usage else _flipped(book, check.slice, failing, broken)),
+    ]
+    about["cases"] = [book.graded.cases[at].id for at in (broken or failing)[:_MOST_IDS]]
+    if check.floor is not None and check.value < check.floor - TOLERANCE:
+        return Finding.worse(
+            "below-floor",
+            f"{_subject(suite, check)} is {figure(check.value, check.floor)}, "
+            f"below the floor of {limit_figure(check.floor, check.value)}",
+            f"Start with {'those' if broken else 'the failing cases'}: "
+            ".floorline/report.json has each one's gold and output.",
+            **about,
+        )
+    assert check.limit.ceiling is not None
+    return Finding.worse(
+        "above-ceiling",
+        f"{_subject(suite, check)} is {figure(check.value, check.limit.ceiling)}, "
+        f"above the ceiling of {limit_figure(check.limit.ceiling, check.value)}",
+        "Find the change that raised it.",
+        **about,
+    )
+
+
+def _arithmetic(check: Check, sample: Sample, metric: Metric) -> str:
+    limit, totals = check.limit, sample.totals(0, check.slice)
+    facts = []
+    is_count = metric.name in ("accuracy", "pass_rate") and totals["passed"].is_integer()
+    if is_count and check.floor is not None and len(set(sample.values(check.slice, metric))) == 1:
+        needs = math.ceil((check.floor - TOLERANCE) * totals["n"])
+        facts.append(f"{totals['passed']:.0f} of {totals['n']:.0f} right; the floor needs {needs}.")
+    if limit.is_measured and limit.measured is not None and limit.runs:
+        facts.append(f"Calibration measured {figure(limit.measured)} over {limit.runs} runs.")
+    if limit.floor is not None and check.floor != limit.floor:
+        facts.append(f"The written floor, {limit_figure(limit.floor)}, was adjusted to this run.")
+    if limit.reason:
+        facts.append(f"Why the limit is there: {limit.reason}")
+    return " ".join(facts)
+
+
+def _runs(check: Check, sample: Sample, metric: Metric) -> str:
+    values = sample.values(check.slice, metric)
+    if len(set(values)) == 1:
+        return f"All {len(values)} runs gave that." * (len(values) > 1)
+    return f"The mean of {len(values)} runs: {', '.join(map(figure, values))}."
+
+
+def _flipped(book: Casebook, slice: str, failing: list[int], broken: list[int]) -> list[str]:
+    def ids(positions: list[int]) -> str:
+        return listed(book.graded.cases[at].id for at in positions[:6])
+
+    lines = []
+    if broken:
+        where = _hot_spot(book, broken) if slice == OVERALL else ""
+        lines.append(
+            f"{counted(len(broken), 'case')} that passed in every baseline run now "
+            f"fail{'s' * (len(broken) == 1)}{where}: {ids(broken)}"
+        )
+    if flaky := [at for at in failing if book.flips.get(at) == "flaky"]:
+        lines.append(
+            f"Flaky, passing in some runs only: {counted(len(flaky), 'case')}: {ids(flaky)}"
+        )
+    return lines
+
+
+def _hot_spot(book: Casebook, broken: list[int]) -> str:
+    """The slice that holds most of the broken cases, if there is one."""
+    wanted = set(broken)
+    slices = book.graded.slices
+    counts = Counter({name: len(wanted.intersection(slices[name])) for name in slices})
+    del counts[OVERALL]
+    for name, inside in counts.most_common(1):
+        is_denser = (
+            inside / len(slices[name]) > 1.2 * len(broken) / len(slices[OVERALL])
+            if inside
+            else False
+        )
+        if inside > 1 and inside * 2 > len(broken) and is_denser:
+            return f", {inside} of them in {name}"
+    return ""
+
+
+# The table of a report: each metric in each slice, beside its limit and its baseline.
+
+Table = dict[str, dict[str, Measurement]]
+
+
+def measure(sample: Sample, slice: str, metric: Metric, before: Sample | None) -> Measurement:
+    """Over several runs the value and the bounds are means, and n is the least."""
+    runs = range(len(sample.runs))
+    values = sample.values(slice, metric)
+    bounds = [interval(metric, sample.counts(run, slice)) for run in runs]
+    earlier = before.values(slice, metric) if before else []
+    return Measurement(
+        value=mean(values),
+        n=round(min(sample.totals(run, slice).get(metric.over, 0) for run in runs)),
+        low=mean([bound[0] if bound else None for bound in bounds]),
+        high=mean([bound[1] if bound else None for bound in bounds]),
+        runs=values if len(values) > 1 else [],
+        baseline=mean(earlier),
+        baseline_runs=earlier,
+    )
+
+
+def table(sample: Sample, metrics: Mapping[str, Metric], before: Sample | None) -> Table:
+    return {
+        slice: {name: measure(sample, slice, metric, before) for name, metric in metrics.items()}
+        for slice in sample.slices
+    }
+
+
+def with_limit(measurement: Measurement, check: Check, *, judged: bool) -> Measurement:
+    measurement.floor = check.floor if judged else check.limit.floor
+    measurement.ceiling = check.limit.ceiling
+    measurement.basis = check.limit.basis
+    measurement.holds = check.holds if judged else None
+    if measurement.floor != check.limit.floor:
+        measurement.written_floor = check.limit.floor
+    return measurement

@@ -1,0 +1,1 @@
+"""The one client of GitHub's API."""

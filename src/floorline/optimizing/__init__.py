@@ -1,1 +1,0 @@
-"""The modify, verify, keep-or-discard loop. `loop`, `rule` and `split` touch no file or process."""

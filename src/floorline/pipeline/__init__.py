@@ -1,1 +1,0 @@
-"""The steps that commands share for one suite: load, run, grade, judge."""

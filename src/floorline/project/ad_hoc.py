@@ -1,0 +1,54 @@
+"""A one-suite project made from flags, for the commands that need no config."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from floorline.errors import UsageError
+from floorline.formats.registry import is_harness_file
+from floorline.model.settings import Misfit
+from floorline.model.suites import Project, Suite
+from floorline.project.config import CONFIG, StrPath
+from floorline.project.suite_tables import suites_of
+
+NAME = "default"
+
+
+def ad_hoc_project(
+    cases: StrPath,
+    outputs: StrPath | None = None,
+    *,
+    grader: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    fields: Mapping[str, str | Sequence[str]] | None = None,
+    exclude: Mapping[str, Any] | None = None,
+    slices: Sequence[str] = (),
+    metrics: Sequence[str] = (),
+    max_unjudged: int | str | None = None,
+    on_missing: str | None = None,
+) -> tuple[Project, Suite]:
+    """The project stands in the current folder, and its suite is named `default`."""
+    if isinstance(max_unjudged, str) and max_unjudged.isdecimal():
+        max_unjudged = int(max_unjudged)
+    table = {
+        "cases": str(cases),
+        "target": outputs and {"outputs": str(outputs)},
+        "grader": {**(options or {}), "name": grader or _usual_grader(Path(outputs or cases))},
+        "fields": dict(fields or {}),
+        "exclude": dict(exclude or {}),
+        "slices": slices,
+        "metrics": metrics,
+        "max_unjudged": max_unjudged,
+        "on_missing": on_missing,
+    }
+    try:
+        suite = suites_of({NAME: {key: value for key, value in table.items() if value}})[NAME]
+    except Misfit as misfit:
+        problem = Misfit(misfit.keys[2:], misfit.problem, misfit.remedy)
+        raise UsageError("bad-setting", str(problem), remedy=misfit.remedy) from None
+    return Project(config=Path.cwd().resolve() / CONFIG, suites={NAME: suite}), suite
+
+
+def _usual_grader(outputs: Path) -> str:
+    """Another harness's results are graded already."""
+    return "value" if is_harness_file(outputs, Path.cwd()) else "exact"

@@ -1,0 +1,200 @@
+"""Scenarios of unprompted behaviour: prompts that give nothing away, and a count of each look."""
+
+import datetime
+import os
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from floorline.errors import DataError, counted, listed
+from floorline.files import is_there, scratch, shown, writing
+from floorline.graders.support import patterns
+from floorline.graders.support.values import fold, texts_in
+from floorline.model.cases import Case
+from floorline.model.findings import Finding
+from floorline.model.suites import Project, Suite
+from floorline.model.targets import ModelSpec, listed_in
+from floorline.project import git
+from floorline.project.ci import in_ci
+
+LEDGER = "held-out.jsonl"
+FORMAT = 1
+
+
+class Use(msgspec.Struct, omit_defaults=True):
+    """One line of the ledger."""
+
+    format: int
+    suite: str = ""
+    command: str = ""
+    date: str = ""
+    commit: str | None = None
+
+
+def check_prompts(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
+    """Refuse prompts that name what is to be discovered, and held-out cases that are not."""
+    guarded = cases if suite.never_mention else [c for c in cases if "never_mention" in c.fields]
+    if guarded:
+        _refuse_mentions(project, suite, guarded)
+    if suite.held_out:
+        _refuse_shared_cases(project, suite, cases)
+
+
+def _refuse_mentions(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
+    template = _template(project, suite)
+    leaks = [(case, leak) for case in cases if (leak := _mention(suite, case, template))]
+    if leaks:
+        raise DataError(
+            "prompt-gives-it-away",
+            f"{len(leaks)} of the prompts name{'s' * (len(leaks) == 1)} what is meant to be "
+            "discovered unprompted",
+            file=suite.cases,
+            details=[f"{case.id}: {leak}" for case, leak in leaks[:10]],
+            remedy="Reword each as someone who has never heard of the thing would ask.",
+        )
+
+
+def _template(project: Project, suite: Suite) -> list[str]:
+    """A model's prompt file is part of every prompt."""
+    from floorline.formats.text import read_text
+
+    if isinstance(suite.target, ModelSpec) and suite.target.prompt:
+        return [read_text(project.root / suite.target.prompt, project.root)]
+    return []
+
+
+def _mention(suite: Suite, case: Case, template: list[str]) -> str | None:
+    texts = [*_told(case), *template]
+    texts += [fold(text) for text in texts]
+    for pattern in (*suite.never_mention, *map(str, listed_in(case, "never_mention"))):
+        try:
+            patterns.compiled(pattern)
+            found = next(filter(None, (patterns.search(f"(?i){pattern}", t) for t in texts)), None)
+        except (ValueError, TimeoutError) as error:
+            raise DataError(
+                "bad-never-mention",
+                f'case "{case.id}" cannot be checked: {error}',
+                file=suite.cases,
+                remedy="Correct the pattern. A backslash makes the sign after it literal.",
+            ) from error
+        if found:
+            return f"{found[0][:80]!r} matches the never_mention pattern {pattern!r}"
+    return None
+
+
+def _told(case: Case) -> list[str]:
+    """Every piece of text that the target gets, in the input and the follow-up turns."""
+    return texts_in([case.input, listed_in(case, "turns")])
+
+
+def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
+    from floorline.project.columns import Layout
+    from floorline.project.gold import load_cases
+
+    held: dict[str, list[Case]] = {}
+    for case in cases:
+        held.setdefault(_scenario(case), []).append(case)
+    held.pop("", None)
+    for other in project.suites.values():
+        if other.held_out and project.source_of(other).family == project.source_of(suite).family:
+            continue  # its arms, and other graders of the same outputs
+        layout = Layout(project.root, other.fields, other.exclude, needs_gold=False)
+        shared = [
+            f'{case.id} (there "{twin.id}")'
+            for twin in load_cases(project.root / other.cases, layout).cases
+            for case in held.get(_scenario(twin), ())
+            if not _in_different_repos(case, twin)
+        ]
+        if shared:
+            raise DataError(
+                "held-out-overlap",
+                f'the suite "{other.name}" also has {counted(len(shared), "held-out case")}',
+                file=suite.cases,
+                details=[f"In {other.cases} too: {listed(shared)}"],
+                remedy="A case that was tuned against is not held out. Replace it with a new one.",
+            )
+
+
+def _scenario(case: Case) -> str:
+    return "\n".join(sorted(map(fold, _told(case))))
+
+
+def _in_different_repos(one: Case, other: Case) -> bool:
+    first, second = one.fields.get("workspace"), other.fields.get("workspace")
+    return bool(first and second and first != second)
+
+
+def count_use(project: Project, suite: Suite, command: str, saved: Path | None) -> Finding:
+    """Write down one more look at a held-out suite, and announce how many there have been."""
+    committed = project.evals / LEDGER
+    ledger = _ledger_in_ci(project, saved) if in_ci() else committed
+    earlier = [use for path in {committed, ledger} for use in _uses(path, project.root)]
+    today = datetime.datetime.now(datetime.UTC).date().isoformat()
+    use = Use(FORMAT, suite.name, command, today, git.ask(project.root, "rev-parse", "HEAD"))
+    with writing(ledger, project.root):
+        _append(ledger, msgspec.json.encode(use) + b"\n")
+    times = 1 + sum(use.suite == suite.name for use in earlier)
+    home, here = shown(committed, project.root), shown(ledger, project.root)
+    return Finding.note(
+        "held-out-used",
+        f"{suite.name}: this held-out suite has now been used {counted(times, 'time')}",
+        f"Commit {home}." if ledger == committed else f"Add the lines of {here} to {home}.",
+        suite=suite.name,
+        details=["Every look wears the set out: once you have tuned against it, write new cases."],
+    )
+
+
+def _ledger_in_ci(project: Project, saved: Path | None) -> Path:
+    """Somewhere that leaves the checkout's own files alone."""
+    if saved is None:
+        with writing(project.root / ".floorline", project.root):
+            return scratch(project.root) / LEDGER
+    beside = (saved if saved.is_dir() else saved.parent).absolute() / LEDGER
+    taken = beside.resolve() in ((project.evals / LEDGER).resolve(), saved.resolve())
+    if taken or git.ask(project.root, "ls-files", "--", str(beside)):
+        return beside.with_name(f"{saved.stem}.{LEDGER}")
+    return beside
+
+
+def _uses(path: Path, root: Path) -> Iterator[Use]:
+    from floorline.formats.text import read_text
+
+    has_lines = is_there(path, root) and path.stat().st_size
+    lines = read_text(path, root).split("\n") if has_lines else []
+    for number, line in enumerate(lines, 1):
+        if not line.strip():
+            continue
+        try:
+            use = msgspec.json.decode(line, type=Use)
+        except (msgspec.MsgspecError, RecursionError):
+            use = Use(0)
+        if use.format != FORMAT or not use.suite:
+            newer = use.format > FORMAT
+            raise DataError(
+                "bad-held-out-ledger",
+                f"has format {use.format}, and this floorline reads format {FORMAT}"
+                if newer
+                else "is not a use of a held-out suite, and floorline counts those in this file",
+                file=shown(path, root),
+                line=number,
+                remedy="Upgrade floorline."
+                if newer
+                else "After a merge conflict keep the lines of both sides. If the file is your "
+                "own, give it another name.",
+            )
+        yield use
+
+
+def _append(path: Path, line: bytes) -> None:
+    """One write at the end of the file, so that two runs at once are both counted."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 1, 0))
+        if file.read(1) not in (b"", b"\n"):
+            line = b"\n" + line
+        if file.write(line) != len(line):
+            file.truncate(size)
+            raise OSError(0, "No space left on device")
+        os.fsync(file.fileno())

@@ -1,0 +1,154 @@
+"""The JSON Schema of floorline.toml, made from the types that read it."""
+
+import dataclasses
+import json
+import typing
+from typing import Any
+
+import msgspec
+
+from floorline.graders.building import ROOT
+from floorline.graders.registry import BUILT_IN, built_in
+from floorline.model.suites import Concurrency, SuiteSettings
+from floorline.model.targets import Lane
+from floorline.project.suite_tables import TARGETS
+
+# What an editor shows for each key of floorline.toml.
+
+KEY_HELP = {
+    "requires": 'The versions of floorline that may judge this project, such as ">=0.1".',
+    "dir": "The folder of floors.toml and the baselines.",
+    "interpreter": "The Python that runs Python targets. By default the active environment's.",
+    "suites": "Each suite by name: cases, a target and a grader.",
+    "cases": "The gold file, relative to floorline.toml.",
+    "target": "The system under test. With none, the `output` field of the cases is graded.",
+    "grader": "A grader's name, a table with its options, or module:Name.",
+    "fields": "The columns for id, input, expected and output, where they have other names.",
+    "exclude": 'Rows that are not cases: { label = ["na"] }.',
+    "metrics": "What to report and calibrate. By default the grader's.",
+    "slices": "Columns whose values each get their own metrics and floors.",
+    "args": "Keyword arguments for a Python target, or {name} values for any other.",
+    "lane": "A live suite costs money, and runs only under --live.",
+    "depends_on": "Globs of the files whose change makes a recording stale.",
+    "corpus": "Data outside the cases that the target reads.",
+    "setup": "A command that is run once before a run.",
+    "max_unjudged": 'How many cases may have no score: a count, or "2%".',
+    "on_missing": 'With "fail", a missing output is scored as wrong.',
+    "concurrency": "Cases in flight at once. By default 1 offline and 8 live.",
+    "timeout": "Seconds for one case. By default 60.",
+    "retries": "Further attempts after a passing fault, never after a wrong answer.",
+    "trials": "Attempts at each case in a run, for pass@K and pass^K.",
+    "confirm": "How many runs in all decide, once one has missed a measured floor.",
+    "false_alarm": "The suite's chance of a false red.",
+    "margin": "Extra room under every measured floor.",
+    "max_cost": "Stop a run before it spends more than this.",
+    "max_calls": "Stop a run before it makes more calls than this.",
+    "max_age_days": "How old a live suite's recording may grow.",
+    "live_on_pull_request": "Let this live suite run on a pull request.",
+    "held_out": "Run only when named, and count each use.",
+    "never_mention": "Words that the prompts must not give away.",
+    "rehearsals": "Patches that must turn the gate red; `floorline prove` tries them.",
+    "gate": "With false, the suite is reported and never judged.",
+    "validated_by": "The suite that measures this judge against known labels.",
+    "arms": "Variants of the suite, each with its own args or keys, named suite/arm.",
+}
+
+
+Schema = dict[str, Any]
+_CUSTOM: Schema = {"type": "string", "pattern": ":", "description": "Your own: module:Name."}
+
+
+def schema_text() -> str:
+    return json.dumps(config_schema(), indent=2) + "\n"
+
+
+def config_schema() -> Schema:
+    """Draft 7, which every TOML editor reads."""
+    graders = [_grader_table(name) for name in BUILT_IN]
+    (_, lane, concurrency, *tables), types = msgspec.json.schema_components(
+        [SuiteSettings, Lane, Concurrency, *TARGETS.values(), *graders],
+        ref_template="#/definitions/{name}",
+    )
+    types = {name: _for_toml(schema) for name, schema in types.items()}
+    custom = {"type": "object", "properties": {"name": _CUSTOM}, "required": ["name"]}
+    keys = types.pop(SuiteSettings.__name__)["properties"]
+    for key in ("metrics", "slices", "depends_on", "never_mention"):
+        keys[key] = {"anyOf": [keys[key], {"type": "string"}]}
+    keys |= {
+        "target": {"anyOf": tables[: len(TARGETS)]},
+        "grader": {"anyOf": [{"enum": list(BUILT_IN)}, _CUSTOM, *tables[len(TARGETS) :], custom]},
+        "lane": lane,
+        "concurrency": concurrency,
+        "validated_by": {"type": "string"},
+    }
+    types |= {f"key.{key}": _described(key, schema) for key, schema in keys.items()}
+    shared = {key: {"$ref": f"#/definitions/key.{key}"} for key in keys}
+    # An arm's tables are merged into the suite's, so neither need be complete by itself.
+    partial = {key: {"anyOf": [shared[key], {"type": "object"}]} for key in ("target", "grader")}
+    arms = _described("arms", _table_of(_table(shared | partial)))
+    suite = _table(shared | {"arms": arms})
+    suite["anyOf"] = [{"required": ["cases", "grader"]}, {"required": ["arms"]}]
+    top = {
+        "requires": {"type": "string"},
+        "dir": {"type": "string", "default": "evals"},
+        "interpreter": {"type": "string"},
+        "suites": _table_of(suite),
+    }
+    return {
+        "$schema": "http://json-schema.org/draft-07/schema#",
+        "title": "floorline.toml",
+        **_table({key: _described(key, schema) for key, schema in top.items()}),
+        "definitions": dict(sorted(types.items())),
+    }
+
+
+def _grader_table(name: str) -> type:
+    """A struct with the keys of `grader = { name = "...", ... }`."""
+    kind = built_in(name)
+    hints = typing.get_type_hints(kind, include_extras=True)
+    fields: list[Any] = [("name", typing.Literal[name])]
+    for field in dataclasses.fields(kind):
+        if not field.init or field.name == ROOT:
+            continue
+        if field.default is field.default_factory is dataclasses.MISSING:
+            fields.append((field.name, hints[field.name]))
+        else:
+            is_plain = isinstance(field.default, str | int | float)
+            fields.append((field.name, hints[field.name], field.default if is_plain else None))
+    return msgspec.defstruct(
+        f"grader.{name}",
+        fields,
+        kw_only=True,
+        forbid_unknown_fields=True,
+        namespace={"__doc__": kind.__doc__},
+    )
+
+
+def _table(properties: Schema) -> Schema:
+    return {"type": "object", "properties": properties, "additionalProperties": False}
+
+
+def _table_of(member: Schema) -> Schema:
+    return {"type": "object", "additionalProperties": member}
+
+
+def _described(key: str, schema: Schema) -> Schema:
+    return {"description": KEY_HELP[key], **schema} if key in KEY_HELP else schema
+
+
+def _for_toml(schema: Schema) -> Schema:
+    """Without null, which TOML lacks, empty defaults, or a docstring's notes for programmers."""
+    tidy = {key: value for key, value in schema.items() if key != "title"}
+    if not isinstance(tidy.get("default"), str | int | float):
+        tidy.pop("default", None)
+    if tidy.get("required") == []:
+        del tidy["required"]
+    if "description" in tidy:
+        tidy["description"] = " ".join(tidy["description"].strip().split("\n\n")[0].split())
+    if "properties" in tidy:
+        tidy["properties"] = {key: _for_toml(each) for key, each in tidy["properties"].items()}
+    if "anyOf" in tidy:
+        tidy["anyOf"] = [_for_toml(each) for each in tidy["anyOf"] if each != {"type": "null"}]
+        if len(tidy["anyOf"]) == 1:
+            tidy |= tidy.pop("anyOf")[0]
+    return tidy

@@ -1,0 +1,76 @@
+"""Which cases share a value of a column."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import msgspec
+
+from floorline.errors import DataError
+from floorline.formats.cells import cell_text
+from floorline.graders.support.values import structured
+from floorline.model.cases import AsRead, Case, Run
+from floorline.model.floors import OVERALL
+from floorline.project.releases import natural
+
+MOST_VALUES = 10_000
+Slices = dict[str, Sequence[int]]
+"""The positions of each slice's cases, `overall` first."""
+
+
+def column_of(slice: str) -> str | None:
+    return slice.partition("=")[0] if "=" in slice else None
+
+
+def names_in(value: Any) -> list[str]:
+    """The slice values that a field holds. A list, or a JSON list in a cell, holds several."""
+    listed = structured(value)
+    return sorted(
+        set(filter(None, map(cell_text, listed if isinstance(listed, list) else [value])))
+    )
+
+
+def membership(case: Case, columns: Iterable[str]) -> list[str]:
+    return [f"{col}={name}" for col in columns for name in names_in(case.fields.get(col))]
+
+
+def slices_of(read: AsRead, columns: Iterable[str], runs: Sequence[Run] = ()) -> Slices:
+    """Positions are in order of id. A column that the cases lack may stand in the outputs."""
+    slices: Slices = {OVERALL: range(len(read.cases))}
+    for column in columns:
+        groups = _groups(read, (case.fields.get(column) for case in read.cases), column)
+        groups = groups or _groups(
+            read, (_beside_output(c, column, runs) for c in read.cases), column
+        )
+        slices |= {f"{column}={name}": groups[name] for name in sorted(groups, key=natural)}
+    return slices
+
+
+def _beside_output(case: Case, column: str, runs: Sequence[Run]) -> object:
+    for run in runs:
+        for record in run.records.get(case.id, ()):
+            if record.extra and column in record.extra.get("fields", ()):
+                return record.extra["fields"][column]
+    return None
+
+
+def _groups(read: AsRead, values: Iterable[Any], column: str) -> dict[str, list[int]]:
+    by_text: defaultdict[str, list[int]] = defaultdict(list)
+    groups: defaultdict[str, list[int]] = defaultdict(list)
+    homes = [by_text[value if type(value) is str else _as_list(value)] for value in values]
+    for position, home in enumerate(read.by_id(homes)):
+        home.append(position)
+    for text, positions in by_text.items():
+        for name in names_in(text):
+            groups[name] += positions
+    if len(groups) > MOST_VALUES:
+        raise DataError(
+            "too-many-slices",
+            f'the column "{column}" has {len(groups):,} values, and the limit is {MOST_VALUES:,}',
+            remedy="Slice by a column whose values many cases share.",
+        )
+    return {name: sorted(positions) for name, positions in groups.items()}
+
+
+def _as_list(value: object) -> str:
+    return msgspec.json.encode(value if isinstance(value, list) else [value]).decode()

@@ -1,1 +1,0 @@
-"""The paid lane: who may spend, calls to providers, judges, and keeping keys out of files."""

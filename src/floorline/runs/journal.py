@@ -1,0 +1,165 @@
+"""Each finished call, on disk at once, for `--resume` to find after a crash.
+
+A journal is a header and then one line a call. Trouble with it never costs the run anything.
+"""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import IO, Any
+
+import msgspec
+from msgspec import Struct
+
+from floorline.digests import digest
+from floorline.files import SCRATCH, scratch
+from floorline.model.cases import Record, Spend
+from floorline.runs.job import Call, Job, RunOptions, inputs_of
+
+FORMAT = 1
+CODE_SUFFIXES = frozenset(
+    ".py .pyx .sh .js .mjs .cjs .ts .rb .go .rs .java .kt .c .cc .cpp .h .cs .r .jl .php".split()  # noqa: SIM905
+)
+_Entry = tuple[str, int, Record, Spend | None]
+_encoder = msgspec.json.Encoder()
+
+
+class _Header(Struct):
+    """`began` is when the oldest call in the file could have been made."""
+
+    format: int
+    fingerprint: str
+    began: float
+    inputs: dict[str, Any]
+
+
+def forget(options: RunOptions) -> None:
+    """A command reached its verdict, so there is nothing of it left to resume."""
+    while options.journals:
+        with contextlib.suppress(OSError):
+            options.journals.pop().unlink()
+
+
+class Journal:
+    """The journal of one run of a suite. Another process's is replaced, never written into."""
+
+    def __init__(self, job: Job, index: int, calls: Sequence[Call]) -> None:
+        self._job = job
+        self._calls = calls
+        self._folder = job.journal_folder or job.project.root / SCRATCH / "runs"
+        self._prefix = f"{digest(job.suite.name)}-{index}-"
+        self._header = _Header(FORMAT, job.fingerprint, time.time(), inputs_of(calls, job))
+        self._file: IO[bytes] | None = None
+        self._lock = threading.Lock()
+
+    def restore(self) -> list[Call]:
+        """Fill in the calls that an earlier command finished, and return those."""
+        wanted = {(call.case.id, call.trial): call for call in self._calls}
+        found: dict[tuple[str, int], tuple[Record, Spend | None]] = {}
+        for header, lines in sorted(self._earlier(), key=lambda pair: pair[0].began):
+            for id, trial, record, spend in _entries(lines):
+                call = wanted.get((id, trial))
+                if call is None or (spend and spend.replayed):  # whether to replay is asked anew
+                    continue
+                is_same = _same(header.inputs.get(id), self._header.inputs[id])
+                if is_same and call.accepts(record, self._job.grader):
+                    found[id, trial] = record, spend
+                    self._header.began = min(self._header.began, header.began)
+        for key, (record, spend) in found.items():
+            wanted[key].record, wanted[key].spend = record, spend
+        self._say(f"{self._job.suite.name}: resumed with {len(found):,} of {len(wanted):,} done")
+        return [wanted[key] for key in found]
+
+    def open(self, finished: Sequence[Call]) -> None:
+        """Start the file, which takes the place of an older one only once it holds `finished`."""
+        path = self._folder / f"{self._prefix}{digest(list(self._header.inputs))}.jsonl"
+        draft = path.with_suffix(f".{os.urandom(4).hex()}.tmp")
+        try:
+            scratch(self._job.project.root)
+            self._folder.mkdir(exist_ok=True)
+            draft.write_bytes(_encoder.encode(self._header) + b"\n" + _lines(finished))
+            if os.name == "nt":  # an open file cannot be renamed there
+                draft = draft.replace(path)
+            self._file = draft.open("ab", buffering=0)
+            draft.replace(path)
+            self._job.options.journals.append(path)
+        except OSError as error:
+            self._give_up(error)
+            with contextlib.suppress(OSError):
+                draft.unlink()
+
+    def add(self, calls: Sequence[Call]) -> None:
+        lines = _lines(calls)
+        with self._lock:
+            try:
+                while self._file and lines:
+                    lines = lines[self._file.write(lines) :]
+            except OSError as error:
+                self._give_up(error)
+
+    def close(self) -> None:
+        with self._lock:
+            self._shut()
+
+    def _shut(self) -> None:
+        file, self._file = self._file, None
+        if file:
+            with contextlib.suppress(OSError):
+                file.close()
+
+    def _give_up(self, error: OSError) -> None:
+        self._shut()
+        self._say(f"this run cannot be resumed: {SCRATCH}/runs: {error.strerror}")
+
+    def _say(self, what: str) -> None:
+        if log := self._job.options.log:
+            log(f"floorline: {what}")
+
+    def _earlier(self) -> Iterator[tuple[_Header, bytes]]:
+        """An offline suite's fingerprint need not cover its code, so any edit to code counts."""
+        paths = sorted(self._folder.glob(f"{self._prefix}*.jsonl"))
+        offline = self._job.suite.lane == "offline" and self._job.journal_folder is None
+        edited = _last_edit(self._job.project.root) if paths and offline else 0.0
+        for path in paths:
+            with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
+                first, _, lines = path.read_bytes().partition(b"\n")
+                header = msgspec.json.decode(first, type=_Header)
+                matches = (header.format, header.fingerprint) == (FORMAT, self._job.fingerprint)
+                if not matches or edited > header.began:
+                    self._say("an earlier run is not resumed: the target has changed since")
+                else:
+                    if header.inputs.keys() <= self._header.inputs.keys():
+                        self._job.options.journals.append(path)
+                    yield header, lines
+
+
+def _lines(calls: Sequence[Call]) -> bytes:
+    return _encoder.encode_lines([(c.case.id, c.trial, c.record, c.spend) for c in calls])
+
+
+def _entries(lines: bytes) -> Iterator[_Entry]:
+    """A line that a crash tore is passed over, and its call is made again."""
+    decode = msgspec.json.Decoder(_Entry).decode
+    for line in lines.split(b"\n"):
+        try:
+            yield decode(line)
+        except (ValueError, msgspec.DecodeError, RecursionError):
+            continue
+
+
+def _same(one: object, other: object) -> bool:
+    return _encoder.encode(one) == _encoder.encode(other)
+
+
+def _last_edit(root: Path) -> float:
+    from floorline.runs.checkout import project_files
+
+    latest = 0.0
+    with contextlib.suppress(OSError):
+        for path in project_files(root):
+            if path.suffix.lower() in CODE_SUFFIXES and path.exists():
+                latest = max(latest, path.stat().st_mtime)
+    return latest

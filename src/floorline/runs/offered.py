@@ -1,0 +1,105 @@
+"""The runs that `--from` offers: saved runs, shards of them, and plain outputs files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import msgspec
+
+from floorline.digests import digest
+from floorline.errors import DataError, counted, listed
+from floorline.model.cases import Record, Run, Source
+from floorline.model.suites import Project, Suite
+from floorline.project.fingerprints import Fingerprint, differences
+from floorline.project.outputs import load_outputs
+from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
+from floorline.project.suites import LoadedSuite
+from floorline.runs.shards import merge
+
+
+@dataclass(frozen=True)
+class Offered:
+    """A saved run names its suite. A plain file is offered to every suite that is asked for."""
+
+    saved: list[SavedRun] = field(default_factory=list)
+    files: list[Path] = field(default_factory=list)
+
+    @classmethod
+    def read(cls, paths: Sequence[Path], project: Project) -> "Offered":
+        paths = [path.absolute() for path in paths]
+        files = [path for path in paths if not is_saved_run(path)]
+        saved = [run for p in paths if p not in files for run in load_saved(p, project.root)]
+        if foreign := sorted({run.suite for run in saved} - project.suites.keys()):
+            raise DataError(
+                "foreign-run",
+                f"--from holds a run of {listed(foreign)}, which this project does not have",
+                remedy="Give it runs that were saved from this project's suites.",
+            )
+        return cls(merge(saved), files)
+
+    def covers(self, suite: str) -> bool:
+        return bool(self.files) or any(run.suite == suite for run in self.saved)
+
+    def check_one_system(self, project: Project, suites: Sequence[Suite]) -> None:
+        """A plain file cannot be what each of two different targets put out."""
+        sources = (project.source_of(suite) for suite in suites if self.files)
+        systems = {digest([s.target.identity(), s.args]): s.name for s in sources if s.target.runs}
+        if len(systems) > 1:
+            raise DataError(
+                "foreign-run",
+                "--from has a plain outputs file, which cannot stand for the different targets "
+                f"of {listed(systems.values())}",
+                remedy="Name the one suite or arm that it came from.",
+            )
+
+    def runs(self, loaded: LoadedSuite, fingerprint: Fingerprint) -> list[Run]:
+        saved = [run for run in self.saved if run.suite == loaded.suite.name]
+        return [
+            *(checked(run, loaded, fingerprint) for run in saved),
+            *(load_outputs(path, loaded.gold, loaded.layout) for path in self.files),
+        ]
+
+
+def checked(saved: SavedRun, loaded: LoadedSuite, fingerprint: Fingerprint) -> Run:
+    """The run, provided that this very target made it from these very inputs."""
+    changed = [part for part, _, _ in differences(saved.fingerprint, fingerprint)]
+    inputs = [case for case, now in loaded.inputs.items() if saved.inputs.get(case, now) != now]
+    if inputs:
+        changed.append(f"the input of {counted(len(inputs), 'case')} ({listed(inputs)})")
+    if changed:
+        raise DataError(
+            "stale-run",
+            f"the saved run was made with another {listed(changed)}",
+            remedy="Save a run from this checkout with `floorline run --save`.",
+        )
+    source: Source = "cache" if saved.run.source == "cache" else "file"
+    records = saved.run.records
+    if loaded.suite.on_missing == "fail":  # never a wrong answer: the system was not asked
+        unasked = [Record(error="the saved run was made without this case")]
+        records = dict.fromkeys(loaded.inputs.keys() - saved.inputs.keys(), unasked) | records
+    return msgspec.structs.replace(saved.run, source=source, records=records)
+
+
+def refuse_replays(runs: Sequence[Run]) -> None:
+    if any(run.source == "cache" for run in runs):
+        raise DataError(
+            "repeated-recording",
+            "a saved run was replayed from the cache, in whole or in part",
+            details=["A replay is a reproduction, and not a second sample."],
+            remedy="Save it again with `floorline run --no-cache --save`.",
+        )
+
+
+def refuse_repeats(runs: Sequence[Run]) -> None:
+    ids = [run.origin.id for run in runs if run.origin.id]
+    if len(set(ids)) < len(ids):
+        raise DataError(
+            "repeated-recording",
+            f"{counted(len(ids), 'run')} were offered, but only {len(set(ids))} distinct",
+            details=[
+                "The same bytes, or the same saved run, is a reproduction and not a second "
+                "sample: it says nothing of how much runs differ."
+            ],
+            remedy="Offer each run once. Separate runs saved by `floorline run --save` count as "
+            "separate even when they agree.",
+        )

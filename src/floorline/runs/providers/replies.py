@@ -1,0 +1,170 @@
+"""Reading the replies of Chat Completions, Responses and Anthropic's Messages into one shape."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from floorline.model.targets import Price
+from floorline.runs.http import json_value
+
+_CUT_OFF = {
+    "length": "the token limit",
+    "max_tokens": "the token limit",
+    "max_output_tokens": "the token limit",
+    "model_context_window_exceeded": "the context window",
+    "content_filter": "a content filter",
+    "pause_turn": "a pause in the turn",
+    "abort": "the server",
+}
+
+
+@dataclass(frozen=True)
+class Usage:
+    """Token counts that do not overlap: `input` leaves out what touched a cache."""
+
+    input: int
+    output: int
+    cache_read: int
+    cache_write: int
+
+    @property
+    def total(self) -> int:
+        return self.input + self.output + self.cache_read + self.cache_write
+
+    def cost(self, price: Price) -> float:
+        read = price.input if price.cache_read is None else price.cache_read
+        write = price.input if price.cache_write is None else price.cache_write
+        cached = self.cache_read * read + self.cache_write * write
+        return (self.input * price.input + self.output * price.output + cached) / 1e6
+
+
+@dataclass
+class Reply:
+    """`error` is the provider's own error; `fault` says why there is no whole answer."""
+
+    text: str | None = None
+    tool_calls: list[dict[str, Any]] = field(default_factory=list)
+    refusal: bool = False
+    error: Any = None
+    fault: str | None = None
+
+
+def read_chat(body: dict[str, Any]) -> Reply:
+    choices = _objects(body.get("choices"))
+    if not choices:
+        return Reply(fault="the reply has no choices")
+    choice, message = choices[0], _object(choices[0].get("message"))
+    finish = choice.get("finish_reason")
+    if choice.get("error") or finish == "error":
+        return Reply(error=choice.get("error") or choice.get("native_finish_reason") or "error")
+    content, refusal = message.get("content"), message.get("refusal")
+    if isinstance(content, list):
+        content = _joined(_objects(content), "text", "text")
+    listed = _objects(message.get("tool_calls"))
+    calls = [_object(call.get("function") or call.get("custom")) for call in listed]
+    text = refusal or content
+    return Reply(
+        text=text if isinstance(text, str) else None,
+        tool_calls=[_tool_call(call) for call in calls or _objects([message.get("function_call")])],
+        refusal=bool(refusal),
+        fault=_cut_off(finish),
+    )
+
+
+def read_response(body: dict[str, Any]) -> Reply:
+    status = body.get("status") or "completed"
+    if status == "incomplete":
+        reason = _object(body.get("incomplete_details")).get("reason")
+        return Reply(fault=_cut_off(reason) or "the reply was cut off")
+    if status != "completed":
+        return Reply(fault=f"the response is {status}, not completed")
+    items = _objects(body.get("output"))
+    messages = [item for item in items if item.get("type") == "message"]
+    parts = [part for message in messages for part in _objects(message.get("content"))]
+    refusal = _joined(parts, "refusal", "refusal")
+    kinds = ("function_call", "custom_tool_call")
+    return Reply(
+        text=refusal or (_joined(parts, "output_text", "text") if messages else None),
+        tool_calls=[_tool_call(item) for item in items if item.get("type") in kinds],
+        refusal=bool(refusal),
+    )
+
+
+def read_message(body: dict[str, Any]) -> Reply:
+    stop, blocks = body.get("stop_reason"), _objects(body.get("content"))
+    if stop == "schema_enforcement_failed":
+        return Reply(fault="the provider could not hold the reply to the schema")
+    has_content = isinstance(body.get("content"), list) or stop == "refusal"
+    return Reply(
+        text=_joined(blocks, "text", "text") if has_content else None,
+        tool_calls=[_tool_call(block) for block in blocks if block.get("type") == "tool_use"],
+        refusal=stop == "refusal",
+        fault=_cut_off(stop),
+    )
+
+
+def usage_in(body: dict[str, Any]) -> Usage | None:
+    """OpenAI's details break its totals down; Anthropic's cache fields add to its input."""
+    usage = _object(body.get("usage"))
+    sent = _count(usage.get("prompt_tokens", usage.get("input_tokens")))
+    received = _count(usage.get("completion_tokens", usage.get("output_tokens")))
+    if sent is None or received is None:
+        return None
+    if details := _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details")):
+        read = min(_count(details.get("cached_tokens")) or 0, sent)
+        written = min(_count(details.get("cache_write_tokens")) or 0, sent - read)
+        return Usage(sent - read - written, received, read, written)
+    read = _count(usage.get("cache_read_input_tokens")) or 0
+    return Usage(sent, received, read, _count(usage.get("cache_creation_input_tokens")) or 0)
+
+
+def cost_in(body: dict[str, Any]) -> float | None:
+    """What the provider says that it charged, as OpenRouter does."""
+    cost: Any = _object(body.get("usage")).get("cost")
+    return float(cost) if _is_amount(cost) else None
+
+
+def error_in_stream(text: str) -> Any:
+    """The error event of a server that streams though it was not asked to."""
+    for line in text.splitlines():
+        if line.startswith("data:") and (error := _object(parsed(line[5:])).get("error")):
+            return error
+    return None
+
+
+def parsed(text: Any) -> Any:
+    """The JSON value that a text holds, or else the text."""
+    try:
+        return json_value(text) if isinstance(text, str) else text
+    except ValueError:
+        return text
+
+
+def _cut_off(reason: object) -> str | None:
+    cause = _CUT_OFF.get(str(reason))
+    return cause and f"the reply was cut off by {cause} ({reason})"
+
+
+def _tool_call(call: dict[str, Any]) -> dict[str, Any]:
+    """The call's id is left out: it differs on every run."""
+    return {"name": call.get("name"), "arguments": parsed(call.get("arguments", call.get("input")))}
+
+
+def _joined(parts: list[dict[str, Any]], kind: str, key: str) -> str:
+    texts = (part.get(key) for part in parts if part.get("type") == kind)
+    return "".join(text for text in texts if isinstance(text, str))
+
+
+def _is_amount(value: Any) -> bool:
+    return type(value) in (int, float) and 0 <= value < 1e15
+
+
+def _count(value: Any) -> int | None:
+    return int(value) if _is_amount(value) else None
+
+
+def _object(value: object) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}
+
+
+def _objects(value: object) -> list[dict[str, Any]]:
+    return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []

@@ -1,0 +1,395 @@
+"""Runs one suite, as often as a command needs, under one budget."""
+
+import contextlib
+import os
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Self
+
+import msgspec
+
+from floorline.errors import DataError, counted
+from floorline.graders.base import apply
+from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
+from floorline.model.findings import Finding
+from floorline.project.ci import in_ci
+from floorline.runs.budget import Budget, Caller, Stopped, target_callee, unpriced_target
+from floorline.runs.job import Call, Job, plan, spend_of, total
+from floorline.runs.journal import Journal
+from floorline.runs.process import Processes, background, environment, fill, interruptible
+from floorline.runs.secrets import Scrubber
+from floorline.runs.targets.base import Halt, Target, build_target, is_harness
+
+if TYPE_CHECKING:
+    from floorline.runs.cache import Cache
+    from floorline.runs.cluster import Cluster
+    from floorline.runs.judge import JudgeCaller
+
+# Getting the calls of one run made: by the target, then by the judge, each kept as it ends.
+
+
+class Dispatch:
+    """`clean` makes a record fit to be stored. `halt` is what stopped the run, if anything did."""
+
+    def __init__(
+        self,
+        job: Job,
+        budget: Budget,
+        journal: Journal,
+        cache: "Cache | None",
+        clean: Callable[[Record], Record],
+    ) -> None:
+        self.halt: DataError | None = None
+        self._job = job
+        self._budget = budget
+        self._journal = journal
+        self._cache = cache
+        self._clean = clean
+        self._lock = threading.Lock()
+        self._fault: BaseException | None = None
+        self._abandoned = False
+        self._done = self._total = 0
+
+    def make(
+        self, calls: Sequence[Call], target: Target | None, judge: "JudgeCaller | None"
+    ) -> None:
+        """Fill in each call's record, until all are done or something halts the run."""
+        if not calls:
+            return
+        self._total = len(calls)
+        self._budget.start()
+        self._advance(0)
+        plain = target and not judge and not self._budget.is_limited
+        try:
+            if target and plain and (batches := target.stream([call.case for call in calls])):
+                self._take_stream(calls, batches)
+            else:
+                self._make_singly(calls, target, judge)
+        except Halt as error:
+            self.halt = error
+        if self._done < self._total:
+            self._total = self._done
+            self._advance(0)
+
+    def _take_stream(self, calls: Sequence[Call], batches: Iterator[list[Record]]) -> None:
+        for records in batches:
+            finished = calls[self._done : self._done + len(records)]
+            for call, record in zip(finished, map(self._clean, records), strict=True):
+                call.record, call.spend = record, spend_of(record)
+            self._budget.count([call.spend for call in finished if call.spend])
+            self._keep(finished)
+            self._advance(len(finished))
+
+    def _make_singly(
+        self, calls: Sequence[Call], target: Target | None, judge: "JudgeCaller | None"
+    ) -> None:
+        steps = []
+        if target:
+            steps.append(self._answering(target, judged=judge is not None))
+        if judge:
+            steps.append(self._judging(judge))
+        wanted = target.width() if target else self._job.suite.concurrency
+        width = self._budget.width(wanted, len(steps))
+        queue = iter(calls)
+        try:
+            threads = [background(self._work, queue, steps) for _ in calls[:width]]
+            for thread in threads:
+                while thread.is_alive():  # a wait with no end is deaf to Ctrl-C on Windows
+                    thread.join(0.5)
+        except BaseException:
+            self._abandoned = True
+            self._budget.stop()
+            raise
+        if self._fault:
+            raise self._fault
+
+    def _work(self, queue: Iterator[Call], steps: list[Callable[[Call], None]]) -> None:
+        try:
+            with contextlib.suppress(Stopped):
+                for call in queue:
+                    for step in steps:
+                        step(call)
+                    self._advance(1)
+        except DataError as error:
+            self.halt = self.halt or error
+            self._budget.stop()
+        except BaseException as error:
+            self._fault = self._fault or error
+            self._budget.stop()
+
+    def _answering(self, target: Target, *, judged: bool) -> Callable[[Call], None]:
+        suite = self._job.suite
+        callee = target_callee(suite, judged=judged)
+        caller = Caller(
+            callee, lambda call: target.attempt(call.case, call.trial), self._budget, suite.retries
+        )
+
+        def answer(call: Call) -> None:
+            if call.record is None:
+                call.record = self._clean(caller.persist(call))
+                self._keep([call])
+
+        return answer
+
+    def _judging(self, judge: "JudgeCaller") -> Callable[[Call], None]:
+        def ask(call: Call) -> Record:
+            assert call.record is not None
+            return judge.attempt(call.case, call.record)
+
+        def bill(record: Record) -> Record:
+            entry = (record.extra or {}).get("judge", {})
+            cost, tokens = judge.usage(record)
+            return Record(error=entry.get("error"), cost=cost, tokens=tokens)
+
+        caller = Caller("judge", ask, self._budget, self._job.suite.retries, bill)
+
+        def consult(call: Call) -> None:
+            if call.record is not None and judge.wanted(call.case, call.record):
+                call.record = self._clean(caller.persist(call))
+                graded = apply(self._job.grader, call.case, call.record)
+                self._keep([call], reusable=graded.state == "scored")
+
+        return consult
+
+    def _keep(self, calls: Sequence[Call], *, reusable: bool = True) -> None:
+        """What comes back after Ctrl-C may have been cut short by it, and is not kept."""
+        if not self._abandoned:
+            self._journal.add(calls)
+            if self._cache and reusable:
+                self._cache.add(calls)
+
+    def _advance(self, finished: int) -> None:
+        with self._lock:
+            self._done += finished
+            if self._job.options.progress and not self._abandoned:
+                self._job.options.progress(self._job.suite.name, self._done, self._total)
+
+
+# A suite's `setup` command.
+
+SETUP_SECONDS = 3600.0
+
+
+def set_up(job: Job, processes: Processes) -> None:
+    """A server that the command leaves running lasts until `processes` is closed."""
+    if job.suite.setup is None:
+        return
+    done = processes.run(
+        fill(job.suite.setup, job.suite.args),
+        cwd=job.project.root,
+        env=environment(job),
+        timeout=max(SETUP_SECONDS, job.suite.seconds_per_case),
+        log=job.options.log,
+        capture=False,
+        linger=True,
+    )
+    if failure := done.failure():
+        raise DataError(
+            "setup-failed",
+            f"`setup` {failure}",
+            remedy="Run it by hand in the folder of floorline.toml. No case was run.",
+        )
+
+
+@dataclass
+class _Pass:
+    """A run in the making."""
+
+    index: int
+    replay: bool
+    calls: list[Call] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+
+
+class Runner:
+    """A context manager: leaving it ends every process that it started.
+
+    Each run gets a target of its own, so that no state of one run makes the next look steady.
+    """
+
+    def __init__(self, job: Job) -> None:
+        self._scrubber = Scrubber(job)
+        self._job = self._scrubber.job
+        self._is_harness = is_harness(job.suite.target)
+        self._has_judge = job.grader.name == "judge"
+        self._budget = Budget(job.suite)
+        self._signals, self._cleanup = ExitStack(), ExitStack()
+        self._cluster: Cluster | None = None
+        self._is_set_up = False
+
+    def __enter__(self) -> Self:
+        self._signals.enter_context(interruptible())
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        with self._signals:
+            self.rest()
+
+    def rest(self) -> None:
+        """Make way for another suite, whose `setup` may want the same port or index.
+
+        The budget stands. A later run sets up again.
+        """
+        self._cluster, self._is_set_up = None, False
+        self._cleanup.close()
+
+    @property
+    def spend(self) -> Spend:
+        """What all runs so far have used, not counting what `--resume` found."""
+        return self._budget.spend
+
+    def planned_calls(self, cases: Sequence[Case], given: Records | None = None) -> int:
+        """The calls of one run to the target and the judge, with no retry and no replay."""
+        calls = plan(cases, given or {}, self._trials)
+        unanswered = sum(call.record is None for call in calls)
+        answers = min(unanswered, self._trials) if self._is_harness else unanswered
+        verdicts = len(self._unfinished(calls, judged=True)) if self._has_judge else 0
+        return answers + verdicts
+
+    def run(
+        self,
+        cases: Sequence[Case],
+        *,
+        index: int = 0,
+        given: Records | None = None,
+        replay: bool = False,
+    ) -> Run:
+        """One pass over `cases`. A run that was halted has a finding that says why.
+
+        `index` says which run of the command this is. `given` records are kept, and only the rest
+        are run. With `replay`, records may come from the cache.
+        """
+        making, given = _Pass(index, replay and self._job.options.cache), given or {}
+        try:
+            if not self._job.suite.target.runs:  # `setup` may be what writes the outputs
+                self._set_up()
+            if self._is_harness:
+                given = given | self._run_harness([c for c in cases if c.id not in given], making)
+            calls = plan(cases, given, self._trials)
+            self._complete(calls, making, judged=self._has_judge)
+        except DataError as error:
+            self._scrubber.error(error)
+            raise
+        if not self._is_harness:
+            making.findings += unpriced_target(self._job.suite, calls, judged=self._has_judge)
+        records: Records = {}
+        for call in calls:
+            records.setdefault(call.case.id, []).append(call.record or self._not_run())
+        spend = total([call.spend for call in making.calls if call.spend])
+        is_live = self._job.suite.lane == "live"
+        return Run(
+            records,
+            source="cache" if spend.replayed else "fresh",
+            origin=_origin(is_live),
+            spend=spend if is_live or spend.retries or spend.replayed else None,
+            findings=list(map(self._scrubber.finding, making.findings)),
+        )
+
+    @property
+    def _trials(self) -> int:
+        return self._job.suite.trials if self._job.suite.target.runs else 0
+
+    def _unfinished(self, calls: list[Call], *, judged: bool) -> list[Call]:
+        is_due = getattr(self._job.grader, "is_due", None) if judged else None
+        return [c for c in calls if c.record is None or (is_due and is_due(c.case, c.record))]
+
+    def _run_harness(self, cases: Sequence[Case], making: _Pass) -> Records:
+        """A harness is run once a trial, unless it writes several trials itself."""
+        from floorline.runs.targets.harness import unpacked, whole
+
+        records: Records = {case.id: [] for case in cases}
+        trials = 0
+        while cases and trials < self._trials:
+            call = Call(whole(cases, trials), 0)
+            self._complete([call], making, judged=False)
+            made = unpacked(call.record)
+            making.findings += [found for found in made.findings if found not in making.findings]
+            depth = max(map(len, made.records.values()), default=1)
+            absent = [Record() if made.records else self._not_run()] * depth
+            for id, so_far in records.items():
+                so_far += made.records.get(id, absent)
+            if any(finding.verdict for finding in making.findings):
+                break
+            trials += depth
+        return records
+
+    def _complete(self, calls: list[Call], making: _Pass, *, judged: bool) -> None:
+        """Fill the calls in from the journal, from the cache, and then by making them."""
+        job = self._job
+        wanted = self._unfinished(calls, judged=judged)
+        if not wanted:
+            return
+        making.calls += wanted
+        if job.suite.lane == "live":
+            from floorline.runs.permission import require_live
+
+            require_live(job)
+        with ExitStack() as stack:
+            journal = stack.enter_context(closing(Journal(job, making.index, wanted)))
+            resumed = journal.restore() if job.options.resume else []
+            cache = self._cache(stack, wanted) if making.replay else None
+            if cache:
+                replayed = cache.restore([call for call in wanted if call.spend is None])
+                self._budget.count([Spend(replayed=len(replayed))])
+            left = self._unfinished(wanted, judged=judged)
+            judge = self._judge(stack) if judged and left else None
+            target = self._target(stack) if any(call.record is None for call in left) else None
+            journal.open(resumed)
+            dispatch = Dispatch(job, self._budget, journal, cache, self._scrubber.record)
+            dispatch.make(left, target, judge)
+        if dispatch.halt:
+            making.findings.append(self._halted(dispatch.halt, calls, judged))
+
+    def _cache(self, stack: ExitStack, calls: list[Call]) -> "Cache":
+        from floorline.runs.cache import Cache
+        from floorline.runs.permission import require_keys
+
+        require_keys(self._job)
+        return stack.enter_context(closing(Cache(self._job, calls)))
+
+    def _judge(self, stack: ExitStack) -> "JudgeCaller":
+        from floorline.runs.judge import JudgeCaller
+
+        return stack.enter_context(closing(JudgeCaller(self._job)))
+
+    def _set_up(self) -> None:
+        if not self._is_set_up:
+            set_up(self._job, self._cleanup.enter_context(closing(Processes())))
+            self._is_set_up = True
+
+    def _target(self, stack: ExitStack) -> Target:
+        job = self._job
+        self._set_up()
+        if job.options.scheduler is None or self._is_harness:
+            return stack.enter_context(closing(build_target(job)))
+        if self._cluster is None:
+            from floorline.runs.cluster import Cluster
+
+            self._cluster = self._cleanup.enter_context(closing(Cluster(job.options.scheduler)))
+        return stack.enter_context(closing(self._cluster.target(job)))
+
+    def _not_run(self) -> Record:
+        """Never a wrong answer, whatever `on_missing` says: the system was not asked."""
+        is_scored = self._job.suite.on_missing == "fail"
+        return Record(error="the run stopped before this case" if is_scored else None)
+
+    def _halted(self, error: DataError, calls: list[Call], judged: bool) -> Finding:
+        finding = Finding.from_error(error, self._job.suite.name)
+        done = len(calls) - len(self._unfinished(calls, judged=judged))
+        noun = "trial" if self._trials > 1 else "case"
+        kept = [f"{done:,} of {counted(len(calls), noun)} had finished."] if done else []
+        return msgspec.structs.replace(finding, details=[*finding.details, *kept])
+
+
+def _origin(is_live: bool) -> Origin:
+    return Origin(
+        id=os.urandom(8).hex(),
+        ran=True,
+        platform=sys.platform,
+        ci=in_ci(),
+        date=time.strftime("%Y-%m-%d", time.gmtime()) if is_live else None,
+    )

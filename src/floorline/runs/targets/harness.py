@@ -1,0 +1,161 @@
+"""A command that answers every case at once, in the file that `writes` names."""
+
+import contextlib
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import msgspec
+
+from floorline.digests import digest
+from floorline.errors import DataError, UsageError, counted
+from floorline.files import scratch, shown, writing
+from floorline.model.cases import Case, Record, Records, Run
+from floorline.model.findings import Finding
+from floorline.model.targets import CommandSpec
+from floorline.runs.job import Job
+from floorline.runs.journal import CODE_SUFFIXES
+from floorline.runs.process import Processes, environment, fill, fill_text
+from floorline.runs.secrets import Scrubber
+from floorline.runs.targets.base import Target
+
+
+def whole(cases: Sequence[Case], number: int) -> Case:
+    """Stands for one execution of the harness, so that it is budgeted and kept like any call."""
+    return Case(id=f"harness {number}", input={case.id: digest(case.input) for case in cases})
+
+
+def unpacked(record: Record | None) -> Run:
+    """The run inside the record of a `whole` case; an empty one if it never ran."""
+    return msgspec.convert(record.output, Run) if record else Run({}, "fresh")
+
+
+class HarnessTarget(Target):
+    """Its one record holds a whole run, and is errored unless every case in that has an output."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        spec = job.suite.target
+        assert isinstance(spec, CommandSpec) and spec.writes
+        self._spec = spec
+        self._path = job.project.root / fill_text(spec.writes, job.suite.args)
+        self._name = shown(self._path, job.project.root)
+        self._processes = Processes()
+        if what := _precious(self._path, job):
+            raise UsageError(
+                "unsafe-writes",
+                f'{job.suite.name}: `writes` names "{self._name}", which is {what}',
+                remedy="That file is deleted before each run. Have the command write a file of "
+                "its own, and name that.",
+            )
+
+    def attempt(self, case: Case, trial: int) -> Record:
+        ids = list(case.input)
+        try:
+            with _one_at_a_time(self._path, self.job.project.root):
+                self._execute()
+                run = self._read()
+        except DataError as error:
+            failed: Records = {id: [Record(error=str(error))] for id in ids}
+            run = Run(failed, "fresh", findings=[Finding.from_error(error, self.job.suite.name)])
+        clean = Scrubber(self.job).record
+        run.records = {id: list(map(clean, run.records[id])) for id in ids if id in run.records}
+        records = [record for trials in run.records.values() for record in trials]
+        is_whole = len(run.records) == len(ids) and all(
+            record.error is None and record.output is not None for record in records
+        )
+        costs = [record.cost for record in records if record.cost is not None]
+        return Record(
+            output=msgspec.to_builtins(run),
+            error=None if is_whole else "some cases have no output",
+            cost=sum(costs) if costs and len(costs) == len(records) else None,
+            tokens=sum(record.tokens or 0 for record in records) or None,
+        )
+
+    def close(self) -> None:
+        self._processes.close()
+
+    def _execute(self) -> None:
+        job, cases = self.job, len(self.job.gold.cases)
+        with writing(self._path, job.project.root):
+            self._path.unlink(missing_ok=True)
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+        done = self._processes.run(
+            fill(self._spec.command, job.suite.args),
+            cwd=job.project.root,
+            env=environment(job),
+            timeout=job.suite.timeout or min(job.suite.seconds_per_case * cases, 1e6),
+            log=job.options.log,
+            capture=False,
+        )
+        if failure := done.failure(self._spec.ok_exits):
+            raise DataError(
+                "harness-failed",
+                f"the command {failure}",
+                details=[f"{counted(cases, 'case')} depend on it; {self._name} was not read."],
+                remedy="Run the command by hand. If that exit code only means that some cases "
+                "failed, add it to `ok_exits`; if it needs longer, raise `timeout`.",
+            )
+        if not self._path.exists():
+            raise DataError(
+                "harness-wrote-nothing",
+                f"the command ended without writing {self._name}",
+                remedy="Set `writes` to the file that the command writes, from the folder of "
+                "floorline.toml.",
+            )
+
+    def _read(self) -> Run:
+        from floorline.project.columns import Layout
+        from floorline.project.outputs import load_outputs
+
+        suite, grader = self.job.suite, self.job.grader
+        layout = Layout(
+            root=self.job.project.root,
+            fields=suite.fields,
+            exclude=suite.exclude,
+            gold_columns=grader.gold_columns,
+            columns=suite.slices,
+            needs_gold=grader.needs_gold,
+        )
+        return load_outputs(self._path, self.job.gold, layout)
+
+
+def _precious(path: Path, job: Job) -> str | None:
+    """What the file is, if it is plainly no harness's to replace."""
+    project, real = job.project, Path(os.path.realpath(path))
+    places = {project.config: "the config", project.evals / "baselines": "a baseline"}
+    places |= dict.fromkeys(map(project.root.joinpath, job.grader.files()), "read by the grader")
+    for name in ("floors.toml", "metrics.json", "held-out.jsonl"):
+        places[project.evals / name] = "one of floorline's own files"
+    for suite in (*project.suites.values(), job.suite):
+        places[project.root / suite.cases] = f"the cases of {suite.name}"
+        places |= dict.fromkeys(map(project.root.joinpath, suite.target.files()), "a prompt")
+    for place, what in places.items():
+        if real.is_relative_to(os.path.realpath(place)) or _is_same(real, place):
+            return what
+    if ".git" in real.parts:
+        return "part of git's own data"
+    if real.exists() and not real.is_file():
+        return "a folder" if real.is_dir() else "not a plain file"
+    if real.exists() and real.suffix.lower() in {*CODE_SUFFIXES, ".toml", ".md", ".lock"}:
+        return "source, not outputs"
+    return None
+
+
+def _is_same(one: Path, other: Path) -> bool:
+    """Also true of two spellings on a disk that ignores letter case."""
+    return one.exists() and other.exists() and one.samefile(other)
+
+
+@contextlib.contextmanager
+def _one_at_a_time(path: Path, root: Path) -> Iterator[None]:
+    """Two runs at once would delete and read each other's file."""
+    with contextlib.ExitStack() as stack:
+        if sys.platform != "win32":
+            import fcntl
+
+            with contextlib.suppress(OSError):
+                lock = scratch(root) / f"writes-{digest(shown(path, root))}.lock"
+                fcntl.flock(stack.enter_context(lock.open("wb")), fcntl.LOCK_EX)
+        yield

@@ -1,0 +1,141 @@
+"""What a command is to the ladder."""
+
+import posixpath
+import re
+from dataclasses import dataclass, field
+from enum import Enum, IntEnum, auto
+
+from floorline.model.tool_results import Evidence
+from floorline.tools.audit.evals import sources as known
+from floorline.tools.audit.evals.sources import Source, module_file, names_an_eval, words_of
+from floorline.tools.audit.repo import Place, Repo, joined
+from floorline.tools.audit.shell.builtins import operands
+from floorline.tools.audit.shell.tasks import MANAGERS
+from floorline.tools.audit.trace import Call, Caveat, Why
+
+
+class Role(Enum):
+    EVAL = auto()
+    GOLD_TEST = auto()
+    GRADER_TEST = auto()
+    WRITES_BASELINE = auto()
+    WRITES_FIGURES = auto()
+    CHECKS_PUBLISHED = auto()
+    CHECKS_CLAIMS = auto()
+
+
+class Floors(IntEnum):
+    """What can make an eval exit non-zero, from the least to the most."""
+
+    NONE = auto()
+    UNKNOWN = auto()
+    DECLARED = auto()
+    MEASURED = auto()
+
+
+@dataclass
+class Harness:
+    """`note` is a sentence about its floors. `key` says why it needs one, if it does.
+
+    `inputs` are the paths of the data it reads; `baselines`, of the floors and recordings that it
+    is judged by. `project` is its floorline.toml, and `sidecar` a provenance file that it reads.
+    """
+
+    role: Role
+    floors: Floors = Floors.UNKNOWN
+    note: str = ""
+    key: str = ""
+    doubts: tuple[Caveat, ...] = ()
+    inputs: list[str] = field(default_factory=list)
+    baselines: list[str] = field(default_factory=list)
+    ungated: list[str] = field(default_factory=list)
+    evidence: list[Evidence] = field(default_factory=list)
+    project: str | None = None
+    sidecar: str | None = None
+    reads_outputs: bool = True
+    """Whether an earlier step may be what runs the system."""
+
+
+# What an eval's source shows of its floors and its need for a key.
+
+_MEASURED = re.compile(r"""^[^#\n]*?(?:\bmeasured\w*["']?\s*[:=]\s*\d)""", re.MULTILINE)
+
+
+def held_to_limits(harness: Harness, repo: Repo, place: Place, files: list[str]) -> None:
+    """A limit is measured only if the file that holds it records what was measured."""
+    harness.floors, harness.note = Floors.DECLARED, f"the limit at {place} was typed by a person"
+    harness.evidence.append(Evidence(place.file, place.line, "fails when a score is too low"))
+    names = {posixpath.basename(name) for name in files if words_of(name) & known.LIMITS}
+    harness.baselines = [file for file in repo.files if posixpath.basename(file) in names]
+    if harness.baselines:
+        harness.note = f"{harness.baselines[0]} has no `measured` key to show what they came from"
+    for file in harness.baselines:
+        text = repo.parsed(file, str) or ""
+        if found := _MEASURED.search(text):
+            harness.floors = Floors.MEASURED
+            line = text.count("\n", 0, found.end()) + 1
+            harness.evidence.append(Evidence(file, line, "records what its floors measured"))
+
+
+def needs_key(harness: Harness, call: Call, source: Source, place: Place) -> None:
+    """`place` is that of the line before the source's first."""
+    is_optional = bool((words_of(*call.argv) | source.words) & known.OFFLINE)
+    is_optional = is_optional or ("--live" in source.strings and "--live" not in call.argv)
+    if source.skip_line:
+        text = f"a test of {source.key or 'the key'}"
+        harness.doubts += (Caveat(Why.KEY, place.down(source.skip_line), text),)
+    elif source.key and not is_optional:
+        harness.key = f"{place.file} uses {source.key}"
+
+
+# Which script, module or task a command line starts.
+
+INTERPRETERS = (
+    "python",
+    "node",
+    "tsx",
+    "ts-node",
+    "bun",
+    "deno",
+    "ruby",
+    "Rscript",
+    "go",
+    "bash",
+    "sh",
+)
+_TASK_RUNNERS = (
+    *(*MANAGERS, "make", "just", "task", "tox", "nox", "poe", "invoke", "rake", "cargo"),
+    *("gradle", "gradlew", "papermill"),
+)
+TOOLS = {
+    *("pip", "ruff", "black", "mypy", "flake8", "pylint", "isort", "compileall", "py_compile"),
+    *("json.tool", "yamllint", "eval", "promptfoo", "deepeval"),
+}
+_PLUMBING = {"install", "add", "ci", "eslint", "prettier", "tsc", "biome", "vet", "fmt", "-n"}
+
+
+def entry_of(call: Call, repo: Repo) -> tuple[str | None, str | None]:
+    """The name of what the call runs, and its file if the checkout has one."""
+    words = [w for w in operands(call.argv[1:], "-c -r --import --loader") if w != "run"]
+    installed = repo.parsed(repo.nearest(call.cwd, "pyproject.toml"), _commands) or {}
+    if call.program == "python" and call.argv[1:2] == ("-m",) and words:
+        is_tool = words[0] in TOOLS
+        return (None, None) if is_tool else (words[0], module_file(repo, words[0], call.cwd))
+    if call.program in INTERPRETERS + _TASK_RUNNERS:
+        if _PLUMBING.intersection(call.argv[1:2]):
+            return None, None
+        name = words[0] if words else ""
+        name = " ".join(words) if call.program in _TASK_RUNNERS and "." not in name else name
+    elif module := installed.get(call.program):
+        return call.program, module_file(repo, module, call.cwd)
+    elif call.program not in TOOLS and ("/" in call.argv[0] or names_an_eval(call.program)):
+        name = call.argv[0]
+    else:
+        return None, None
+    file = joined(call.cwd, name)
+    return name, file if repo.has(file) and not file.endswith(".sh") else None
+
+
+def _commands(text: str) -> dict[str, str]:
+    """The module behind each command that a pyproject.toml installs."""
+    return dict(re.findall(r"""^"?([\w-]+)"? *= *["']([\w.]+):[\w.]+["']""", text, re.MULTILINE))

@@ -1,0 +1,203 @@
+"""The CI files for a project, for GitHub or GitLab."""
+
+import json
+import re
+import shlex
+import sys
+import tomllib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import metadata
+from pathlib import Path
+from typing import Any, Literal
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
+
+from floorline.errors import UsageError
+from floorline.files import shown
+from floorline.graders.registry import BUILT_IN, built_in
+from floorline.model.suites import Project, Suite
+from floorline.model.targets import PROVIDERS, VARIABLE, ModelSpec
+from floorline.project import git
+from floorline.runs.secrets import endpoints
+from floorline.tools.init.template import filled
+
+# Where CI installs floorline from. It is on no index, so never by its bare name.
+
+_URL = re.compile(r"[a-z+]+://")
+_PASSWORD = re.compile(r"(?<=://)(?!git@|\$\{\w+\})[^/@]*@")
+_REMEDY = "Give --source a path or a git URL, such as git+https://HOST/OWNER/floorline@TAG."
+
+
+def source_of(given: str | None, top: Path) -> str:
+    """A URL with no credentials in it, or a path: relative to `top` if it is inside."""
+    source = given or installed_from(_direct_url())
+    if "${{" in source or not source.isprintable():
+        raise UsageError("bad-source", f"{source!r} cannot go in a CI file", remedy=_REMEDY)
+    source = re.sub(r"^floorline\s*@\s*", "", source)
+    source = re.sub(r"^(git@[^:/]+):", r"git+ssh://\1/", source)
+    if _is_url(source):
+        is_file = urlsplit(source).path.endswith((".whl", ".tar.gz", ".zip"))
+        prefix = "" if is_file or "+" in source.partition(":")[0] else "git+"
+        return prefix + _PASSWORD.sub("", source)
+    path = Path(source).expanduser().resolve()
+    if given and not (path.exists() or re.search(r"[/\\]", source)):
+        raise UsageError("bad-source", f'"{source}" is not a path or a URL', remedy=_REMEDY)
+    return f"./{path.relative_to(top).as_posix()}" if path.is_relative_to(top) else path.as_posix()
+
+
+def _is_url(source: str) -> bool:
+    return _URL.match(source) is not None
+
+
+def is_on_this_machine(source: str) -> bool:
+    """A path outside the repository, which a CI runner is unlikely to have."""
+    return "file://" in source if _is_url(source) else not source.startswith("./")
+
+
+def _direct_url() -> dict[str, Any]:
+    try:
+        record = metadata.distribution("floorline").read_text("direct_url.json")
+    except metadata.PackageNotFoundError:
+        record = None
+    return json.loads(record) if record else {}
+
+
+def installed_from(record: dict[str, Any]) -> str:
+    """The source that an installer's `direct_url.json` records, at the very commit."""
+    url: str = record.get("url", "")
+    if not url:
+        raise UsageError("no-source", "cannot tell where floorline came from", remedy=_REMEDY)
+    if vcs := record.get("vcs_info"):
+        inner = f"#subdirectory={record['subdirectory']}" if "subdirectory" in record else ""
+        return f"{vcs['vcs']}+{url}@{vcs['commit_id']}{inner}"
+    return url2pathname(urlsplit(url).path) if url.startswith("file:") else url
+
+
+def requirement(source: str, extras: list[str]) -> str:
+    """What follows `pip install`."""
+    wanted = f"[{','.join(extras)}]" if extras else ""
+    return f"floorline{wanted} @ {source}" if _is_url(source) else source + wanted
+
+
+Service = Literal["github", "gitlab", "none"]
+GITLAB_FILE = ".gitlab-ci.yml"
+
+
+@dataclass(frozen=True)
+class Pipelines:
+    """`top` is the root of the repository, from which CI runs every command."""
+
+    project: Project
+    top: Path
+    source: str
+
+    @property
+    def job(self) -> str:
+        """The check to require. Each project of a repository has its own."""
+        parts = re.findall(r"\w+", shown(self.project.root, self.top), re.ASCII)
+        return "-".join(["floorline", *parts])
+
+    @property
+    def suites(self) -> list[Suite]:
+        """A held-out suite is for a person to run, never for a job."""
+        return [suite for suite in self.project.suites.values() if not suite.held_out]
+
+    @property
+    def live(self) -> list[Suite]:
+        source_of = self.project.source_of
+        return [suite for suite in self.suites if "live" in (suite.lane, source_of(suite).lane)]
+
+    def github(self) -> dict[Path, str]:
+        kinds = {"gate": ""}
+        if not self.live or self.live != self.suites:
+            kinds["calibrate"] = "-calibrate"
+        if self.live:
+            kinds["live"] = "-live"
+        folder = self.top / ".github" / "workflows"
+        return {
+            folder / f"{self.job}{suffix}.yml": self._filled(f"github-{kind}.yml.j2")
+            for kind, suffix in kinds.items()
+        }
+
+    def gitlab(self) -> dict[Path, str]:
+        """The pipeline itself, or a file to include in the one that the repository has."""
+        main = self.top / GITLAB_FILE
+        is_free = not main.exists() or f"\n.{self.job}:".encode() in main.read_bytes()
+        path = main if is_free else self.top / ".gitlab" / f"{self.job}.yml"
+        return {path: self._filled("gitlab.yml.j2")}
+
+    def _filled(self, template: str) -> str:
+        config = shown(self.project.config, self.top)
+        return filled(
+            template,
+            job=self.job,
+            branch=_default_branch(self.top),
+            python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            install=list(self._install()),
+            config="" if self.project.root == self.top else f" --config {shlex.quote(config)}",
+            evals=shown(self.project.evals, self.top),
+            tiers="".join(f" --tier {tier}" for tier in self._tiers()),
+            live=_names(self.live),
+            offline=_names([s for s in self.suites if s not in self.live]) if self.live else "",
+            keys=sorted({key for suite in self.live for key in _keys(self.project, suite)}),
+        )
+
+    def _tiers(self) -> list[str]:
+        """A bare `gate` takes only the unit tier, and would let other recordings go stale."""
+        graders = {suite.grader.name for suite in self.live} & BUILT_IN.keys()
+        more = {built_in(name).tier for name in graders} - {"unit"}
+        return ["unit", *sorted(more)] if more else []
+
+    def _install(self) -> Iterator[str]:
+        root, pip = self.project.root, "python -m pip install"
+        if (root / "requirements.txt").is_file():
+            yield f"{pip} -r {shlex.quote(shown(root / 'requirements.txt', self.top))}"
+        elif _is_package(root):
+            folder = "." if root == self.top else f"./{shown(root, self.top)}"
+            yield f"{pip} -e {shlex.quote(folder)}"
+        else:
+            yield "# Install here whatever the system under test needs."
+        extras = {extra for suite in self.project.suites.values() for extra in _extras(suite)}
+        yield f"{pip} {shlex.quote(requirement(self.source, sorted(extras)))}"
+
+
+def _names(suites: list[Suite]) -> str:
+    return "".join(f" {shlex.quote(suite.name)}" for suite in suites)
+
+
+def _is_package(root: Path) -> bool:
+    try:
+        settings = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError):
+        settings = {}
+    return "project" in settings or "build-system" in settings or (root / "setup.py").is_file()
+
+
+def _extras(suite: Suite) -> Iterator[str]:
+    for spec in endpoints(suite):
+        if isinstance(spec, ModelSpec) and spec.provider in PROVIDERS:
+            yield spec.provider
+    if suite.grader.name == "similarity":
+        yield "similarity"
+    if suite.cases.lower().endswith(".parquet"):
+        yield "parquet"
+
+
+def _keys(project: Project, suite: Suite) -> set[str]:
+    """The variables that the suite's endpoints name; for the user's own code, the usual ones."""
+    keys: set[str] = set()
+    for spec in (*endpoints(suite), *endpoints(project.source_of(suite))):
+        if isinstance(spec, ModelSpec) and spec.key_variable:
+            keys.add(spec.key_variable)
+        for text in (spec.url or "", *spec.headers.values()):
+            keys.update(found[1] for found in VARIABLE.finditer(text) if found[2] is None)
+    named = {key for key in keys if key.isidentifier()}
+    return named or {f"{provider.upper()}_API_KEY" for provider in PROVIDERS}
+
+
+def _default_branch(top: Path) -> str:
+    remote = git.ask(top, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
+    usual = git.ask(top, "branch", "--list", "--format=%(refname:short)", "main", "master")
+    current = git.ask(top, "symbolic-ref", "--short", "HEAD")
+    return (remote or usual or current or "main").split("\n")[0].removeprefix("origin/")

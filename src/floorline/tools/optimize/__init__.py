@@ -1,0 +1,1 @@
+"""The modify, verify, keep-or-discard loop."""

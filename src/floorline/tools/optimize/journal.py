@@ -1,0 +1,327 @@
+"""Every step of a search that cost something, on disk at once.
+
+The loop is deterministic, so `--resume` plays it again from the start and finds each step done.
+"""
+
+import contextlib
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+import msgspec
+from msgspec import Struct
+
+from floorline.digests import digest
+from floorline.errors import DataError, counted
+from floorline.files import SCRATCH, scratch, shown, write_whole, writing
+from floorline.model.cases import Record, Records, Spend
+from floorline.model.findings import Finding
+from floorline.model.suites import Suite
+from floorline.model.tool_results import Fate, Search
+from floorline.runs.checkout import remove_tree
+from floorline.runs.job import total
+from floorline.tools.optimize.edits import File
+from floorline.tools.optimize.rule import ORIGINAL, OutOfBudget
+
+FORMAT = 1
+
+
+class Header(Struct):
+    format: int
+    identity: str = ""
+
+
+class Proposed(Struct, tag=True):
+    """`edits` are against the original. With a `fate`, they are not to be run."""
+
+    round: int
+    edits: dict[str, File | None] = {}
+    fate: Fate | None = None
+    reason: str = ""
+    diff: str = ""
+
+
+class Paid(Struct):
+    """`round` is 0 for what is no candidate's doing."""
+
+    round: int
+    payer: str
+    spend: Spend
+
+
+class Ran(Paid, tag=True):
+    """`fault` is what kept the version from running at all."""
+
+    version: str
+    index: int
+    records: Records
+    fault: str | None = None
+
+
+class Asked(Paid, tag=True):
+    key: str
+    reply: Record
+
+
+class Retried(Struct, tag=True):
+    """The original's cases that have no answer are to be run again."""
+
+
+class LeftOut(Struct, tag=True):
+    """From this round on, the finding's suite was not checked."""
+
+    round: int
+    finding: Finding
+
+
+class Looked(Struct, tag=True):
+    """The final part was opened, so nothing more may be tried."""
+
+    stopped: str | None
+    findings: list[Finding] = []
+
+
+Step = Proposed | Ran | Asked | Retried | LeftOut | Looked
+
+
+class Journal:
+    def __init__(self, folder: Path, root: Path, file: IO[bytes]) -> None:
+        self.folder = folder
+        self.proposals: dict[int, Proposed] = {}
+        self.records: defaultdict[tuple[str, str, int], Records] = defaultdict(dict)
+        self.faults: dict[tuple[str, str], str] = {}
+        self.replies: dict[str, Record] = {}
+        self.paid: list[Paid] = []
+        self.looked: Looked | None = None
+        self.findings: list[Finding] = []
+        self._left_out: dict[str | None, int] = {}
+        self._open_to_retry: list[Ran] = []
+        self._root, self._file = root, file
+
+    def leaves_out(self, suite: str, round: int) -> bool:
+        """Round 0, the final part, comes after all others."""
+        since = self._left_out.get(suite)
+        return since is not None and (round == 0 or 0 < since <= round)
+
+    def add(self, step: Step) -> None:
+        """The step is taken as it reads back, so a resumed search sees just the same."""
+        line = msgspec.json.encode(step)
+        self._append(line)
+        self._take(msgspec.json.decode(line, type=Step))
+
+    def publish(self, search: Search) -> None:
+        """The journal as a person reads it."""
+        document = msgspec.json.encode({"format": FORMAT, **msgspec.to_builtins(search)})
+        write_whole({self.readable: msgspec.json.format(document) + b"\n"}, self._root)
+
+    @property
+    def readable(self) -> Path:
+        return self.folder / "journal.json"
+
+    @property
+    def patch(self) -> Path:
+        return self.folder / "best.patch"
+
+    @property
+    def unfinished(self) -> Path:
+        """Holds the runner's own journal of the run that is under way."""
+        return self.folder / "run"
+
+    def start(self, identity: str, *, resume: bool) -> None:
+        self._file.seek(0)
+        *lines, _torn = self._file.read().split(b"\n")
+        if resume and lines:
+            self._replay(lines, identity)
+            return
+        remove_tree(self.unfinished)
+        self.patch.unlink(missing_ok=True)
+        self.readable.unlink(missing_ok=True)
+        self._file.truncate(0)
+        self._append(msgspec.json.encode(Header(FORMAT, identity)))
+
+    def _replay(self, lines: list[bytes], identity: str) -> None:
+        try:
+            header = msgspec.json.decode(lines[0], type=Header)
+            if header.format != FORMAT:
+                raise self._refused(f"its journal has format {header.format}, not {FORMAT}")
+            if header.identity != identity:
+                raise self._refused("the flags, the code, the cases or the floors have changed")
+            for line in lines[1:]:
+                self._take(msgspec.json.decode(line, type=Step))
+        except (msgspec.MsgspecError, ValueError, RecursionError):
+            raise self._refused("its journal is damaged") from None
+        self._file.truncate(sum(len(line) + 1 for line in lines))
+
+    def _refused(self, why: str) -> DataError:
+        return DataError(
+            "cannot-resume",
+            f"the search cannot be resumed: {why}",
+            file=shown(self.folder, self._root),
+            remedy="Put things back as they were, or leave --resume out to start a new search.",
+        )
+
+    def _append(self, line: bytes) -> None:
+        with writing(self.folder, self._root):
+            self._file.write(line + b"\n")
+            self._file.flush()
+            os.fsync(self._file.fileno())
+
+    def _take(self, step: Step) -> None:
+        if isinstance(step, Paid):
+            self.paid.append(step)
+        match step:
+            case Proposed():
+                self.proposals[step.round] = step
+            case Ran():
+                self.records[step.version, step.payer, step.index] |= step.records
+                self._open_to_retry += [step] * (step.version == ORIGINAL)
+                if step.fault:
+                    self.faults[step.version, step.payer] = step.fault
+            case Asked():
+                self.replies[step.key] = step.reply
+            case Retried():
+                self._forget_gaps()
+            case LeftOut():
+                self._left_out[step.finding.suite] = step.round
+                self.findings.append(step.finding)
+            case Looked():
+                self.looked, self._open_to_retry = step, []
+                self.findings += step.findings
+
+    def _forget_gaps(self) -> None:
+        while self._open_to_retry:
+            ran = self._open_to_retry.pop()
+            for case in ran.records.keys() - answered(ran.records).keys():
+                self.records[ran.version, ran.payer, ran.index].pop(case, None)
+
+
+def answered(records: Records) -> Records:
+    return {
+        case: trials
+        for case, trials in records.items()
+        if all(
+            trial.error is None
+            and trial.output is not None
+            and not (trial.extra or {}).get("judge", {}).get("error")
+            for trial in trials
+        )
+    }
+
+
+@contextlib.contextmanager
+def opened_journal(root: Path, suite: str, identity: str, *, resume: bool) -> Iterator[Journal]:
+    plain = re.sub(r"[^\w-]", "-", suite)[:80]
+    folder = (
+        root / SCRATCH / "optimize" / (plain if plain == suite else f"{plain}-{digest(suite)[:6]}")
+    )
+    with contextlib.ExitStack() as stack:
+        with writing(folder, root):
+            scratch(root)
+            folder.mkdir(parents=True, exist_ok=True)
+            file = stack.enter_context((folder / "steps.jsonl").open("a+b"))
+            _lock(file, suite)
+            journal = Journal(folder, root, file)
+            journal.start(identity, resume=resume)
+        yield journal
+
+
+def _lock(file: IO[bytes], suite: str) -> None:
+    if sys.platform == "win32":
+        return
+    import fcntl
+
+    try:
+        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise DataError(
+            "search-running",
+            f"another search of {suite} is running in this checkout",
+            remedy="Wait for it, or search in another checkout.",
+        ) from None
+    except OSError:  # a file system with no locks
+        return
+
+
+# One budget for a whole search: the target, the judge and the proposer's model.
+
+Calls = Mapping[str, int]
+"""By payer: a suite's name, or the proposer."""
+
+
+@dataclass
+class Purse:
+    """`reserve` is kept back for the final part, so that a search that runs out still has a result.
+
+    `round` is charged with what is spent now. `stopped` is why the purse last said no.
+    """
+
+    journal: Journal
+    max_calls: int | None
+    max_cost: float | None
+    reserve: Calls
+    round: int = 0
+    stopped: str | None = None
+    is_final: bool = False
+
+    def spent(self, round: int | None = None) -> Spend:
+        return total(paid.spend for paid in self.journal.paid if round in (None, paid.round))
+
+    def afford(self, calls: Calls) -> None:
+        """Call before any new step. After the look at the final part there is none."""
+        if self.journal.looked and not self.is_final:
+            raise OutOfBudget(self.journal.looked.stopped or "the final part has been run")
+        calls_left, cost_left = self._left()
+        if calls_left is not None and sum(calls.values()) > calls_left:
+            raise self.refusal(f"the limit of {counted(self.max_calls or 0, 'call')}")
+        if cost_left is not None and self._cost(calls) > cost_left + 1e-12:
+            raise self.refusal()
+
+    def limited(self, suite: Suite) -> Suite:
+        """The suite with no more to spend than is left. Only the live lane reports its costs."""
+        calls, cost = self._left()
+        cost = cost if suite.lane == "live" else None
+        return msgspec.structs.replace(
+            suite,
+            max_calls=min((n for n in (calls, suite.max_calls) if n is not None), default=None),
+            max_cost=min((c for c in (cost, suite.max_cost) if c is not None), default=None),
+        )
+
+    def refusal(self, limit: str | None = None) -> Exception:
+        if limit is None:
+            limit = (
+                "the budget" if self.max_cost is None else f"the cost limit of {self.max_cost:g}"
+            )
+        if self.is_final:
+            return spent_out(f"the final part cannot be finished within {limit}")
+        self.stopped = f"{limit} leaves no room for more, beside the final part"
+        return OutOfBudget(self.stopped)
+
+    def _left(self) -> tuple[int | None, float | None]:
+        reserve = {} if self.is_final else self.reserve
+        calls = self.spent().calls + sum(reserve.values())
+        cost = sum(paid.spend.cost or 0.0 for paid in self.journal.paid) + self._cost(reserve)
+        return (
+            None if self.max_calls is None else max(0, self.max_calls - calls),
+            None if self.max_cost is None else max(0.0, self.max_cost - cost),
+        )
+
+    def _cost(self, calls: Calls) -> float:
+        """Each call is expected to cost what its payer's did in their dearest batch."""
+        prices = dict.fromkeys(calls, 0.0)
+        for paid in self.journal.paid:
+            if paid.payer in calls and paid.spend.calls and paid.spend.cost:
+                prices[paid.payer] = max(prices[paid.payer], paid.spend.cost / paid.spend.calls)
+        return sum(prices[payer] * number for payer, number in calls.items())
+
+
+def spent_out(problem: str) -> DataError:
+    return DataError(
+        "budget-spent",
+        problem,
+        remedy="Raise --max-calls or --max-cost, which default to the suite's, and add --resume.",
+    )

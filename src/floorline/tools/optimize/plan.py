@@ -1,0 +1,189 @@
+"""All that is settled before the first call, and every reason to refuse a search."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from floorline.errors import DataError, UsageError, counted, listed, suggest
+from floorline.gates.judgement import as_calibrated
+from floorline.gates.scenarios import check_scenarios
+from floorline.metrics.metric import Metric
+from floorline.model.cases import Case
+from floorline.model.findings import Finding
+from floorline.model.suites import Project, Suite
+from floorline.project.baselines import fix_command
+from floorline.project.selection import named
+from floorline.project.suites import LoadedSuite, known_metrics
+from floorline.runs.permission import require_live
+from floorline.runs.plan import Supply
+from floorline.tools.optimize.edits import Scope
+from floorline.tools.optimize.evaluation import Guard, calls_of, neighbours
+from floorline.tools.optimize.journal import Calls
+from floorline.tools.optimize.rule import FALSE_CLAIM, Part, Rule, fewest_cases, question, split
+from floorline.tools.prove.probes import prove_suite
+
+_ROOM = 3
+"""A part is small when over a third of it must get better before any gain can show."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`final_suite` has the final part. `reserve` is what looking at it will take."""
+
+    suite: Suite
+    final_suite: Suite
+    scope: Scope
+    parts: dict[Part, list[Case]]
+    rule: Rule
+    guards: list[Guard]
+    reserve: Calls
+    findings: list[Finding]
+
+
+def one_suite(project: Project, name: str) -> Suite:
+    found = named(project, [name])
+    if len(found) > 1:
+        raise UsageError(
+            "unknown-suite",
+            f'"{name}" has {len(found)} arms, and a search runs one',
+            remedy=f"Name one of {listed((suite.name for suite in found), 20)}.",
+        )
+    return found[0]
+
+
+def plan_of(
+    supply: Supply, suite: Suite, held: Suite | None, scope: Scope, metric: str | None, rounds: int
+) -> Plan:
+    loaded = supply.loaded(suite)
+    goal = _metric(loaded, metric)
+    own = _judgeable(supply, loaded)
+    final = None if held is None else _held_out(supply, loaded, held, goal)
+    parts = split(loaded.cases, suite.slices, final)
+    assert own.baseline is not None and own.baseline.sidecar.calibrated is not None
+    calibration = as_calibrated(own.baseline.sidecar.calibrated, loaded.grade())
+    rule = Rule.measured(goal, rounds, calibration, suite.confirm)
+    others, findings = neighbours(supply, scope, {suite.name, (held or suite).name})
+    guards = [own, *others]
+    guards += [Guard.of(supply, held)] if held and held.gate and supply.loaded(held).limits else []
+    for each in (held or suite, *(guard.loaded.suite for guard in guards)):
+        _require_live(supply, each, suite)
+    findings += _small_parts(suite, parts, rule)
+    reserve = _reserve(supply, held or suite, parts["final"], guards, rule.runs)
+    return Plan(suite, held or suite, scope, parts, rule, guards, reserve, findings)
+
+
+def _metric(loaded: LoadedSuite, name: str | None) -> Metric:
+    name = name or next(iter(loaded.metrics))
+    metric = loaded.grader.metric(name)
+    if metric is None:
+        raise UsageError(
+            "unknown-metric",
+            f'{loaded.suite.name}: its grader has no metric "{name}"',
+            remedy=suggest(name, known_metrics(loaded.grader)),
+        )
+    if metric.usage and not metric.is_mean:
+        raise UsageError(
+            "unknown-metric",
+            f"{name} cannot be compared case by case, so it cannot be optimized",
+            remedy="Give it a ceiling in floors.toml, and optimize another metric.",
+        )
+    loaded.metrics.setdefault(name, metric)
+    return metric
+
+
+def _judgeable(supply: Supply, loaded: LoadedSuite) -> Guard:
+    """The suite's own floors. Raises DataError where the loop's verdicts would mean nothing."""
+    project, suite = supply.project, loaded.suite
+    if suite.held_out or not project.source_of(suite).target.runs:
+        why = "it is held out" if suite.held_out else "its outputs are read, so no edit moves them"
+        raise DataError(
+            "cannot-optimize",
+            f"cannot be optimized: {why}",
+            remedy="Name a suite whose target runs. A held-out one goes to --held-out.",
+        )
+    if not loaded.has_measured_floors:
+        raise DataError(
+            "no-measured-floors",
+            "has no measured floor, so a gain could not be told from noise",
+            remedy=f"Run `{fix_command('calibrate', project, suite)}` first.",
+        )
+    check_scenarios(loaded)
+    guard = Guard.of(supply, suite)
+    _, findings = prove_suite(supply, suite)
+    if faults := [finding for finding in findings if finding.level == "error"]:
+        raise DataError(
+            "unproven-suite",
+            "`prove` does not hold for it, so the loop's verdicts would mean nothing",
+            details=[f"{finding.code}: {finding.message}" for finding in faults[:10]],
+            remedy=f"Mend what `floorline prove {suite.name}` reports.",
+        )
+    return guard
+
+
+def _held_out(supply: Supply, loaded: LoadedSuite, held: Suite, goal: Metric) -> Sequence[Case]:
+    theirs = supply.loaded(held)
+    _metric(theirs, goal.name)
+    asked = set(map(question, loaded.cases))
+    if shared := [case.id for case in theirs.cases if question(case) in asked]:
+        raise DataError(
+            "held-out-overlap",
+            f'the suite "{held.name}" has {counted(len(shared), "case")} of this one: '
+            f"{listed(shared)}",
+            remedy="A case that was tuned against is not held out. Replace it with a new one.",
+        )
+    if not supply.project.source_of(held).target.runs:
+        raise DataError(
+            "cannot-optimize",
+            f'the outputs of "{held.name}" are read, so no edit moves them',
+            remedy="Give --held-out a suite that runs the same target.",
+        )
+    check_scenarios(theirs)
+    return theirs.cases
+
+
+def _require_live(supply: Supply, suite: Suite, optimized: Suite) -> None:
+    try:
+        for link in supply.chain(suite):
+            require_live(supply.job(link))
+    except DataError as error:
+        if suite is not optimized:
+            error.details = (f"{suite.name} has to be run too, and it is live.", *error.details)
+        raise
+
+
+def _small_parts(suite: Suite, parts: dict[Part, list[Case]], rule: Rule) -> list[Finding]:
+    if empty := [part for part, cases in parts.items() if not cases and part != "screen"]:
+        raise DataError(
+            "too-few-cases",
+            f"has too few different cases to split: none is left for the {empty[0]} part",
+            remedy="Add cases. A search needs a hundred or more to show a modest gain.",
+        )
+    needs: dict[Part, int] = {
+        "selection": fewest_cases(rule.threshold),
+        "final": fewest_cases(FALSE_CLAIM),
+    }
+    return [
+        Finding.warning(
+            "too-few-cases",
+            f"{suite.name}: the {part} part has {counted(len(parts[part]), 'case')}, and no gain "
+            f"shows until {fewest} of them get better",
+            "Add cases, or expect only a very large gain to be found.",
+            suite=suite.name,
+        )
+        for part, fewest in needs.items()
+        if len(parts[part]) < _ROOM * fewest
+    ]
+
+
+def _reserve(
+    supply: Supply, suite: Suite, final: Sequence[Case], guards: Sequence[Guard], runs: int
+) -> Calls:
+    """Both versions on the final part, and the winner on any other suite that has those cases."""
+    once = calls_of(supply.chain(suite), len(final))
+    calls = Counter({payer: 2 * runs * number for payer, number in once.items()})
+    asked = set(map(question, final))
+    for guard in guards:
+        if guard.loaded.suite is not suite:
+            theirs = calls_of(supply.chain(guard.loaded.suite), len(guard.among(asked)))
+            calls.update({payer: n for payer, n in theirs.items() if payer not in once})
+    return calls

@@ -1,0 +1,221 @@
+"""Getting past every floor and ceiling, each with the answers that are worst for its metric."""
+
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+
+import msgspec
+
+from floorline.errors import counted
+from floorline.gates.graded import Sample, mean
+from floorline.gates.judgement import Outcome
+from floorline.metrics.metric import Metric, count, spelling, total
+from floorline.model.cases import Record
+from floorline.model.findings import Finding
+from floorline.model.floors import OVERALL, TOLERANCE, Limit
+from floorline.model.grades import Tally
+from floorline.model.text import figure, limit_figure
+from floorline.model.tool_results import Breach, Side
+from floorline.tools.prove.bench import (
+    Answer,
+    Bench,
+    Result,
+    Sheet,
+    answer_to,
+    failed,
+    held,
+    right_answers,
+)
+
+# How many cases can go wrong before a floor trips.
+
+Tallies = Sequence[Tally | None]
+_MOST_WORK = 2_000_000
+
+
+def can_break(metric: Metric, floor: float, runs: Sequence[Tallies], broken: Tallies) -> int | None:
+    """The most cases that can take their `broken` tally in every run while the floor holds.
+
+    The costliest go first. None if the floor is missed already, or holds with all broken.
+    """
+    kinds = Counter(zip(zip(*runs, strict=True), broken, strict=True))
+    harm = _harm(metric, runs[0], len(kinds))
+    order = sorted(
+        kinds, key=lambda kind: -sum(harm(old, kind[1]) for old in kind[0] if old and kind[1])
+    )
+
+    def trips(cases: int) -> bool:
+        counts: list[Counter[Tally]] = [Counter() for _ in runs]
+        for kind in order:
+            (before, after), taken = kind, min(cases, kinds[kind])
+            cases -= taken
+            for run, old in zip(counts, before, strict=True):
+                if old is not None:
+                    run[old] += kinds[kind] - taken
+                    run[after or old] += taken
+        value = mean([metric.value(total(+run)) for run in counts])
+        return value is not None and value < floor - TOLERANCE
+
+    least = bisect_left(range(len(broken) + 1), True, key=trips)
+    return least - 1 if 0 < least <= len(broken) else None
+
+
+def _harm(metric: Metric, run: Tallies, kinds: int) -> Callable[[Tally, Tally], float]:
+    """What the metric loses when one case goes from one tally to another.
+
+    A pooled metric is asked within the whole run, where that is not too much work.
+    """
+    whole = total(count(run))
+    rest = {} if metric.is_mean or kinds * len(whole) > _MOST_WORK else whole
+
+    @cache
+    def harm(old: Tally, new: Tally) -> float:
+        before = rest or dict(old)
+        after = dict(before)
+        for tally, sign in ((old, -1), (new, 1)):
+            for key, amount in tally:
+                after[key] = after.get(key, 0.0) + sign * amount
+        was, now = metric.value(before), metric.value(after)
+        return 0.0 if was is None or now is None else was - now
+
+    return harm
+
+
+_NAME = "every limit"
+_CODES: dict[Side, str] = {"floor": "below-floor", "ceiling": "above-ceiling"}
+
+
+@dataclass(frozen=True)
+class _Attack:
+    """The gate's word on one set of answers, and the limits that it found missed."""
+
+    outcome: Outcome
+    tripped: set[tuple[str, str | None, str | None]]
+
+
+@dataclass(frozen=True)
+class Breaching:
+    """`perfect` is the sample that the right answers gave."""
+
+    bench: Bench
+    sheets: Sequence[Sheet]
+    perfect: Sample
+    _by_metric: dict[tuple[str, Side], _Attack] = field(default_factory=dict)
+    _by_answers: dict[tuple[int, ...], _Attack] = field(default_factory=dict)
+
+    def breaches(self) -> list[Breach]:
+        found = []
+        for (slice, name), limit in self.bench.loaded.limits.items():
+            sides: dict[Side, float | None] = {"floor": limit.floor, "ceiling": limit.ceiling}
+            metric = self.bench.loaded.metrics[name]
+            for side, bound in sides.items():
+                if bound is not None:
+                    found.append(self._breach(slice, metric, limit, side, bound))
+        return found
+
+    def _breach(self, slice: str, metric: Metric, limit: Limit, side: Side, bound: float) -> Breach:
+        if (metric.name, side) not in self._by_metric:
+            self._by_metric[metric.name, side] = self._attack(metric, side)
+        attack = self._by_metric[metric.name, side]
+        report, graded = attack.outcome.report, attack.outcome.graded
+        assert report is not None and graded is not None
+        measured = report.metrics[slice][metric.name]
+        places = [
+            at
+            for at in graded.slices.get(slice, ())
+            if not limit.is_measured or self.bench.is_calibrated(graded.cases[at].id)
+        ]
+        trips = (_CODES[side], slice, metric.name) in attack.tripped
+        breach = Breach(slice, metric.name, side, bound, measured.value, trips, len(places))
+        if trips and side == "floor" and not metric.usage and measured.floor is not None:
+            floor, broken = measured.floor, [graded.sample.runs[0][at] for at in places]
+
+            def slack(start: Sample) -> int | None:
+                runs = [[run[at] for at in places] for run in start.runs]
+                return can_break(metric, floor, runs, broken)
+
+            breach.can_break = slack(self.perfect)
+            breach.can_break_now = slack(self._now) if self._now else None
+        return breach
+
+    @cached_property
+    def _now(self) -> Sample | None:
+        baseline = self.bench.baseline
+        return self.bench.loaded.grade(*baseline.runs).sample if baseline else None
+
+    def _attack(self, metric: Metric, side: Side) -> _Attack:
+        if metric.usage:
+            limits = {k: v for k, v in self.bench.loaded.limits.items() if k[1] == metric.name}
+            most = max(abs(limit.ceiling or 0.0) for limit in limits.values())
+            used = 2 * most + 1 if side == "ceiling" else 0.0
+            return _attack_of(self.bench.judge(self._using(used), limits))
+        answers = self._worst_for(metric, side)
+        key = tuple(map(id, answers))
+        if key not in self._by_answers:
+            self._by_answers[key] = _attack_of(self.bench.judge(answers))
+        return self._by_answers[key]
+
+    def _using(self, amount: float) -> list[Record]:
+        usage = {"cost": amount, "latency": amount, "tokens": math.ceil(min(amount, 1e300))}
+        return [msgspec.structs.replace(right, **usage) for right in right_answers(self.sheets)]
+
+    def _worst_for(self, metric: Metric, side: Side) -> list[Record]:
+        sign = 1 if side == "floor" else -1
+
+        @cache
+        def merit(tally: Tally | None) -> float:
+            value = None if tally is None else metric.value(dict(tally))
+            return math.inf if value is None else sign * value
+
+        answers, decoy = [], self._decoy(metric)
+        for sheet, wrong in zip(self.sheets, self._wrong, strict=True):
+            choices = [sheet.right, *wrong] if side == "ceiling" else wrong
+            if decoy and sheet.loses(lured := answer_to(self.bench, sheet.case, decoy)):
+                choices = [*choices, lured]
+            worst = min(choices, key=lambda answer: merit(answer.grade.tally), default=sheet.right)
+            answers.append(worst.record)
+        return answers
+
+    @cached_property
+    def _wrong(self) -> list[list[Answer]]:
+        return [sheet.wrong for sheet in self.sheets]
+
+    def _decoy(self, metric: Metric) -> Record | None:
+        """A label's precision falls only when other cases are given that label."""
+        name = spelling(metric.name)
+        if name.base != "precision" or name.part is None:
+            return None
+        rights = (sheet.right for sheet in self.sheets)
+        return next((r.record for r in rights if metric.value(dict(r.grade.tally or ()))), None)
+
+
+def _attack_of(outcome: Outcome) -> _Attack:
+    return _Attack(outcome, {(f.code, f.slice, f.metric) for f in outcome.findings})
+
+
+def every_limit_trips(suite: str, breaches: Sequence[Breach]) -> Result:
+    stuck = [_cannot_fail(suite, breach) for breach in breaches if not breach.trips]
+    said = f"{len(breaches) - len(stuck):,} of {counted(len(breaches), 'limit')} can trip"
+    return failed(_NAME, said, *stuck) if stuck else held(_NAME, said)
+
+
+def _cannot_fail(suite: str, breach: Breach) -> Finding:
+    where = "" if breach.slice == OVERALL else f" in {breach.slice}"
+    further = "Raise" if breach.side == "floor" else "Lower"
+    reached = (
+        f"The worst answers leave it at {figure(breach.worst, breach.limit)}."
+        if breach.worst is not None
+        else "The worst answers leave it undefined, and no verdict is not a detection."
+    )
+    return Finding.worse(
+        "limit-cannot-fail",
+        f"{suite}: nothing could breach the {breach.side} of {limit_figure(breach.limit)} on "
+        f"{breach.metric}{where}",
+        f"{further} it, add cases that can move it, or remove it: as it is, it guards nothing.",
+        slice=breach.slice,
+        metric=breach.metric,
+        details=[reached],
+    )
