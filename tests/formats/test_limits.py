@@ -23,8 +23,8 @@ from pathlib import Path
 resource.setrlimit(resource.RLIMIT_DATA, (600 << 20, 600 << 20))
 resource.setrlimit(resource.RLIMIT_CPU, (30, 30))
 from floorline.errors import DataError
-from floorline.project.cases import load_cases
-from floorline.project.layout import Layout
+from floorline.project.gold import load_cases
+from floorline.project.columns import Layout
 said = {}
 for path in Path().iterdir():
     try:

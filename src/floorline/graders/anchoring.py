@@ -96,6 +96,9 @@ class Anchoring(Asserting[Source]):
         places = places if self.source else places[::-1]
         return next((text for place in places for path in paths for text in at(place, path)), None)
 
+    def gold_folder(self) -> str | None:
+        return self.folder or None
+
     def _file(self, folder: str, name: str) -> str:
         base = (self.root / folder).resolve()
         try:
