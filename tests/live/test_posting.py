@@ -9,7 +9,7 @@ import threading
 import httpx
 import pytest
 
-from floorline.runs.http import lines_to
+from floorline.runs.targets.http import Clients
 
 OK = b"HTTP/1.1 200 OK\r\ncontent-length: 2\r\n\r\nok"
 
@@ -52,15 +52,15 @@ def raw(monkeypatch):
 
 
 def post(raw, url, *replies):
-    line, bodies = lines_to(httpx.URL(url), httpx.Headers(), 5)(), []
+    clients, bodies = Clients(httpx.URL(url), httpx.Headers(), 5), []
     try:
         for reply in replies:
             serving = raw.answer(reply)
-            with line.post(b"{}") as response:
+            with clients.post(b"{}") as response:
                 bodies.append(response.read())
             serving.join()
     finally:
-        line.close()
+        clients.close()
     return bodies
 
 
@@ -86,6 +86,11 @@ def test_a_proxy_and_a_password_in_the_url_are_honoured(raw, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", f"http://{raw.address}")
     assert post(raw, f"http://{raw.address}/ask", OK) == [b"ok"]
     assert raw.requests[1].startswith(f"post http://{raw.address}/ask ".encode())
+
+
+def test_a_proxy_for_another_scheme_is_not_looked_at(raw, monkeypatch):
+    monkeypatch.setenv("HTTPS_PROXY", f"unknown://{raw.address}")
+    assert post(raw, f"http://{raw.address}/", OK) == [b"ok"]
 
 
 def test_a_certificate_is_checked(raw, tmp_path, monkeypatch):

@@ -7,7 +7,7 @@ import pytest
 
 import floorline
 from floorline.tools.publish import fresh as regenerating
-from floorline.tools.publish.stash import Shelf
+from floorline.tools.publish.stash import StashStore
 from support.jobs import assert_ended, wait_until
 
 ORIGINAL = b"a\nb\n"
@@ -15,11 +15,11 @@ SLOW = "echo half > table.md; echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 60"
 DIES = """
 import os, sys
 from pathlib import Path
-from floorline.tools.publish.stash import Shelf, Stash
+from floorline.tools.publish.stash import StashStore, Stash
 
-shelf = Shelf.at(Path.cwd())
-with shelf.locked():
-    Stash(shelf).keep([Path("table.md").resolve()], set())
+store = StashStore.at(Path.cwd())
+with store.locked():
+    Stash(store).keep([Path("table.md").resolve()], set())
 os.remove("table.md")
 os._exit(9)
 """
@@ -113,7 +113,7 @@ def test_the_original_comes_back_when_floorline_is_stopped(box, table, name):
         assert floorline.fresh("table.md", "true").findings[0].code == "fresh-busy"
         process.send_signal(getattr(signal, name))
         assert process.wait() != 0
-    wait_until(lambda: not list(Shelf.at(box.root).folder.glob("run-*")))
+    wait_until(lambda: not list(StashStore.at(box.root).folder.glob("run-*")))
     assert_ended(box / "pid")
     assert_untouched(table)
 
@@ -145,7 +145,7 @@ def test_recovery_loses_neither_version(box, table, is_committed):
 
 def test_a_manifest_that_cannot_be_read_is_left_alone(box):
     lose_power()
-    (manifest,) = Shelf.at(box.root).folder.glob("run-*/manifest.json")
+    (manifest,) = StashStore.at(box.root).folder.glob("run-*/manifest.json")
     manifest.write_text('{"format": 2}')
     assert floorline.fresh("table.md", "true").findings[0].code == "cannot-recover"
     assert (manifest.parent / "0").read_bytes() == ORIGINAL

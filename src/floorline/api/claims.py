@@ -8,8 +8,9 @@ from floorline.files import shown, write_whole
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project.config import load_project, nearest_config
+from floorline.project.paths import METRICS
 from floorline.tools.publish.claims import EXAMPLE, Checker, read_document
-from floorline.tools.publish.figures import FILE_NAME, load_published, read_bytes
+from floorline.tools.publish.figures import load_published, read_bytes
 
 
 def claims(
@@ -64,8 +65,8 @@ def claims(
 def _own_metrics(config: str | Path | None) -> Path:
     """Beside the project's floors; with no floorline.toml, in `evals` here."""
     if config or nearest_config():
-        return load_project(config).evals / FILE_NAME
-    return Path("evals", FILE_NAME)
+        return load_project(config).evals / METRICS
+    return Path("evals", METRICS)
 
 
 def _unmarked(file: str, examples: int, others_are_marked: bool) -> Finding:

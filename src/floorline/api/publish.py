@@ -9,9 +9,10 @@ from floorline.model.findings import Finding
 from floorline.model.report import Report, verdict_of
 from floorline.model.suites import Project
 from floorline.project.config import StrPath, load_project
+from floorline.project.paths import METRICS
 from floorline.runs.plan import opened
 from floorline.tools.publish import outputs
-from floorline.tools.publish.figures import FILE_NAME, Gathering
+from floorline.tools.publish.figures import Gathering
 
 
 def publish(
@@ -48,7 +49,7 @@ def _deliver(
     project: Project, gathered: Gathering, badges: Sequence[str | Path], *, check: bool
 ) -> list[str]:
     """Write the files and name them, or add what differs to the findings."""
-    files = {project.evals / FILE_NAME: gathered.published.encode()}
+    files = {project.evals / METRICS: gathered.published.encode()}
     files |= outputs.badges(gathered.published, badges)
     for path, content in files.items():
         if check:

@@ -13,6 +13,7 @@ from floorline.files import read_or_none, shown
 from floorline.model.baselines import Baseline, Sidecar
 from floorline.model.cases import Record, Run
 from floorline.model.suites import Project, Suite
+from floorline.project.paths import BASELINES
 
 FORMAT = 1
 _BOM = b"\xef\xbb\xbf"
@@ -33,11 +34,11 @@ class _Versioned(Struct):
 
 
 def baseline_path(evals: Path, suite: str) -> Path:
-    return evals / "baselines" / f"{suite}.jsonl"
+    return evals / BASELINES / f"{suite}.jsonl"
 
 
 def sidecar_path(evals: Path, suite: str) -> Path:
-    return evals / "baselines" / f"{suite}.provenance.json"
+    return evals / BASELINES / f"{suite}.provenance.json"
 
 
 def has_baseline(project: Project, suite: Suite) -> bool:

@@ -10,9 +10,9 @@ from floorline.files import SCRATCH, shown
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import OutputsSpec, PythonSpec
 from floorline.project import git
+from floorline.project.paths import own_paths
 
 _NEVER = {".git", SCRATCH, "__pycache__", ".DS_Store"}
-_WRITTEN = ("floors.toml", "baselines", "metrics.json", "held-out.jsonl")
 
 
 def module_files(module: str) -> list[str]:
@@ -68,7 +68,7 @@ def matches(project: Project, suite: Suite, pattern: str) -> set[str]:
     root = project.root
     if (root / pattern).is_file():
         return {shown(root / pattern, root)}
-    own = {project.config, root / suite.cases, *(project.evals / name for name in _WRITTEN)}
+    own = {project.config, root / suite.cases, *own_paths(project)}
     own = {Path(os.path.normpath(path)) for path in own}
     hits = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
     paths = {Path(os.path.normpath(root / hit)) for hit in hits}

@@ -11,6 +11,7 @@ from floorline.files import is_there, read_or_none, shown
 from floorline.model.floors import OVERALL, Floors, Limit, Limits, Waiver
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Project
+from floorline.project.paths import FLOORS
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
 FORMAT = 1
@@ -23,7 +24,7 @@ format = {FORMAT}
 
 
 def floors_path(project: Project) -> Path:
-    return project.evals / "floors.toml"
+    return project.evals / FLOORS
 
 
 def _text(project: Project) -> str:

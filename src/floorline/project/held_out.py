@@ -17,8 +17,8 @@ from floorline.model.suites import Project, Suite
 from floorline.model.targets import ModelSpec, listed_in
 from floorline.project import git
 from floorline.project.ci import in_ci
+from floorline.project.paths import HELD_OUT_LEDGER
 
-LEDGER = "held-out.jsonl"
 FORMAT = 1
 
 
@@ -127,7 +127,7 @@ def _in_different_repos(one: Case, other: Case) -> bool:
 
 def count_use(project: Project, suite: Suite, command: str, saved: Path | None) -> Finding:
     """Write down one more look at a held-out suite, and announce how many there have been."""
-    committed = project.evals / LEDGER
+    committed = project.evals / HELD_OUT_LEDGER
     ledger = _ledger_in_ci(project, saved) if in_ci() else committed
     earlier = [use for path in {committed, ledger} for use in _uses(path, project.root)]
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
@@ -149,11 +149,11 @@ def _ledger_in_ci(project: Project, saved: Path | None) -> Path:
     """Somewhere that leaves the checkout's own files alone."""
     if saved is None:
         with writing(project.root / ".floorline", project.root):
-            return scratch(project.root) / LEDGER
-    beside = (saved if saved.is_dir() else saved.parent).absolute() / LEDGER
-    taken = beside.resolve() in ((project.evals / LEDGER).resolve(), saved.resolve())
+            return scratch(project.root) / HELD_OUT_LEDGER
+    beside = (saved if saved.is_dir() else saved.parent).absolute() / HELD_OUT_LEDGER
+    taken = beside.resolve() in ((project.evals / HELD_OUT_LEDGER).resolve(), saved.resolve())
     if taken or git.ask(project.root, "ls-files", "--", str(beside)):
-        return beside.with_name(f"{saved.stem}.{LEDGER}")
+        return beside.with_name(f"{saved.stem}.{HELD_OUT_LEDGER}")
     return beside
 
 

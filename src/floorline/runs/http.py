@@ -1,129 +1,31 @@
 """One HTTP call: its deadline, the limits on its reply, and what a failure means."""
 
 import contextlib
-import http.client
 import math
-import selectors
-import socket
-import ssl
 import time
-import urllib.request
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
-from functools import partial
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
-import httpx
 import msgspec
 
 from floorline.formats.table import DEPTH, is_too_deep
 from floorline.model.cases import Record
 from floorline.runs.process import background
-from floorline.runs.secrets import Redactor, network_settings
+from floorline.runs.secrets import Redactor
 from floorline.runs.targets.base import Halt, Transient
 
-# Posting to one URL, over one kept connection.
-#
-# An httpx client spends about a millisecond of CPU a call, four times what http.client does, and so
-# limits a fast service to a thousand calls a second. It is used only for what http.client lacks:
-# proxies, and a password in the URL. Both ways raise httpx's errors.
-
-_CHUNK = 1 << 16
+GRACE = 0.5
+"""Seconds in which the client's own time-out, which says more, can come first."""
 
 
-class Direct:
-    def __init__(
-        self, url: httpx.URL, headers: httpx.Headers, tls: ssl.SSLContext, seconds: float
-    ) -> None:
-        host, is_secure = url.raw_host.decode(), url.scheme == "https"
-        self._path, self._headers = url.raw_path.decode(), dict(headers.raw)
-        self._connection = (
-            http.client.HTTPSConnection(host, url.port or 443, timeout=seconds, context=tls)
-            if is_secure
-            else http.client.HTTPConnection(host, url.port or 80, timeout=seconds)
-        )
+class Streamed(Protocol):
+    """A reply from httpx or from an SDK, whose body is still to be read."""
 
-    @contextlib.contextmanager
-    def post(self, body: bytes) -> Iterator[httpx.Response]:
-        connection = self._connect()
-        try:
-            connection.request("POST", self._path, body, self._headers)  # type: ignore[arg-type]
-            with connection.getresponse() as reply:
-                yield httpx.Response(reply.status, headers=_headers(reply), content=_chunks(reply))
-        except BaseException as error:
-            self.close()
-            if isinstance(error, OSError | http.client.HTTPException):
-                kind = httpx.ReadTimeout if isinstance(error, TimeoutError) else httpx.ReadError
-                raise kind(str(error) or type(error).__name__) from None
-            raise
-
-    def _connect(self) -> http.client.HTTPConnection:
-        """A kept connection with something to read is one that the server has since closed."""
-        connection = self._connection
-        if connection.sock is not None:
-            with getattr(selectors, "PollSelector", selectors.SelectSelector)() as selector:
-                selector.register(connection.sock, selectors.EVENT_READ)
-                if selector.select(0):
-                    self.close()
-        if connection.sock is None:
-            try:
-                connection.connect()
-            except (OSError, UnicodeError) as error:
-                self.close()
-                raise httpx.ConnectError(str(error)) from None
-        return connection
-
-    def close(self) -> None:
-        """Also wakes a call that is waiting for a reply, which would otherwise hold this up."""
-        if (sock := self._connection.sock) is not None:
-            with contextlib.suppress(OSError):
-                sock.shutdown(socket.SHUT_RDWR)
-        self._connection.close()
+    def iter_bytes(self) -> Iterator[bytes]: ...
 
 
-def _headers(reply: http.client.HTTPResponse) -> list[tuple[bytes, bytes]]:
-    return [(name.encode("latin-1"), text.encode("latin-1")) for name, text in reply.getheaders()]
-
-
-def _chunks(reply: http.client.HTTPResponse) -> Iterator[bytes]:
-    while chunk := reply.read1(_CHUNK):
-        yield chunk
-    if reply.length:
-        raise http.client.IncompleteRead(b"", reply.length)
-
-
-class ThroughHttpx:
-    def __init__(
-        self, url: httpx.URL, headers: httpx.Headers, tls: ssl.SSLContext, seconds: float
-    ) -> None:
-        self._url = url
-        with network_settings():
-            self._client = httpx.Client(headers=headers, verify=tls, timeout=seconds)
-
-    def post(self, body: bytes) -> contextlib.AbstractContextManager[httpx.Response]:
-        self._client.cookies.clear()  # one case's session must not reach the next
-        return self._client.stream("POST", self._url, content=body)
-
-    def close(self) -> None:
-        self._client.close()
-
-
-Line = Direct | ThroughHttpx
-
-
-def lines_to(url: httpx.URL, headers: httpx.Headers, seconds: float) -> Callable[[], Line]:
-    """What opens a line. Each serves one call at a time."""
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
-    if url.scheme == "https":  # loading the certificates takes a while
-        with network_settings():
-            tls = httpx.create_ssl_context()
-    is_proxied = {url.scheme, "all"} & urllib.request.getproxies().keys()
-    return partial(
-        ThroughHttpx if is_proxied or url.userinfo else Direct, url, headers, tls, seconds
-    )
-
-
-# Reading a reply's body within a size, a depth and a deadline.
+R = TypeVar("R", bound=Streamed)
 
 
 class TooLarge(Exception):
@@ -131,16 +33,35 @@ class TooLarge(Exception):
         super().__init__(f"the reply is larger than {most:,} bytes")
 
 
-def read_body(chunks: Iterable[bytes], most: int, deadline: float) -> bytes:
-    """A client's own time-out starts again with each byte, so a trickle would never trip it.
+def fetch(
+    request: contextlib.AbstractContextManager[R], seconds: float, most_bytes: int
+) -> tuple[R, bytes]:
+    """Make a request by entering it, and read its reply, all within one deadline.
 
-    `deadline` is on the `time.monotonic` clock. Raises TooLarge or TimeoutError.
+    A client's own time-out starts again with each byte, so a trickle would never trip it.
+    Raises TooLarge, TimeoutError or what the request raises. A late call is left to end by itself.
     """
+    deadline = time.monotonic() + seconds
+    result: Future[tuple[R, bytes]] = Future()
+
+    def call() -> None:
+        try:
+            with request as reply:
+                body = _read_body(reply, most_bytes, deadline)
+            result.set_result((reply, body))
+        except BaseException as error:
+            result.set_exception(error)
+
+    background(call)
+    return result.result(seconds + GRACE)
+
+
+def _read_body(reply: Streamed, most_bytes: int, deadline: float) -> bytes:
     body = bytearray()
-    for chunk in chunks:
+    for chunk in reply.iter_bytes():
         body += chunk
-        if len(body) > most:
-            raise TooLarge(most)
+        if len(body) > most_bytes:
+            raise TooLarge(most_bytes)
         if time.monotonic() > deadline:
             raise TimeoutError
     return bytes(body)
@@ -163,30 +84,6 @@ def json_value(text: str) -> Any:
             return value
     raise ValueError(f"it is nested more than {DEPTH} deep")
 
-
-# One deadline for a whole call, which no HTTP client offers.
-
-T = TypeVar("T")
-
-GRACE = 0.5
-"""Seconds in which the client's own time-out, which says more, can come first."""
-
-
-def within(seconds: float, call: Callable[..., T], *arguments: object) -> T:
-    """What `call` returns or raises, or TimeoutError. A late call is left to end by itself."""
-    outcome: Future[T] = Future()
-
-    def make() -> None:
-        try:
-            outcome.set_result(call(*arguments))
-        except BaseException as error:
-            outcome.set_exception(error)
-
-    background(make)
-    return outcome.result(seconds + GRACE)
-
-
-# What a failed call means: try again, give up on the case, or stop the run.
 
 HOPELESS = 10
 """The run stops after so many answers of 403, 404 or the like, if no call has worked yet."""

@@ -16,54 +16,19 @@ from typing import IO, Literal, Required, TypedDict, Unpack
 
 import msgspec
 
+from floorline.runs.guardian import Guardian, end_group, end_tree
 from floorline.runs.job import Job, Log
 
-# Ending a process with all that it started, and making sure that there is a chance to.
+OUTPUT_LIMIT = 16 << 20
+SHOWN_BYTES, SHOWN_LINES = 2 << 20, 20_000
+MOST_BYTES, MOST_LINES = 64 << 20, 1_000_000
+_LONGEST_LINE = 1 << 16
+_TAIL = 1 << 14
+_SHELL_TOKEN = re.compile(r"""\\.|['"]|\$?\{[\w.-]+\}""", re.DOTALL)
+_PLACEHOLDER = re.compile(r"\{([\w.-]+)\}")
 
-_GUARD = 'last=; while read -r line; do last=$line; done; [ -z "$last" ] || kill -s KILL -- $last'
-
-
-def end(process: "subprocess.Popen[bytes]") -> None:
-    """Kill a process that leads its own group, the group, and descendants that have left it."""
-    if sys.platform == "win32":
-        subprocess.run(["taskkill", "/F", "/T", "/PID", str(process.pid)], capture_output=True)
-        return
-    strays = _descendants(process.pid) if process.poll() is None else []
-    for leader in (process.pid, *strays):
-        for kill in (os.killpg, os.kill) if leader != process.pid else (os.killpg,):
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                kill(leader, signal.SIGKILL)
-
-
-class Guardian:
-    """A shell that outlives this process just long enough to kill the groups it was last told of.
-
-    It covers what no `finally` clause can: SIGKILL, a second Ctrl-C, a Dask worker that dies.
-    """
-
-    def __init__(self) -> None:
-        self._shell: subprocess.Popen[bytes] | None = None
-
-    def watch(self, leaders: Iterable[int]) -> None:
-        if sys.platform == "win32":
-            return
-        with contextlib.suppress(OSError):
-            self._shell = self._shell or subprocess.Popen(
-                ["/bin/sh", "-c", _GUARD],
-                stdin=subprocess.PIPE,
-                stdout=subprocess.DEVNULL,
-                stderr=subprocess.DEVNULL,
-                start_new_session=True,
-            )
-            assert self._shell.stdin is not None
-            self._shell.stdin.write(" ".join(f"-{pid}" for pid in leaders).encode() + b"\n")
-            self._shell.stdin.flush()
-
-    def close(self) -> None:
-        if self._shell is not None:
-            self._shell.kill()
-            self._shell.communicate()
-            self._shell = None
+Stopped = Literal["timeout", "output", "unstarted"]
+Process = subprocess.Popen[bytes]
 
 
 def ended_how(code: int) -> str:
@@ -92,40 +57,11 @@ def interruptible() -> Iterator[None]:
             signal.signal(number, signal.SIG_DFL)
 
 
-def _descendants(pid: int) -> list[int]:
-    children: dict[int, list[int]] = {}
-    for child, parent in _parents():
-        children.setdefault(parent, []).append(child)
-    found = children.pop(pid, [])
-    for child in found:
-        found.extend(children.pop(child, []))
-    return found
-
-
-def _parents() -> Iterator[tuple[int, int]]:
-    """Each process with its parent."""
-    if sys.platform == "linux":
-        for stat in Path("/proc").glob("[0-9]*"):
-            with contextlib.suppress(OSError, IndexError):
-                after_name = (stat / "stat").read_bytes().rpartition(b")")[2]
-                yield int(stat.name), int(after_name.split()[1])
-        return
-    with contextlib.suppress(OSError):
-        listing = subprocess.run(["ps", "-A", "-o", "pid=", "-o", "ppid="], capture_output=True)
-        for child, parent in map(bytes.split, listing.stdout.splitlines()):
-            yield int(child), int(parent)
-
-
-# What a process prints beside its answer: passed on line by line, within limits.
-
-SHOWN_BYTES, SHOWN_LINES = 2 << 20, 20_000
-MOST_BYTES, MOST_LINES = 64 << 20, 1_000_000
-_LONGEST_LINE = 1 << 16
-_TAIL = 1 << 14
-
-
 class Chatter:
-    """Shows the first of the text, keeps the last of it, and notices when it will not end."""
+    """What a process prints beside its answer.
+
+    Shows the first of the text, keeps the last of it, and notices when it will not end.
+    """
 
     def __init__(self, log: Log | None) -> None:
         self._log = log
@@ -167,11 +103,6 @@ class Chatter:
             if len(line) > _LONGEST_LINE:
                 line = line[:_LONGEST_LINE].rpartition(b" ")[0] + b" ..."
             log(line.rstrip(b"\r").decode(errors="replace"))
-
-
-OUTPUT_LIMIT = 16 << 20
-Stopped = Literal["timeout", "output", "unstarted"]
-Process = subprocess.Popen[bytes]
 
 
 class Options(TypedDict, total=False):
@@ -217,13 +148,18 @@ class Finished:
 
 
 class Processes:
-    """Starts processes from any thread. `close` ends those that still run, with their children."""
+    """Starts processes from any thread. `close` ends those that still run, with their children.
 
-    def __init__(self) -> None:
+    If this process dies before `close`, they are ended too, and then `recovery` is run.
+    """
+
+    def __init__(self, recovery: Sequence[str] = ()) -> None:
         self._running: set[Process] = set()
         self._lock = threading.Lock()
         self._closed = False
-        self._guardian = Guardian()
+        self._guardian = Guardian(recovery)
+        if recovery:
+            self._guardian.watch(())
 
     def start(
         self,
@@ -256,7 +192,10 @@ class Processes:
 
     def end(self, process: Process) -> None:
         if process in self._running:
-            end(process)
+            if process.poll() is None:
+                end_tree(process.pid)
+            else:
+                end_group(process.pid)
             process.wait()
             with self._lock:
                 if process in self._running:
@@ -272,7 +211,7 @@ class Processes:
             program = "the shell" if isinstance(command, str) else Path(command[0]).name
             said = f"{program}: {getattr(error, 'strerror', error)}"
             return Finished(127, b"", said.encode(errors="replace"), 0.0, "unstarted")
-        return _Watch(self, process, options).finish()
+        return _RunningCommand(self, process, options).finish()
 
     def close(self) -> None:
         with self._lock:
@@ -314,7 +253,7 @@ def pour(pipe: IO[bytes] | None, chunks: Iterable[bytes]) -> None:
                 left = left[os.write(pipe.fileno(), left) :]
 
 
-class _Watch:
+class _RunningCommand:
     """Feeds one process, gathers what it prints, and stops it at a limit."""
 
     def __init__(self, owner: Processes, process: Process, options: Options) -> None:
@@ -374,12 +313,6 @@ class _Watch:
             self._owner.end(self._process)
 
 
-# A command as floorline.toml gives it: its `{name}` places filled, its input and environment.
-
-_PIECE = re.compile(r"""\\.|['"]|\$?\{[\w.-]+\}""", re.DOTALL)
-_PLACE = re.compile(r"\{([\w.-]+)\}")
-
-
 def as_text(value: object) -> str:
     """Text as it is, nothing for None, and any other value as JSON."""
     if value is None or isinstance(value, str):
@@ -395,7 +328,7 @@ def fill(command: str | list[str], args: Mapping[str, object]) -> str | list[str
 
 
 def fill_text(text: str, args: Mapping[str, object]) -> str:
-    return _PLACE.sub(lambda place: as_text(args.get(place[1], place[0])), text)
+    return _PLACEHOLDER.sub(lambda place: as_text(args.get(place[1], place[0])), text)
 
 
 def environment(job: Job) -> dict[str, str]:
@@ -418,7 +351,7 @@ def _fill_for_shell(command: str, args: Mapping[str, object]) -> str:
             return quote + _quoted(as_text(args[piece[1:-1]])) + quote
         return piece
 
-    return _PIECE.sub(replace, command)
+    return _SHELL_TOKEN.sub(replace, command)
 
 
 def _quoted(text: str) -> str:

@@ -15,15 +15,15 @@ from floorline.extras import how_to_install
 from floorline.model.cases import Record
 from floorline.model.targets import ModelSpec
 from floorline.runs import secrets
-from floorline.runs.http import Faults, TooLarge, decoded, read_body, within
+from floorline.runs.http import Faults, TooLarge, decoded, fetch
 from floorline.runs.job import Job
 from floorline.runs.providers import replies
 from floorline.runs.secrets import Redactor
 
-# How each API is called: its SDK method, the shape of its request, and the reader of its reply.
-
+MAX_BYTES = 16 * 2**20
 ANTHROPIC_MAX_TOKENS = 4096
 """Anthropic requires a limit. It is the only setting ever sent that the user did not give."""
+_NO_KEY = "no-key"
 
 Messages = list[dict[str, Any]]
 Request = dict[str, Any]
@@ -41,13 +41,13 @@ class Dialect:
 
 def dialect_of(spec: ModelSpec) -> Dialect:
     if spec.provider == "anthropic":
-        return Dialect("messages", _message, replies.read_message)
+        return Dialect("messages", _messages_request, replies.read_message)
     if spec.api == "responses":
-        return Dialect("responses", _response, replies.read_response)
-    return Dialect("chat.completions", _chat, replies.read_chat)
+        return Dialect("responses", _responses_request, replies.read_response)
+    return Dialect("chat.completions", _chat_request, replies.read_chat)
 
 
-def _chat(spec: ModelSpec, messages: Messages) -> Request:
+def _chat_request(spec: ModelSpec, messages: Messages) -> Request:
     body = _passed_through(spec)
     if spec.schema:
         named = {"name": "answer", "schema": spec.schema}
@@ -55,14 +55,14 @@ def _chat(spec: ModelSpec, messages: Messages) -> Request:
     return {"messages": messages, "extra_body": body}
 
 
-def _response(spec: ModelSpec, messages: Messages) -> Request:
+def _responses_request(spec: ModelSpec, messages: Messages) -> Request:
     body = _passed_through(spec)
     if spec.schema:
         _set_format(body, "text", {"type": "json_schema", "name": "answer", "schema": spec.schema})
     return {"input": messages, "extra_body": body}
 
 
-def _message(spec: ModelSpec, messages: Messages) -> Request:
+def _messages_request(spec: ModelSpec, messages: Messages) -> Request:
     body = _passed_through(spec)
     system = [item for item in messages if item["role"] in ("system", "developer")]
     texts = [item.get("content") for item in system]
@@ -94,10 +94,6 @@ def _set_format(body: Request, key: str, shape: dict[str, Any]) -> None:
     body[key] = {**(others if isinstance(others, dict) else {}), "format": shape}
 
 
-MAX_BYTES = 16 * 2**20
-_NO_KEY = "no-key"
-
-
 class Chat:
     """A client that any number of threads may share. It never retries: its caller does.
 
@@ -127,7 +123,8 @@ class Chat:
         request = self._dialect.request(self._spec, messages)
         started = time.monotonic()
         try:
-            content = within(self._seconds, self._fetch, request, started + self._seconds)
+            call = self._create(model=self._spec.model_name, **request)
+            _, content = fetch(call, self._seconds, MAX_BYTES)
         except self._sdk.APIStatusError as error:
             refusal = error.response
             return self._faults.refused(refusal.status_code, refusal.headers, refusal.content)
@@ -142,10 +139,6 @@ class Chat:
 
     def close(self) -> None:
         self._client.close()
-
-    def _fetch(self, request: dict[str, Any], deadline: float) -> bytes:
-        with self._create(model=self._spec.model_name, **request) as response:
-            return read_body(response.iter_bytes(), MAX_BYTES, deadline)
 
     def _record(self, text: str, latency: float) -> Record:
         body = replies.parsed(text)

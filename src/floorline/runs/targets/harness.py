@@ -2,7 +2,6 @@
 
 import contextlib
 import os
-import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
@@ -10,10 +9,12 @@ import msgspec
 
 from floorline.digests import digest
 from floorline.errors import DataError, UsageError, counted
-from floorline.files import scratch, shown, writing
+from floorline.files import shown, writing
 from floorline.model.cases import Case, Record, Records, Run
 from floorline.model.findings import Finding
 from floorline.model.targets import CommandSpec
+from floorline.project import locks
+from floorline.project.paths import BASELINES, own_paths
 from floorline.runs.job import Job
 from floorline.runs.journal import CODE_SUFFIXES
 from floorline.runs.process import Processes, environment, fill, fill_text
@@ -124,10 +125,9 @@ class HarnessTarget(Target):
 def _precious(path: Path, job: Job) -> str | None:
     """What the file is, if it is plainly no harness's to replace."""
     project, real = job.project, Path(os.path.realpath(path))
-    places = {project.config: "the config", project.evals / "baselines": "a baseline"}
+    places = dict.fromkeys(own_paths(project), "one of floorline's own files")
+    places |= {project.config: "the config", project.evals / BASELINES: "a baseline"}
     places |= dict.fromkeys(map(project.root.joinpath, job.grader.files()), "read by the grader")
-    for name in ("floors.toml", "metrics.json", "held-out.jsonl"):
-        places[project.evals / name] = "one of floorline's own files"
     for suite in (*project.suites.values(), job.suite):
         places[project.root / suite.cases] = f"the cases of {suite.name}"
         places |= dict.fromkeys(map(project.root.joinpath, suite.target.files()), "a prompt")
@@ -151,11 +151,7 @@ def _is_same(one: Path, other: Path) -> bool:
 @contextlib.contextmanager
 def _one_at_a_time(path: Path, root: Path) -> Iterator[None]:
     """Two runs at once would delete and read each other's file."""
-    with contextlib.ExitStack() as stack:
-        if sys.platform != "win32":
-            import fcntl
-
-            with contextlib.suppress(OSError):
-                lock = scratch(root) / f"writes-{digest(shown(path, root))}.lock"
-                fcntl.flock(stack.enter_context(lock.open("wb")), fcntl.LOCK_EX)
+    lock = locks.in_scratch(root, f"writes-{digest(shown(path, root))}.lock", wait=None)
+    assert lock is not None
+    with lock:
         yield

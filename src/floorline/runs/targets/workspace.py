@@ -15,11 +15,11 @@ from floorline.errors import DataError
 from floorline.model.suites import Project
 from floorline.model.targets import CommandSpec, OutputsSpec, Revision, Workspace
 from floorline.project import git
+from floorline.project.paths import own_paths
 from floorline.runs.checkout import copy_files, remove_tree
 
 # A golden repo made ready to copy: no gold in it, no history, no link to the checkout.
 
-_OWN_FILES = ("floors.toml", "baselines", "metrics.json", "held-out.jsonl")
 _QUOTED_PLACE = re.compile(r"'(?:/|\w+://)[^']*'")
 _PLAIN_GIT = (
     "core.autocrlf=false",
@@ -58,7 +58,7 @@ def gold_paths(project: Project) -> list[Path]:
             names.append(target.outputs)
         elif isinstance(target, CommandSpec) and target.writes:
             names.append(target.writes)
-    own = [project.config, project.evals, *(project.evals / name for name in _OWN_FILES)]
+    own = [project.config, project.evals, *own_paths(project)]
     return [path.resolve() for path in (*own, *(project.root / name for name in names))]
 
 

@@ -18,6 +18,7 @@ from floorline.model.suites import Project, Suite
 from floorline.project import git
 from floorline.project.config import StrPath
 from floorline.project.floors_file import floors_path
+from floorline.project.paths import own_paths
 from floorline.runs.checkout import remove_tree
 from floorline.runs.plan import Supply
 from floorline.tools.optimize.rule import ORIGINAL
@@ -25,7 +26,6 @@ from floorline.tools.optimize.rule import ORIGINAL
 # Which files a search may change, and which it must keep from proposers and candidates.
 
 NEVER = frozenset({".git", SCRATCH, "__pycache__"})
-_RECORDED = ("baselines", "metrics.json", "held-out.jsonl")
 
 
 @dataclass(frozen=True)
@@ -78,8 +78,9 @@ def _real(path: Path) -> Path:
 
 def _gold(supply: Supply) -> Iterator[tuple[Path, str]]:
     project = supply.project
-    for name in _RECORDED:
-        yield project.evals / name, "a record of earlier runs"
+    for path in own_paths(project):
+        if path != floors_path(project):  # the floors may be read
+            yield path, "a record of earlier runs"
     for suite in project.suites.values():
         yield project.root / suite.cases, f"the gold of {suite.name}"
         for key in ("outputs", "writes"):

@@ -6,7 +6,6 @@ The loop is deterministic, so `--resume` plays it again from the start and finds
 import contextlib
 import os
 import re
-import sys
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -23,6 +22,7 @@ from floorline.model.cases import Record, Records, Spend
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
 from floorline.model.tool_results import Fate, Search
+from floorline.project import locks
 from floorline.runs.checkout import remove_tree
 from floorline.runs.job import total
 from floorline.tools.optimize.edits import File
@@ -223,28 +223,22 @@ def opened_journal(root: Path, suite: str, identity: str, *, resume: bool) -> It
         with writing(folder, root):
             scratch(root)
             folder.mkdir(parents=True, exist_ok=True)
+            stack.enter_context(_lock(root, folder, suite))
             file = stack.enter_context((folder / "steps.jsonl").open("a+b"))
-            _lock(file, suite)
             journal = Journal(folder, root, file)
             journal.start(identity, resume=resume)
         yield journal
 
 
-def _lock(file: IO[bytes], suite: str) -> None:
-    if sys.platform == "win32":
-        return
-    import fcntl
-
-    try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
+def _lock(root: Path, folder: Path, suite: str) -> contextlib.ExitStack:
+    lock = locks.in_scratch(root, f"optimize-{folder.name}.lock", wait=0)
+    if lock is None:
         raise DataError(
             "search-running",
             f"another search of {suite} is running in this checkout",
             remedy="Wait for it, or search in another checkout.",
-        ) from None
-    except OSError:  # a file system with no locks
-        return
+        )
+    return lock
 
 
 # One budget for a whole search: the target, the judge and the proposer's model.

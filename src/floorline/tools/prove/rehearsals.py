@@ -21,6 +21,7 @@ from floorline.model.targets import AgentSpec, workspace_of
 from floorline.project import git
 from floorline.project.dependencies import dependencies
 from floorline.project.floors_file import floors_path
+from floorline.project.paths import BASELINES
 from floorline.project.suites import LoadedSuite
 from floorline.runs import process
 from floorline.runs.checkout import copy_files, is_environment, link_to, remove_tree
@@ -105,7 +106,7 @@ def staged(project: Project, suites: Sequence[LoadedSuite]) -> Iterator[Stage]:
 
 def _named(project: Project, suites: Sequence[LoadedSuite]) -> Iterator[Path]:
     root = project.root
-    yield from (floors_path(project), project.evals / "baselines", root / SCRATCH / "corpus")
+    yield from (floors_path(project), project.evals / BASELINES, root / SCRATCH / "corpus")
     for loaded in suites:
         suite = loaded.suite
         names = [suite.cases, *dependencies(project, suite), *loaded.built.files()]

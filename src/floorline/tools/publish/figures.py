@@ -1,8 +1,9 @@
 """metrics.json: the figures that a repo stands behind, and the keys that name them."""
 
+import contextlib
 import json
 import math
-import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -24,7 +25,6 @@ from floorline.project.baselines import fix_command, has_baseline
 from floorline.runs.plan import Supply
 
 FORMAT = 1
-FILE_NAME = "metrics.json"
 GENERATOR = "floorline publish"
 MOST_BYTES = 64 << 20
 _ATTRIBUTES = ("n", "low", "high", "floor", "ceiling")
@@ -227,14 +227,17 @@ def _without_secrets(url: str) -> str:
 def _download(url: str, name: str) -> bytes:
     import httpx
 
-    from floorline.runs.http import TooLarge, read_body
+    from floorline.runs.http import TooLarge, fetch
 
-    deadline = time.monotonic() + _SECONDS
-    try:
+    @contextlib.contextmanager
+    def get() -> Iterator[httpx.Response]:
         with httpx.stream("GET", url, follow_redirects=True, timeout=_SECONDS) as reply:
             if reply.status_code != httpx.codes.OK:
                 raise _unreachable(name, f"HTTP {reply.status_code}")
-            return read_body(reply.iter_bytes(), MOST_BYTES, deadline)
+            yield reply
+
+    try:
+        return fetch(get(), _SECONDS, MOST_BYTES)[1]
     except TooLarge:
         raise _too_large(name) from None
     except TimeoutError:

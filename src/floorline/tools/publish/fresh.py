@@ -7,7 +7,7 @@ import os
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -24,8 +24,7 @@ from floorline.runs.process import (
     interruptible,
     pour,
 )
-from floorline.tools.publish.guardian import guarded
-from floorline.tools.publish.stash import Shelf, Stash
+from floorline.tools.publish.stash import Stash, StashStore, recovery_command
 
 MOST_BYTES = 1 << 30
 _DIFF_LINES = 12
@@ -44,18 +43,18 @@ def regenerate(
     named: Sequence[Path], generator: Generator, here: Path
 ) -> tuple[list[Finding], int]:
     """What is wrong with the named files and folders, and how many files they hold."""
-    shelf = Shelf.at(here)
-    stash = Stash(shelf)
-    with guarded(here) as tell:
-        with shelf.locked():
-            findings, held = shelf.recover()
+    store = StashStore.at(here)
+    stash = Stash(store)
+    with contextlib.closing(Processes(recovery_command(here))) as processes:
+        with store.locked():
+            findings, held = store.recover()
             stash.keep(_originals(named, here), held)
         try:
             with interruptible():
                 for path in stash.originals:
                     with writing(path, here):
                         path.unlink()
-                _run(generator, here, tell)
+                _run(generator, here, processes)
                 findings += _compare(stash.originals, _files_in(named), here)
         except DataError as error:
             findings.append(Finding.from_error(error))
@@ -106,23 +105,21 @@ def _originals(named: Sequence[Path], here: Path) -> list[Path]:
     return files
 
 
-def _run(generator: Generator, here: Path, tell: Callable[[int], None]) -> None:
-    processes, chatter = Processes(), Chatter(generator.log)
+def _run(generator: Generator, here: Path, processes: Processes) -> None:
+    chatter = Chatter(generator.log)
     try:
         process = processes.start(generator.command, here, None, merged=True)
     except (OSError, ValueError) as error:
         raise _failed(f"could not be started: {getattr(error, 'strerror', error)}") from error
     reader = background(drain, process.stdout, chatter.take)
     try:
-        tell(process.pid)
         pour(process.stdin, [])
         if code := process.wait(generator.timeout):
             raise _failed(ended_how(code))
     except subprocess.TimeoutExpired:
         raise _failed(f"was still running after {generator.timeout:g} s") from None
     finally:
-        processes.close()
-        tell(0)
+        processes.end(process)
         reader.join(2)
         chatter.flush()
 

@@ -7,7 +7,7 @@ first. The run holds a lock on the folder; a manifest whose lock is free belongs
 import contextlib
 import os
 import shutil
-import sqlite3
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,7 +17,7 @@ import msgspec
 from floorline.errors import DataError, listed
 from floorline.files import SCRATCH, scratch, shown, write_whole, writing
 from floorline.model.findings import Finding
-from floorline.project import git
+from floorline.project import git, locks
 
 FORMAT = 1
 _MANIFEST = "manifest.json"
@@ -25,7 +25,7 @@ _WAIT_SECONDS = 120
 
 
 class Entry(msgspec.Struct):
-    """A file, by its path from the shelf's root."""
+    """A file, by its path from the store's root."""
 
     path: str
     mode: int
@@ -38,19 +38,19 @@ class Manifest(msgspec.Struct):
 
 
 @dataclass(frozen=True)
-class Shelf:
+class StashStore:
     """Where originals are kept: in git's own folder if there is one, out of `git clean`'s way."""
 
     root: Path
     folder: Path
 
     @classmethod
-    def at(cls, here: Path) -> "Shelf":
+    def at(cls, here: Path) -> "StashStore":
         top = git.top_level(here)
         if top and (git_folder := git.ask(top, "rev-parse", "--absolute-git-dir")):
             return cls(top.resolve(), Path(git_folder) / "floorline-fresh")
-        shelves = (above for above in here.parents if (above / SCRATCH / "fresh").is_dir())
-        root = here if (here / SCRATCH / "fresh").is_dir() else next(shelves, here)
+        roots = (above for above in here.parents if (above / SCRATCH / "fresh").is_dir())
+        root = here if (here / SCRATCH / "fresh").is_dir() else next(roots, here)
         return cls(root.resolve(), root / SCRATCH / "fresh")
 
     @contextlib.contextmanager
@@ -63,7 +63,7 @@ class Shelf:
         lock = _lock(self.folder, _WAIT_SECONDS)
         if lock is None:
             raise _busy("the folder of originals")
-        with contextlib.closing(lock):
+        with lock:
             yield
 
     def recover(self) -> tuple[list[Finding], set[str]]:
@@ -75,7 +75,7 @@ class Shelf:
             if (lock := _lock(run, 0)) is None:
                 held.update(entry.path for entry in entries)
                 continue
-            with contextlib.closing(lock):
+            with lock:
                 findings += [self._bring_back(run, *numbered) for numbered in enumerate(entries)]
             _discard(run)
         return findings, held
@@ -98,25 +98,25 @@ class Shelf:
         )
 
     def _bring_back(self, run: Path, number: int, entry: Entry) -> Finding:
-        """Restore one file. Of two versions, the one that loses its place is kept on the shelf."""
+        """Restore one file. Of two versions, the one that is displaced is kept in the store."""
         path, details = self.root / entry.path, []
         with writing(path, self.root):
             original = (run / str(number)).read_bytes()
             found = path.read_bytes() if path.is_file() else original
-        stays, loser = original, found
+        stays, displaced = original, found
         if found != original:
             if _is_committed(path):
-                stays, loser = found, original
+                stays, displaced = found, original
             kept = self.folder / run.name.replace("run-", "kept-") / f"{number}-{path.name}"
-            write_whole({kept: loser}, self.root)
+            write_whole({kept: displaced}, self.root)
             which = "What stood in its place" if stays is original else "The version set aside"
             details = [f"{which} is kept as {shown(kept, self.root)}"]
         if stays is original:
             _put_back(self.root, entry, original)
-        outcome = "it is back" if stays is original else "the committed version stays"
+        result = "it is back" if stays is original else "the committed version stays"
         return Finding.warning(
             "originals-recovered",
-            f"{entry.path}: an interrupted run had set it aside; {outcome}",
+            f"{entry.path}: an interrupted run had set it aside; {result}",
             "Nothing, unless you edited the file since that run.",
             file=entry.path,
             details=details,
@@ -124,18 +124,18 @@ class Shelf:
 
 
 class Stash:
-    """One run's originals, on the shelf and in memory: the command may delete the shelf."""
+    """One run's originals, in the store and in memory: the command may delete the store."""
 
-    def __init__(self, shelf: Shelf) -> None:
-        self.shelf = shelf
-        self.folder = shelf.folder / f"run-{os.urandom(6).hex()}"
+    def __init__(self, store: StashStore) -> None:
+        self.store = store
+        self.folder = store.folder / f"run-{os.urandom(6).hex()}"
         self.originals: dict[Path, bytes] = {}
         self._entries: list[Entry] = []
-        self._lock: sqlite3.Connection | None = None
+        self._lock: contextlib.ExitStack | None = None
 
     def keep(self, paths: list[Path], held: set[str]) -> None:
-        """Copy the files to the shelf, whose lock the caller holds."""
-        root = self.shelf.root
+        """Copy the files to the store, whose lock the caller holds."""
+        root = self.store.root
         if taken := sorted(held.intersection(shown(path, root) for path in paths)):
             raise _busy(listed(taken))
         for path in paths:
@@ -149,16 +149,21 @@ class Stash:
         write_whole({self.folder / _MANIFEST: manifest}, root)
 
     def restore(self) -> None:
-        """Put every original back. If that fails, the shelf keeps them for the next run."""
+        """Put every original back. If that fails, the store keeps them for the next run."""
         try:
             for entry, content in zip(self._entries, self.originals.values(), strict=True):
-                _put_back(self.shelf.root, entry, content)
+                _put_back(self.store.root, entry, content)
             (self.folder / _MANIFEST).unlink(missing_ok=True)
         finally:
             if self._lock:
                 self._lock.close()
-        with self.shelf.locked():
+        with self.store.locked():
             _discard(self.folder)
+
+
+def recovery_command(here: Path) -> list[str]:
+    """Runs this module, to put back what dead runs left."""
+    return [sys.executable, "-P", "-m", __name__, str(here)]
 
 
 def _put_back(root: Path, entry: Entry, content: bytes) -> None:
@@ -186,24 +191,16 @@ def _is_committed(path: Path) -> bool:
     return committed is not None and committed == git.ask(path.parent, "hash-object", path.name)
 
 
-def _lock(folder: Path, wait: float) -> sqlite3.Connection | None:
-    """A lock that the system frees when its holder dies, on any platform. None if it is taken."""
-    connection = None
+def _lock(folder: Path, wait: float) -> contextlib.ExitStack | None:
+    """None if it is taken. Without locks a living run would look dead, so they are required."""
     try:
-        connection = sqlite3.connect(folder / "lock", timeout=wait, isolation_level=None)
-        connection.execute("PRAGMA journal_mode = OFF")
-        connection.execute("BEGIN EXCLUSIVE")
-    except sqlite3.Error as error:
-        if connection:
-            connection.close()
-        if error.sqlite_errorcode == sqlite3.SQLITE_BUSY:
-            return None
+        return locks.acquire(folder / "lock", wait)
+    except OSError as error:
         raise DataError(
             "cannot-write",
-            f"the folder that keeps the originals cannot be locked: {error}",
+            f"the folder that keeps the originals cannot be locked: {error.strerror}",
             remedy="Make the checkout writable, and run the command again.",
         ) from error
-    return connection
 
 
 def _busy(what: str) -> DataError:
@@ -212,3 +209,9 @@ def _busy(what: str) -> DataError:
         f"another `floorline fresh` is using {what}",
         remedy="Run the command again when that one has finished.",
     )
+
+
+if __name__ == "__main__":
+    store = StashStore.at(Path(sys.argv[1]))
+    with store.locked():
+        store.recover()

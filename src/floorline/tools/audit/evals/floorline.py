@@ -14,6 +14,7 @@ from floorline.model.tool_results import Evidence
 from floorline.project.baselines import sidecar_path
 from floorline.project.config import CONFIG, parse_project
 from floorline.project.floors_file import floors_path, parse_floors
+from floorline.project.paths import BASELINES, METRICS
 from floorline.tools.audit.evals.harness import Floors, Harness, Role
 from floorline.tools.audit.evals.sources import Source
 from floorline.tools.audit.expressions import Unknown, unknown_in
@@ -113,7 +114,7 @@ def as_gate(call: Call, repo: Repo, arguments: list[str], *, judges: bool = True
         harness.floors, harness.note = Floors.UNKNOWN, str(error)
         return [harness]
     suites = _selected(project, arguments)
-    harness.baselines = [file, shown(project.evals / "baselines", repo.root)]
+    harness.baselines = [file, shown(project.evals / BASELINES, repo.root)]
     harness.inputs = [path for suite in suites for path in _inputs(suite, config, call)]
     harness.reads_outputs |= any(suite.target.kind == "outputs" for suite in suites)
     if not judges:
@@ -167,7 +168,7 @@ def _add_floors(harness: Harness, repo: Repo, project: Project, limits: dict[str
     else:
         harness.note = "no suite that it gates has a floor"
     sidecars = [shown(sidecar_path(project.evals, name), repo.root) for name in measured]
-    published = shown(project.evals / "metrics.json", repo.root)
+    published = shown(project.evals / METRICS, repo.root)
     if sidecars and all(map(repo.has, sidecars)) and repo.has(published):
         harness.sidecar = sidecars[0]
 
