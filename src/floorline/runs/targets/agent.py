@@ -20,11 +20,11 @@ from floorline.graders.integration import Integration
 from floorline.model.cases import Case, Record
 from floorline.model.targets import AgentSpec, Command, Workspace, prompts_of, workspace_of
 from floorline.project import git
-from floorline.runs.checkout import remove_tree
+from floorline.runs.checkout import make_temporary_folder, remove_tree
 from floorline.runs.job import Job
 from floorline.runs.process import Finished, Processes, environment, fill, interruptible
 from floorline.runs.targets.base import Target
-from floorline.runs.targets.workspace import Copy, Goldens, gold_paths, protected, temporary_folder
+from floorline.runs.targets.workspace import Copy, Goldens, gold_paths, protected
 from floorline.runs.worker.pool import interpreter
 
 # Starting commands in a copy: their words, their environment, and paths in what they print.
@@ -273,7 +273,7 @@ class AgentTarget(Target):
         with self._changed:
             if self._closed:
                 raise OSError(0, "the run was stopped")
-            holder = temporary_folder(self.job.project)
+            holder = make_temporary_folder(self.job.project)
             self._holders.add(holder)
         keep: list[str] = []
         try:

@@ -4,7 +4,6 @@ import filecmp
 import os
 import re
 import shutil
-import tempfile
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
@@ -16,38 +15,20 @@ from floorline.model.suites import Project
 from floorline.model.targets import CommandSpec, OutputsSpec, Revision, Workspace
 from floorline.project import git
 from floorline.project.paths import own_paths
-from floorline.runs.checkout import copy_files, remove_tree
-
-# A golden repo made ready to copy: no gold in it, no history, no link to the checkout.
-
-_QUOTED_PLACE = re.compile(r"'(?:/|\w+://)[^']*'")
-_PLAIN_GIT = (
-    "core.autocrlf=false",
-    "core.fsmonitor=false",
-    "core.quotePath=false",
-    f"core.hooksPath={os.devnull}",
-    f"core.excludesFile={os.devnull}",
-    "commit.gpgSign=false",
-    "gc.auto=0",
-    "maintenance.auto=false",
-    "user.name=Developer",
-    "user.email=developer@example.invalid",
+from floorline.runs.checkout import (
+    check_out,
+    checkout_of,
+    clone,
+    copy_files,
+    make_temporary_folder,
+    plain_git,
+    remove_tree,
 )
 
-
-def plain_git(folder: Path, *arguments: str, stdin: bytes = b"") -> bytes:
-    """git as it behaves with nobody's settings."""
-    settings = [word for setting in _PLAIN_GIT for word in ("-c", setting)]
-    return git.git(folder, *settings, *arguments, stdin=stdin)
-
-
-def temporary_folder(project: Project) -> Path:
-    """A new folder outside the checkout, so that `..` does not lead to the gold."""
-    checkout = (git.top_level(project.root) or project.root).resolve()
-    for parent in (tempfile.gettempdir(), "/tmp", "/var/tmp"):
-        if Path(parent).is_dir() and not Path(parent).resolve().is_relative_to(checkout):
-            return Path(tempfile.mkdtemp(prefix="floorline-", dir=parent)).resolve()
-    raise OSError(0, "the temp folder is inside the checkout")
+_QUOTED_PLACE = re.compile(r"'(?:/|\w+://)[^']*'")
+LARGEST_FILE = "1m"
+"""The diff shows a larger file as binary."""
+_LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".venv")
 
 
 def gold_paths(project: Project) -> list[Path]:
@@ -63,7 +44,7 @@ def gold_paths(project: Project) -> list[Path]:
 
 
 class Goldens:
-    """Prepares each golden repo once, as a git repo with a single commit."""
+    """Prepares each golden repo once, as a git repo with a single commit and no gold in it."""
 
     def __init__(self, project: Project) -> None:
         self._project = project
@@ -88,7 +69,7 @@ class Goldens:
             remove_tree(holder)
 
     def _prepare(self, workspace: Workspace | None) -> Path:
-        holder = temporary_folder(self._project)
+        holder = make_temporary_folder(self._project)
         self._holders.append(holder)
         golden = holder / "golden"
         golden.mkdir()
@@ -119,34 +100,34 @@ class Goldens:
             if not path.exists() or any(filecmp.cmp(path, gold, shallow=False) for gold in alike):
                 yield path
 
-    def _checked_out(self, revision: Revision, clone: Path) -> tuple[Path, list[Path]]:
+    def _checked_out(self, revision: Revision, cloned: Path) -> tuple[Path, list[Path]]:
         """The folder at that revision, and where this project's gold would stand in it."""
         root = self._project.root
         local = (root / revision.git).resolve()
         top = git.top_level(local) if local.is_dir() else None
         inner = local.relative_to(top.resolve()) if top else Path()
         source = str(top or local) if local.exists() else revision.git
-        plain_git(root, "clone", "--quiet", "--no-checkout", "--", source, str(clone))
+        clone(source, cloned, cwd=root)
         commit = git.ask(
-            top or clone, "rev-parse", "--verify", "--end-of-options", f"{revision.rev}^{{commit}}"
+            top or cloned, "rev-parse", "--verify", "--end-of-options", f"{revision.rev}^{{commit}}"
         )
-        if not local.exists() and not _is_pinned(revision.rev, commit, clone):
+        if not local.exists() and not _is_pinned(revision.rev, commit, cloned):
             raise _unusable(revision, "with a URL, rev must be a commit or a tag that it has")
         if commit is None:
             raise _unusable(revision, "it has no such revision (is the clone shallow?)")
-        plain_git(clone, "checkout", "--quiet", "--detach", commit)
-        checkout = (git.top_level(root) or root).resolve()
-        gold = [clone / p.relative_to(checkout) for p in self._gold if p.is_relative_to(checkout)]
+        check_out(cloned, commit)
+        checkout = checkout_of(self._project)
+        gold = [cloned / p.relative_to(checkout) for p in self._gold if p.is_relative_to(checkout)]
         is_ours = top == checkout or any(
             p.name == self._project.config.name and p.exists() for p in gold
         )
-        folder = (clone / inner / (revision.path or "")).resolve()
+        folder = (cloned / inner / (revision.path or "")).resolve()
         return folder, self._gold + gold if is_ours else self._gold
 
 
-def _is_pinned(rev: str, commit: str | None, clone: Path) -> bool:
+def _is_pinned(rev: str, commit: str | None, cloned: Path) -> bool:
     """An offline gate cannot see a remote branch move, and would trust a stale recording."""
-    is_tag = git.ask(clone, "rev-parse", "--verify", f"refs/tags/{rev}")
+    is_tag = git.ask(cloned, "rev-parse", "--verify", f"refs/tags/{rev}")
     return bool(is_tag or (commit or "").startswith(rev.lower()))
 
 
@@ -161,15 +142,8 @@ def _unusable(workspace: Workspace | None, why: str) -> DataError:
     )
 
 
-# The copy that one attempt works in: what was changed there, and putting the tests back.
-
-LARGEST_FILE = "1m"
-"""The diff shows a larger file as binary."""
-_LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_modules", ".venv")
-
-
 class Copy:
-    """`holder` is a temporary folder of its own."""
+    """The repo that one attempt works in. `holder` is a temporary folder of its own."""
 
     def __init__(self, golden: Path, holder: Path) -> None:
         self.golden = golden

@@ -12,20 +12,18 @@ from msgspec import Struct
 
 from floorline.digests import digest
 from floorline.errors import DataError, UsageError
-from floorline.files import SCRATCH, read_or_none, shown
+from floorline.files import read_or_none, shown
 from floorline.graders.registry import BUILT_IN
 from floorline.model.suites import Project, Suite
 from floorline.project import git
 from floorline.project.config import StrPath
 from floorline.project.floors_file import floors_path
 from floorline.project.paths import own_paths
-from floorline.runs.checkout import remove_tree
+from floorline.runs.checkout import NEVER_COPIED, remove_tree
 from floorline.runs.plan import Supply
 from floorline.tools.optimize.rule import ORIGINAL
 
 # Which files a search may change, and which it must keep from proposers and candidates.
-
-NEVER = frozenset({".git", SCRATCH, "__pycache__"})
 
 
 @dataclass(frozen=True)
@@ -112,7 +110,7 @@ def _editable(given: Path, root: Path, top: Path, protected: dict[Path, str]) ->
     path = _real(given if os.path.lexists(given) else root / given)
     if not (path.is_file() or path.is_dir()):
         raise _refused(given, "does not exist", "Name a file or a folder that the target reads.")
-    if not path.is_relative_to(top) or NEVER.intersection(path.relative_to(top).parts):
+    if not path.is_relative_to(top) or NEVER_COPIED.intersection(path.relative_to(top).parts):
         raise _refused(given, "is not among the project's files", "Name one inside the checkout.")
     for other, what in protected.items():
         holds = other != path and other.is_relative_to(path)
@@ -164,9 +162,11 @@ def entries(place: Path) -> Iterator[Path]:
     if place.is_symlink() or not place.is_dir():
         yield place
     for parent, folders, files in os.walk(place):
-        folders[:] = sorted(set(folders) - NEVER)
+        folders[:] = sorted(set(folders) - NEVER_COPIED)
         links = [name for name in folders if Path(parent, name).is_symlink()]
-        yield from (Path(parent, name) for name in sorted([*files, *links]) if name not in NEVER)
+        yield from (
+            Path(parent, name) for name in sorted([*files, *links]) if name not in NEVER_COPIED
+        )
 
 
 def _state(path: Path) -> tuple[int, str]:

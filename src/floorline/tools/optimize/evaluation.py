@@ -31,7 +31,7 @@ from floorline.runs.targets.base import is_harness
 from floorline.tools.optimize.edits import Files, Scope
 from floorline.tools.optimize.journal import Calls, Journal, Purse, Ran, answered
 from floorline.tools.optimize.rule import ORIGINAL, Unfit, question
-from floorline.tools.optimize.stage import Move, Stage
+from floorline.tools.optimize.stage import Stage
 
 _SURROUNDINGS = ("bad-key", "bad-endpoint", "quota-spent", "unknown-price", "cluster-failed")
 
@@ -145,8 +145,8 @@ class Evaluator:
                 options=dataclasses.replace(job.options, resume=folder.exists(), journals=[]),
                 journal_folder=folder,
             )
-            runner = self._open.enter_context(Runner(Move(self._stage.scope.top, copy).job(job)))
-            self._current = (version, suite.name), runner, copy
+            runner = self._open.enter_context(Runner(copy.job(job)))
+            self._current = (version, suite.name), runner, copy.path
         return self._current[1:]
 
     def _gold_needed(self, suite: Suite) -> list[Path]:

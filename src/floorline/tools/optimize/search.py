@@ -25,6 +25,7 @@ from floorline.model.targets import ModelSpec
 from floorline.model.text import figure
 from floorline.model.tool_results import Candidate, Gain, Search
 from floorline.project.baselines import fix_command
+from floorline.runs.checkout import scratch_copy
 from floorline.runs.job import Job
 from floorline.runs.permission import require_live
 from floorline.runs.plan import Supply
@@ -61,7 +62,7 @@ from floorline.tools.optimize.rule import (
     question,
     run_search,
 )
-from floorline.tools.optimize.stage import Stage, temporary
+from floorline.tools.optimize.stage import Stage
 
 # The loop's lab, in a real project.
 
@@ -301,7 +302,8 @@ def search_with(supply: Supply, plan: Plan, settings: Settings) -> Report:
     hidden = [*plan.parts["selection"], *plan.parts["final"]]
     with contextlib.ExitStack() as stack:
         stack.enter_context(interruptible())
-        stage = Stage(plan.scope, stack.enter_context(temporary(supply.project)), hidden)
+        copy = scratch_copy(supply.project, without=plan.scope.gold, top=plan.scope.top)
+        stage = Stage(plan.scope, stack.enter_context(copy), hidden)
         identity, resume = _identity(supply, plan, settings, stage), supply.options.resume
         journal = stack.enter_context(
             opened_journal(root, plan.suite.name, identity, resume=resume)

@@ -11,12 +11,13 @@ import msgspec
 from floorline.errors import listed
 from floorline.project import git
 from floorline.runs import process
+from floorline.runs.checkout import ScratchCopy
 from floorline.runs.job import Job
 from floorline.runs.process import fill
 from floorline.runs.secrets import Redactor
 from floorline.tools.optimize.edits import File, Files, Listing, listing
 from floorline.tools.optimize.proposers.base import Feedback, Refused, Task
-from floorline.tools.optimize.stage import Move, Stage
+from floorline.tools.optimize.stage import Stage
 
 LARGEST = 16 << 20
 
@@ -30,25 +31,24 @@ class CommandProposer:
 
     def __call__(self, task: Task) -> Files:
         with self.stage.for_proposer(task.edits) as copy:
-            before = listing(copy)
+            before = listing(copy.path)
             failure = self._run(copy, task.feedback)
             self.stage.check_untouched()
             if failure:
                 raise Refused("proposer-failed", f"the proposer {failure}")
-            return self._changes(copy, before, listing(copy))
+            return self._changes(copy.path, before, listing(copy.path))
 
-    def _run(self, copy: Path, feedback: Feedback) -> str | None:
-        scope, redactor, log = self.stage.scope, Redactor(self.job), self.job.options.log
-        move = Move(scope.top, copy)
-        file, folder = copy.with_name(f"{copy.name}.feedback.json"), move.path(scope.root)
+    def _run(self, copy: ScratchCopy, feedback: Feedback) -> str | None:
+        redactor, log = Redactor(self.job), self.job.options.log
+        file, folder = copy.path.with_name(f"{copy.path.name}.feedback.json"), copy.root
         file.write_bytes(msgspec.json.format(msgspec.json.encode(feedback)))
-        env = git.clean_environment() | move.search_paths()
+        env = git.clean_environment() | copy.search_paths()
         env.pop("OLDPWD", None)
         env |= {
             "FLOORLINE_FEEDBACK": str(file),
             "FLOORLINE_EDIT": "\n".join(feedback.edit),
             "FLOORLINE_ROUND": str(feedback.round),
-            "GIT_CEILING_DIRECTORIES": str(copy.parent),
+            "GIT_CEILING_DIRECTORIES": str(copy.path.parent),
             "PWD": str(folder),
             "PYTHONDONTWRITEBYTECODE": "1",
             "UV_NO_SYNC": "1",
@@ -63,7 +63,7 @@ class CommandProposer:
             capture=False,
         )
         failure = done.failure()
-        return failure and redactor.text(failure).replace(f"{copy.parent}{os.sep}", "")
+        return failure and redactor.text(failure).replace(f"{copy.path.parent}{os.sep}", "")
 
     def _changes(self, copy: Path, before: Listing, after: Listing) -> Files:
         scope = self.stage.scope
