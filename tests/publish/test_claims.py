@@ -1,10 +1,13 @@
 import json
 import random
+import socket
+import threading
 from types import SimpleNamespace
 
 import pytest
 
 import floorline
+from floorline.runs import http
 from floorline.tools.publish import figures
 from support.pages import serving
 
@@ -218,8 +221,26 @@ def test_a_download_past_the_size_or_the_time_limit(check, monkeypatch):
         monkeypatch.setattr(figures, "MOST_BYTES", 200)
         assert check(RIGHT, metrics=url).findings[0].message.startswith(f"{url} is larger than")
         monkeypatch.setattr(figures, "MOST_BYTES", 10_000)
-        monkeypatch.setattr(figures, "time", SimpleNamespace(monotonic=iter([-99, 0]).__next__))
+        monkeypatch.setattr(http, "time", SimpleNamespace(monotonic=iter([-99, 0]).__next__))
         assert check(RIGHT, metrics=url).findings[0].message.endswith("no whole reply in 30 s")
+
+
+def test_a_download_whose_headers_never_end_is_given_up(check, monkeypatch):
+    """Each byte comes within the client's own time-out, so only the deadline can stop it."""
+    given_up = threading.Event()
+
+    def trickle():
+        with listener.accept()[0] as connection:
+            connection.sendall(b"HTTP/1.1 200 OK\r\nx-slow: ")
+            while not given_up.wait(0.05):
+                connection.sendall(b"a")
+
+    monkeypatch.setattr(figures, "_SECONDS", 0.5)
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        threading.Thread(target=trickle, daemon=True).start()
+        report = check(RIGHT, metrics=f"http://127.0.0.1:{listener.getsockname()[1]}/m.json")
+        given_up.set()
+    assert report.findings[0].message.endswith("no whole reply in 0.5 s")
 
 
 def test_a_file_past_the_limit(box, check):
