@@ -7,11 +7,11 @@ pool that makes the same calls. Exits 1 if it takes more than 1.3 times as long.
 import argparse
 import asyncio
 import contextlib
-import http.client
 import json
 import multiprocessing
 import re
 import socket
+import ssl
 import statistics
 import sys
 import tempfile
@@ -21,6 +21,9 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
+from typing import NamedTuple
+
+import httpx
 
 import floorline
 
@@ -74,16 +77,16 @@ def sleep(text: str) -> str:
 
 
 def bare_client(port: int) -> None:
-    """The standard library's client, with one kept connection a thread."""
-    mine = threading.local()
+    """httpx with one client a thread, which is quicker than one that they share."""
+    mine, unused_tls = threading.local(), ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
 
     def post(text: str) -> str:
-        if not hasattr(mine, "connection"):
-            mine.connection = http.client.HTTPConnection("127.0.0.1", port)
-        mine.connection.request("POST", "/", json.dumps({"input": text}))
-        return json.load(mine.connection.getresponse())["input"]
+        if not hasattr(mine, "client"):
+            mine.client = clients.enter_context(httpx.Client(verify=unused_tls, trust_env=False))
+        return mine.client.post(f"http://127.0.0.1:{port}/", json={"input": text}).json()["input"]
 
-    pooled(post)
+    with contextlib.ExitStack() as clients:
+        pooled(post)
 
 
 def project(folder: Path, target: str) -> Path:
@@ -104,32 +107,50 @@ def through_floorline(config: Path) -> None:
     assert suite.metrics["overall"]["accuracy"].value == 1
 
 
-def medians(ways: list[Callable[[], None]], rounds: int) -> list[float]:
+class Timing(NamedTuple):
+    """Seconds on the clock, and of this process's CPU."""
+
+    wall: float
+    cpu: float
+
+
+def timed(way: Callable[[], None]) -> Timing:
+    wall, cpu = time.perf_counter(), time.process_time()
+    way()
+    return Timing(time.perf_counter() - wall, time.process_time() - cpu)
+
+
+def medians(ways: list[Callable[[], None]], rounds: int) -> list[Timing]:
     """The ways take turns, so that a busy moment costs each alike. The first round warms up."""
-    seconds: list[list[float]] = [[] for _ in ways]
-    for _ in range(rounds + 1):
-        for way, taken in zip(ways, seconds, strict=True):
-            began = time.perf_counter()
-            way()
-            taken.append(time.perf_counter() - began)
-    return [statistics.median(taken[1:]) for taken in seconds]
+    _, *timings = ([timed(way) for way in ways] for _ in range(rounds + 1))
+    return [
+        Timing(*map(statistics.median, zip(*of_one_way, strict=True)))
+        for of_one_way in zip(*timings, strict=True)
+    ]
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=5)
-    rounds, ratios = parser.parse_args().rounds, []
-    print("| target | plain threads | floorline | ratio |\n|---|---|---|---|")
+    parser.add_argument("--only", choices=["python", "http"])
+    options, ratios = parser.parse_args(), []
+    print("| target | plain threads | floorline | ratio | CPU a call, plain | floorline |")
+    print("|---|---|---|---|---|---|")
     with server() as port, tempfile.TemporaryDirectory() as folder:
         posting = f'http = "http://127.0.0.1:{port}/", answer = "input"'
         for name, target, plain in (
             ("python", 'python = "app:answer"', partial(pooled, sleep)),
             ("http", posting, partial(bare_client, port)),
         ):
+            if options.only not in (None, name):
+                continue
             ours = partial(through_floorline, project(Path(folder), target))
-            base, taken = medians([plain, ours], rounds)
-            ratios.append(taken / base)
-            print(f"| `{name}` | {base:.2f} s | {taken:.2f} s | {taken / base:.2f} |")
+            base, taken = medians([plain, ours], options.rounds)
+            ratios.append(taken.wall / base.wall)
+            print(
+                f"| `{name}` | {base.wall:.2f} s | {taken.wall:.2f} s | {ratios[-1]:.2f} "
+                f"| {base.cpu / CALLS * 1000:.2f} ms | {taken.cpu / CALLS * 1000:.2f} ms |"
+            )
     return int(max(ratios) > BAR)
 
 
