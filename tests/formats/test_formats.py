@@ -91,7 +91,8 @@ SAVED = {
 def test_every_way_of_saving_gives_the_same_cases(box, name):
     gold = cases_in(box, name, SAVED[name]() if callable(SAVED[name]) else SAVED[name])
     assert [[case.id, case.input, case.expected] for case in gold.cases] == CELLS
-    assert codes(gold) == []
+    is_unicode = name not in ("windows-1252.csv", "mac-roman.csv")
+    assert codes(gold) == ([] if is_unicode else ["assumed-encoding"])
 
 
 @pytest.mark.parametrize(
@@ -107,13 +108,9 @@ def test_every_way_of_saving_gives_the_same_cases(box, name):
         ("a.csv", "id,expected\n<<<<<<< HEAD\na,x\n", "malformed-file", 2, "merge conflict"),
         ("a.csv", "id,Expected,EXPECTED\na,x,y\n", "ambiguous-column", None, "Expected, EXP"),
         ("a.csv", "id,expected\na,x\n,y\n", "missing-id", 3, "no id"),
-        ("a.csv", "id,expected\na,привет мир\n".encode("cp1251"), "unreadable-file", 2, "neither"),
-        ("a.csv", "id,expected\na,テスト\n".encode("shift_jis"), "unreadable-file", 2, "neither"),
-        ("a.csv", "id,expected\na,zła opłata\n".encode("cp1250"), "unreadable-file", 2, "neither"),
         ("a.jsonl", '{"id": 1}\n{"id": 2, "id": 3}\n', "duplicate-id", 2, "already used"),
         ("a.jsonl", '{"id": "a:b", "expected": {"x": 1, "x": 2}}\n', "duplicate-id", 1, '"x"'),
         ("a.jsonl", '{"id": 1, "id": "\\u003a"}\n', "duplicate-id", 1, "already used"),
-        ("a.csv", "id,expected\na,ééé\n".encode() + b"b,\xe9\n", "unreadable-file", 3, "mixes"),
         ("a.csv", b"\x89PNG\r\n\x1a\n\0\0\0\rIHDR", "unreadable-file", None, "not a text"),
         ("a.csv", "version https://git-lfs.github.com/spec/v1\n", "unreadable-file", None, "LFS"),
         ("a.csv.gz", gzip.compress(CSV.encode(), mtime=0)[:-9], "unreadable-file", None, "gzip"),

@@ -8,19 +8,28 @@ from typing import Any
 from floorline.files import shown
 from floorline.formats.jsons import parse_json
 from floorline.formats.table import Request, Table, of_values
-from floorline.formats.text import read_text, unreadable
+from floorline.formats.text import read_decoded, unreadable
 from floorline.formats.yamls import parse_yaml
+from floorline.model.findings import Finding
 
+_MOST_NOTES = 3
 _LITTER = ("thumbs.db", "desktop.ini", "__pycache__", "__macosx", "readme", "readme.md")
 
 
 def read_folder(path: Path, root: Path, request: Request) -> Table:
     files = sorted(_files(path, root))
     names = [file.relative_to(path).as_posix().removesuffix(".gz") for file in files]
-    values = [_value(file, name, root) for file, name in zip(files, names, strict=True)]
+    values: list[Any] = []
+    notes: list[Finding] = []
+    for file, name in zip(files, names, strict=True):
+        decoded = read_decoded(file, root, request.encoding)
+        values.append(_value(decoded.text, name, shown(file, root)))
+        notes += decoded.notes
     keys = [name.removesuffix(Path(name).suffix) for name in names]
     keys = [os.fsencode(key).decode(errors="replace") for key in keys]
-    return of_values(request.file, values, keys=keys)
+    table = of_values(request.file, values, keys=keys)
+    table.findings += notes[:_MOST_NOTES]
+    return table
 
 
 def _files(path: Path, root: Path) -> Iterator[Path]:
@@ -41,13 +50,12 @@ def _is_data(name: str) -> bool:
     return not (name.startswith((".", "~$")) or name.endswith("~") or name.lower() in _LITTER)
 
 
-def _value(path: Path, name: str, root: Path) -> Any:
-    text = read_text(path, root)
+def _value(text: str, name: str, file: str) -> Any:
     if not text.strip():
         return None
     suffix = Path(name).suffix.lower()
     if suffix == ".json":
-        return parse_json(text, shown(path, root))
+        return parse_json(text, file)
     if suffix in (".yaml", ".yml"):
-        return parse_yaml(text, shown(path, root)).value
+        return parse_yaml(text, file).value
     return text.removesuffix("\n")

@@ -13,6 +13,7 @@ import msgspec
 
 from floorline.errors import DataError, listed
 from floorline.formats import table as limits
+from floorline.formats.paths import key_in
 from floorline.formats.results import registry as results
 from floorline.formats.table import Request, Table, folded, malformed, of_values
 from floorline.formats.text import whole_characters
@@ -77,12 +78,13 @@ def _named(document: Any, request: Request) -> Steps | None:
     steps: list[str] = []
     node = document
     for part in [request.rows] if request.rows in document else request.rows.split("."):
-        keys = [key for key in node if folded(key) == folded(part)] if type(node) is dict else []
-        if not keys:
+        try:
+            steps.append(key_in(node if type(node) is dict else {}, part, folded))
+        except KeyError:
             if request.side == "outputs":
                 return None
-            raise _which_list(f'has no "{request.rows}"', list(_lists(document)), request)
-        steps.append(part if part in keys else keys[0])
+            lists = list(_lists(document))
+            raise _which_list(f'has no "{request.rows}"', lists, request) from None
         node = node[steps[-1]]
     return tuple(steps)
 

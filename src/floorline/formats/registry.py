@@ -12,7 +12,7 @@ from floorline.formats.folder import read_folder
 from floorline.formats.jsons import read_json, read_json_lines
 from floorline.formats.results import registry as results
 from floorline.formats.table import Request, Table
-from floorline.formats.text import as_utf8, read_bytes, unreadable
+from floorline.formats.text import decode, read_bytes, unreadable
 from floorline.formats.yamls import read_yaml
 
 Reader = Callable[[bytes, Request], Table]
@@ -43,12 +43,16 @@ def read_table(path: Path, root: Path, request: Request) -> Table:
     content = read_bytes(path, root)
     if (binary := _binary(content, request)) is not None:
         return binary
-    content = _unfenced(as_utf8(content, request.file))
+    decoded = decode(content, request.encoding, request.file)
+    content, notes = _unfenced(decoded.utf8), decoded.notes
+    del decoded
     if len(content) > limits.LINES:
         limits.check_shape(content.count(b"\n"), 0, request.file)
     name = path.name.lower().removesuffix(".gz")
     table = _text_reader(content, name, request)(content, request)
-    return results.from_table(table, request) or table
+    table = results.from_table(table, request) or table
+    table.findings[:0] = notes
+    return table
 
 
 def _binary(content: bytes, request: Request) -> Table | None:

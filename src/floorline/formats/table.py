@@ -10,10 +10,21 @@ from typing import Any, Literal
 from floorline.errors import DataError
 from floorline.model.findings import Finding
 
-# What every reader is asked, and what it gives back.
-
 Row = dict[str, Any]
 Lines = Callable[[int], int | None]
+
+# How much a data file may hold. docs/files.md lists the same figures.
+MIB = 1 << 20
+FILE_BYTES = 1024 * MIB
+LINE_BYTES = 32 * MIB
+LINES = 10_000_000
+COLUMNS = 16_384
+CELLS = 50_000_000
+DEPTH = 100
+ALIASED_VALUES = 1_000_000
+ALIASED_BYTES = 256 * MIB
+UNPACKED_FREELY = 64 * MIB
+UNPACKED_RATIO = 200
 
 
 def folded(name: str) -> str:
@@ -27,7 +38,8 @@ class Request:
     """What the caller looks for, by which a reader tells a header from a title.
 
     `file` names the file in messages. `names` are the folded names of the columns wanted, `rows`
-    is `fields.rows`, and `ids` are the case ids when outputs are read.
+    is `fields.rows`, and `ids` are the case ids when outputs are read. `encoding` is that of a
+    file which is not Unicode.
     """
 
     file: str
@@ -35,6 +47,7 @@ class Request:
     names: frozenset[str] = frozenset()
     rows: str | None = None
     ids: Collection[str] = ()
+    encoding: str | None = None
 
     def hits(self, names: Iterable[object]) -> int:
         """How many of the wanted columns are among `names`."""
@@ -117,21 +130,6 @@ def of_values(
         )
     table.values = values
     return table
-
-
-# How much a data file may hold. docs/files.md lists the same figures.
-
-MIB = 1 << 20
-FILE_BYTES = 1024 * MIB
-LINE_BYTES = 32 * MIB
-LINES = 10_000_000
-COLUMNS = 16_384
-CELLS = 50_000_000
-DEPTH = 100
-ALIASED_VALUES = 1_000_000
-ALIASED_BYTES = 256 * MIB
-UNPACKED_FREELY = 64 * MIB
-UNPACKED_RATIO = 200
 
 
 def exceeded(what: str, file: str, line: int | None = None) -> DataError:

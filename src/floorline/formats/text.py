@@ -4,106 +4,136 @@ import codecs
 import io
 import re
 import stat
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from floorline.errors import DataError
+from floorline.errors import DataError, UsageError
 from floorline.files import shown
 from floorline.formats import table
+from floorline.model.findings import Finding
 
-# Telling Windows-1252 from the other Latin code pages, which spell other letters with its bytes.
-#
-# Detector libraries take too many Western files for something else,
-# and their answers change between
-# releases. This only raises a doubt, and only where the Western reading is no language's spelling.
-
-_WESTERN = (
-    "àçèéíïòóúü",  # Catalan
-    "åæèéóòôø",  # Danish and Norwegian
-    "áäèéêëíîïóôöúûü",  # Dutch and Afrikaans
-    "äõöüšž",  # Estonian
-    "äåéöšž",  # Finnish and Swedish
-    "àâæçèéêëîïôœùûüÿ",  # French
-    "äéößü",  # German
-    "áæðéíóöøúýþ",  # Icelandic and Faroese
-    "àèéìíòóùú",  # Italian
-    "àáâãçéêíóôõúü",  # Portuguese
-    "áéíñóúü",  # Spanish
+_UNICODE = (
+    *("utf-8", "utf-8-sig"),
+    *("utf-16", "utf-16-le", "utf-16-be"),
+    *("utf-32", "utf-32-le", "utf-32-be"),
 )
-_OTHERS = (
-    ("1250", "čćđšž"),  # Croatian or Slovene
-    ("1250", "áčďéěíňóřšťúůýž"),  # Czech
-    ("1250", "áéíóöőúüű"),  # Hungarian
-    ("1250", "ąćęłńóśźż"),  # Polish
-    ("1250", "ăâîşţ"),  # Romanian
-    ("1250", "áäčďéíĺľňóôŕšťúýž"),  # Slovak
-    ("1254", "âçğıîöşûü"),  # Turkish
-    ("1257", "āčēģīķļņšūž"),  # Latvian
-    ("1257", "ąčęėįšųūž"),  # Lithuanian
-)
-_WORD = re.compile(rb"[A-Za-z\x80-\xff]+")
-_RARE = re.compile(r"[ðýþšž]|õ(?!e)|º[a-z]")
-_ICELANDIC_VOWELS = set("áæéíóú")
-_MARKS = set("ªºµ")
-_STRAYS = 0.03
-"""The share of words, such as foreign names, that may be outside the language's alphabet."""
+_WESTERN = {"cp1252": "Windows-1252", "mac-roman": "Mac Roman"}
+"""With more candidates than these, chardet takes some Western files for something else."""
+
+_HEAD = 4096
+_NOT_ASCII = re.compile(r"[^\x00-\x7f]")
 
 
-def rival_reading(sample: bytes) -> tuple[str, bytes] | None:
-    """The number of a Windows code page that reads better than 1252, and a word that differs."""
-    words = [word for word in dict.fromkeys(_WORD.findall(sample)) if not word.isascii()]
-    western = _read(words, "1252")
-    if not _is_suspect(western):
-        return None
-    for page, alphabet in _OTHERS:
-        other = _read(words, page)
-        strays = sum(not _letters(word) <= set(alphabet) for word in other)
-        if strays <= _STRAYS * len(words):
-            for word, ours, theirs in zip(words, western, other, strict=True):
-                if _letters(theirs) - _letters(ours):
-                    return page, word
-    return None
+@dataclass(frozen=True)
+class Decoded:
+    """Text as valid UTF-8, with no byte-order mark and with LF line ends.
 
-
-def _is_suspect(words: list[str]) -> bool:
-    """A file may mix languages, so a mixture counts only within a word, or with a rare letter.
-
-    A rare letter in a name, such as Škoda, says nothing of the text around it.
+    `notes` has one finding if the encoding was assumed.
     """
-    spellings = set(map(_letters, words))
-    letters = frozenset[str]().union(*spellings)
-    if _is_western(letters):
-        return "ý" in letters and len(words) > 1 and not letters & _ICELANDIC_VOWELS
-    has_rare = any(_RARE.search(word) for word in words if word.islower())
-    return has_rare or not all(map(_is_western, spellings))
+
+    utf8: bytes
+    notes: Sequence[Finding] = ()
+
+    @property
+    def text(self) -> str:
+        return self.utf8.decode()
 
 
-def _is_western(letters: frozenset[str]) -> bool:
-    return any(letters <= set(alphabet) for alphabet in _WESTERN)
+def read_text(path: Path, root: Path, encoding: str | None = None) -> str:
+    """A file's text, with LF line ends. Raises DataError."""
+    return read_decoded(path, root, encoding).text
 
 
-def _read(words: list[bytes], page: str) -> list[str]:
-    return [word.decode(f"cp{page}", "replace") for word in words]
+def read_decoded(path: Path, root: Path, encoding: str | None = None) -> Decoded:
+    return decode(read_bytes(path, root), encoding, shown(path, root))
 
 
-def _letters(word: str) -> frozenset[str]:
-    """Those beyond ASCII, in lower case. The marks in `nº` and `1ª` are none."""
-    return frozenset(c for c in word.lower() if c.isalpha() and not c.isascii()) - _MARKS
+def decode(content: bytes, encoding: str | None = None, file: str = "the file") -> Decoded:
+    """`encoding` is that of content which is not Unicode. Raises DataError and UsageError."""
+    if encoding is not None:
+        check_encoding(encoding)
+    found = detect(content)
+    used = found if found in _UNICODE else encoding or found
+    if used is None:
+        raise unreadable("is not a text file", file, "Save it as text, in UTF-8.")
+    if used == "utf-8" and _is_utf8(content):
+        return Decoded(_tidied(content))
+    try:
+        text = content.decode(used)
+        utf8 = _tidied(text.encode())
+    except UnicodeError as error:
+        remedy = "Save the file as UTF-8, or set `encoding` to the one that it was saved in."
+        raise unreadable(f"is not valid {used}", file, remedy, _line_of(error, used)) from None
+    is_assumed = encoding is None and used in _WESTERN
+    return Decoded(utf8, [_assumed(utf8.decode(), used, file)] if is_assumed else ())
 
 
-_TEXT_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-)
-_SAVE_AS_UTF8 = "Save the file as UTF-8."
-_OTHER_SCRIPT = rb"[\x80-\xff]{4,}|(?:\x83[\x40-\x96]){2,}"  # the second is Shift-JIS katakana
-_SIGN_IN_A_WORD = rb"[a-z\xe0-\xff][\xb3\xb9\xbe\xbf][a-z\xe0-\xff]"  # letters in Windows-1250
+def detect(content: bytes) -> str | None:
+    """The name of the content's codec, or None if it is not text.
+
+    UTF-8 needs no guess, and chardet is slow to load. UTF-16 and UTF-32 can be valid UTF-8 too,
+    but then they have zero bytes.
+    """
+    if b"\0" not in content[:_HEAD] and _is_utf8(content):
+        return "utf-8"
+    import chardet
+
+    return chardet.detect(
+        content,
+        max_bytes=len(content),
+        include_encodings=[*_UNICODE, *_WESTERN],
+        compat_names=False,
+    )["encoding"]
 
 
-def read_text(path: Path, root: Path) -> str:
-    """The text of a file in any usual encoding, with LF line ends. Raises DataError."""
-    return as_utf8(read_bytes(path, root), shown(path, root)).decode()
+def check_encoding(name: str) -> None:
+    try:
+        "text".encode(name)
+    except (LookupError, ValueError):
+        raise UsageError(
+            "bad-setting",
+            f'encoding: there is no text encoding called "{name}"',
+            remedy='Name one that Python knows, such as "gbk", "shift_jis" or "windows-1251".',
+        ) from None
+
+
+def _is_utf8(content: bytes) -> bool:
+    try:
+        return content.isascii() or bool(content.decode())
+    except UnicodeDecodeError:
+        return False
+
+
+def _tidied(utf8: bytes) -> bytes:
+    if not utf8.isascii():  # files joined with `cat` keep each one's mark
+        utf8 = utf8.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
+    if b"\r" in utf8:
+        utf8 = utf8.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+    return utf8.removesuffix(b"\x1a")
+
+
+def _line_of(error: UnicodeError, encoding: str) -> int | None:
+    if not isinstance(error, UnicodeDecodeError):
+        return None
+    return error.object[: error.start].decode(encoding, "replace").count("\n") + 1
+
+
+def _assumed(text: str, encoding: str, file: str) -> Finding:
+    """Shows the first word that another encoding would read differently."""
+    first = _NOT_ASCII.search(text)
+    at = first.start() if first else 0
+    letters = r"[\w\x80-\U0010ffff]*"
+    before = re.findall(letters, text[max(0, at - 20) : at][::-1])[0][::-1]
+    word = before + re.findall(letters, text[at : at + 20])[0]
+    return Finding.note(
+        "assumed-encoding",
+        f'{file}: is not Unicode, so it was read as {_WESTERN[encoding]}, which gives "{word}"',
+        "If that word is wrong, save the file as UTF-8, or name its encoding in the suite, such as "
+        'encoding = "gbk" (--encoding gbk on the command line).',
+        file=file,
+        line=text.count("\n", 0, at) + 1,
+    )
 
 
 def read_bytes(path: Path, root: Path) -> bytes:
@@ -153,66 +183,6 @@ def _gunzipped(packed: bytes, file: str) -> bytes:
             return stream.read(size)
     except (OSError, EOFError, zlib.error) as error:
         raise unreadable(f"is damaged gzip: {error}", file, "Compress it again.") from None
-
-
-def as_utf8(content: bytes, file: str) -> bytes:
-    """The same text as valid UTF-8, with no byte-order mark and with LF line ends."""
-    if wide := _wide_encoding(content):
-        try:
-            content = content.decode(wide).encode()
-        except UnicodeDecodeError:
-            raise unreadable(f"is damaged {wide.upper()}", file, _SAVE_AS_UTF8) from None
-    elif not content.isascii():
-        try:
-            content.decode()
-        except UnicodeDecodeError as error:
-            content = _western(content, file, content.count(b"\n", 0, error.start) + 1).encode()
-    if not content.isascii():  # files joined with `cat` keep each one's mark
-        content = content.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
-    if b"\r" in content:
-        content = content.replace(b"\r\r\n", b"\n").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
-    return content.removesuffix(b"\x1a")
-
-
-def _wide_encoding(content: bytes) -> str | None:
-    for mark, encoding in _TEXT_MARKS:
-        if content.startswith(mark):
-            return encoding
-    head = content[:400]
-    even, odd = head[::2].count(0), head[1::2].count(0)
-    if max(even, odd) > len(head) / 4 > 4 * min(even, odd):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    return None
-
-
-def _western(content: bytes, file: str, line: int) -> str:
-    """Text that is not UTF-8 is taken as Windows-1252 or Mac Roman, where it reads as such."""
-    sample = content[: 4 * table.MIB]
-    if re.search(rb"[\x00-\x06\x0e-\x19]", sample[:4096]):
-        raise unreadable("is not a text file", file, "Export it as CSV or JSON Lines.")
-    high = len(sample) - len(sample.decode("ascii", "ignore"))
-    valid = len(sample.decode("utf-8", "ignore").encode()) - (len(sample) - high)
-    if valid > high / 2 or content.startswith(codecs.BOM_UTF8):
-        raise unreadable("mixes UTF-8 with another encoding", file, _SAVE_AS_UTF8, line)
-    foreign = sum(map(len, re.findall(_OTHER_SCRIPT, sample)))
-    if foreign > high / 3 or len(re.findall(_SIGN_IN_A_WORD, sample)) > max(1, high / 20):
-        raise unreadable("is neither UTF-8, UTF-16 nor Windows-1252", file, _SAVE_AS_UTF8, line)
-    mac_letters = len(re.findall(rb"[a-z][\x81\x87-\x90\x9a\x9d\x9f]|[\x8e\x9f][a-z]", sample))
-    if mac_letters > len(re.findall(rb"[\xdf-\xff]", sample)):
-        return content.decode("mac_roman")
-    if rival := rival_reading(sample):
-        page, word = rival
-        ours, theirs = (word[:40].decode(f"cp{number}", "replace") for number in (1252, page))
-        raise unreadable(
-            f'is not UTF-8, and may be Windows-{page} ("{theirs}") or Windows-1252 ("{ours}")',
-            file,
-            _SAVE_AS_UTF8,
-            sample.count(b"\n", 0, sample.index(word)) + 1,
-        )
-    try:
-        return content.decode("cp1252")
-    except UnicodeDecodeError:
-        raise unreadable("is in an unknown encoding", file, _SAVE_AS_UTF8, line) from None
 
 
 def whole_characters(text: str) -> str:

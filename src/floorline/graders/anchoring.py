@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple
 
-from floorline.errors import listed
+from floorline.errors import DataError, listed
+from floorline.formats.text import read_text
 from floorline.graders.support.facts import (
     QUOTE_KEYS,
     SPAN_KEYS,
@@ -66,6 +67,7 @@ class Anchoring(Asserting[Source]):
     require: bool = False
     ignore: tuple[str, ...] = ()
     root: Path = Path()
+    encoding: str | None = None
 
     def metric(self, name: str) -> Metric | None:
         if name == "anchored":
@@ -105,9 +107,9 @@ class Anchoring(Asserting[Source]):
             path = (base / name).resolve()
             if not path.is_relative_to(base):
                 raise BadGold(f"the source {shown(name)} is outside {folder}")
-            return path.read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeError):
-            raise BadGold(f"{folder} has no UTF-8 text file {shown(name)}") from None
+            return read_text(path, self.root, self.encoding)
+        except (OSError, ValueError, DataError):
+            raise BadGold(f"{folder} has no text file {shown(name)}") from None
 
     def assess(self, wanted: Source, output: object) -> Grade:
         answer = object_in(output)

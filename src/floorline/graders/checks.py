@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple, Self
 import msgspec
 
 from floorline.errors import DataError, suggest
+from floorline.formats.text import read_text
 from floorline.graders.support import patterns, schemas
 from floorline.graders.support.gold import (
     Asserting,
@@ -197,6 +198,7 @@ class Checks(Asserting[Gold]):
     example: Any = None
     per_case: bool = True
     root: Path = Path()
+    encoding: str | None = None
 
     def __post_init__(self) -> None:
         if not (self._common or self.per_case):
@@ -215,11 +217,11 @@ class Checks(Asserting[Gold]):
 
     def _schema_file(self, name: str) -> object:
         try:
-            return msgspec.json.decode((self.root / name).read_text(encoding="utf-8-sig"))
-        except OSError as error:
-            raise ValueError(f"the schema {name} cannot be read: {error.strerror}") from None
+            return msgspec.json.decode(read_text(self.root / name, self.root, self.encoding))
+        except DataError as error:
+            raise ValueError(f"the schema cannot be read: {error}") from None
         except (ValueError, RecursionError) as error:
-            raise ValueError(f"the schema {name} is not JSON in UTF-8: {error}") from None
+            raise ValueError(f"the schema {name} is not JSON: {error}") from None
 
     def prepare(self, cases: Sequence[Case]) -> Self:
         """A malformed check is refused here, before any run is paid for."""

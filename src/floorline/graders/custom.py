@@ -21,7 +21,7 @@ import msgspec
 
 from floorline.errors import DataError, UsageError, listed, suggest
 from floorline.graders.base import Grader
-from floorline.graders.building import instance
+from floorline.graders.options import instance
 from floorline.graders.registry import BUILT_IN
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
@@ -29,8 +29,6 @@ from floorline.model.grades import Grade, Tier
 from floorline.model.settings import Misfit
 from floorline.model.suites import GraderSpec
 from floorline.model.text import log_line
-
-# Importing a user's grader into the judging process, and keeping that process safe from it.
 
 ENTRY_POINTS = "floorline.graders"
 _STDOUT, _STDERR = 1, 2
@@ -79,7 +77,8 @@ def shielded() -> Iterator[None]:
             os.dup2(stdout, _STDOUT)
             os.close(stdout)
         sys.stdout, sys.stderr, os._exit = kept
-        aside.write("\n" * bool(aside.rest))
+        if aside.rest:
+            aside.write("\n")
 
 
 def _divert_stdout() -> int | None:
@@ -213,7 +212,7 @@ class Custom(Grader):
                 "grader-failed",
                 f'{method}() of the grader "{self.name}" raised {type(error).__name__}: '
                 + self._plain(error),
-                remedy="Mend the grader.",
+                remedy="Fix the grader.",
             ) from error
 
     def ideal(self, case: Case) -> object:
@@ -282,7 +281,7 @@ def _constructed(kind: type[Any], options: dict[str, Any], root: Path) -> object
     try:
         with shielded():
             if dataclasses.is_dataclass(kind):
-                return instance(kind, options, root)
+                return instance(kind, options, root=root)
             return kind(**options)
     except (Misfit, ValueError):
         raise

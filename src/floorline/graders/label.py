@@ -13,6 +13,7 @@ from floorline.formats.cells import cell_text
 from floorline.graders.base import Grader
 from floorline.graders.support.values import shown
 from floorline.metrics import labels as label_metrics
+from floorline.metrics.keys import by_pair, pair_key
 from floorline.metrics.metric import Metric, Totals, spelling
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
@@ -100,7 +101,7 @@ class Label(Grader):
             known = listed(self._classes.values(), 10)
             return Grade.unscorable(f"the gold {wanted} is not among the labels: {known}")
         reason = "" if said == gold else f"{got}, wanted {wanted}"
-        return Grade.scored(said == gold, reason, counts={label_metrics.pair_key(gold, said): 1})
+        return Grade.scored(said == gold, reason, counts={pair_key(gold, said): 1})
 
     def corrupt(self, case: Case) -> list[object]:
         gold = self._class(case.expected)
@@ -122,6 +123,6 @@ class Label(Grader):
         """From gold label to output label to the number of cases."""
         names = self._classes | _OUTSIDERS
         matrix: dict[str, dict[str, int]] = {}
-        for (gold, said), cases in sorted(label_metrics.pairs(totals).items()):
+        for (gold, said), cases in sorted(by_pair(totals).items()):
             matrix.setdefault(names.get(gold, gold), {})[names.get(said, said)] = round(cases)
         return matrix

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, ClassVar
 
 from floorline.errors import listed
+from floorline.formats import paths
 from floorline.formats.cells import cell_number, cell_text
 from floorline.graders.base import Grader
 from floorline.graders.support.values import json_values, shown, structured, unfenced
@@ -125,8 +126,8 @@ class Ranking(Grader):
         if isinstance(item, list | tuple) and len(item) == 2:
             item = item[0]
         if isinstance(item, dict) and self.id_key:
-            for key in [self.id_key] if self.id_key in item else self.id_key.split("."):
-                item = item.get(key) if isinstance(item, dict) else None
+            path = [self.id_key] if self.id_key in item else self.id_key.split(".")
+            item = paths.get(item, *path)
         elif isinstance(item, dict):
             item = next((item[key] for key in _ID_KEYS if item.get(key) is not None), None)
         return "" if isinstance(item, dict | list | tuple) else _document(item)

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, NamedTuple, Self
 
 from floorline.errors import listed, suggest
+from floorline.formats.paths import steps
 from floorline.graders.support.gold import (
     SEPARATORS,
     Asserting,
@@ -29,7 +30,6 @@ from floorline.graders.support.values import (
     member,
     object_in,
     shown,
-    steps,
     structured,
     texts_in,
 )

@@ -3,8 +3,12 @@
 import math
 from functools import partial
 
-from floorline.metrics.metric import Metric, Totals, mean_of, ratio, spelling, with_prefix
+from floorline.metrics.keys import by_latency, by_trials, latency_key, trials_key, unknown_key
+from floorline.metrics.metric import Metric, Totals, amount, mean_of, ratio, spelling
 from floorline.model.cases import Record
+from floorline.model.grades import Tally
+
+__all__ = ["NAMES", "common_metric", "trials_key", "trials_of", "usage_counts"]
 
 NAMES = ("score", "pass_rate", "accuracy", "pass@K", "pass^K", "cost", "tokens", "latency_p95")
 
@@ -26,9 +30,11 @@ def common_metric(name: str) -> Metric | None:
     return None
 
 
-def trials_key(passed: int, trials: int) -> str:
-    """The tally key of a case that had several trials. One trial needs none."""
-    return f"trials:{passed}/{trials}"
+def trials_of(tally: Tally | None) -> tuple[int, int]:
+    """How many of a case's trials passed, and how many were scored."""
+    if tally is None:
+        return 0, 0
+    return next(iter(by_trials(dict(tally))), (int(amount(tally, "passed")), 1))
 
 
 def _over_trials(k: int, needs_all: bool, totals: Totals) -> float | None:
@@ -36,12 +42,11 @@ def _over_trials(k: int, needs_all: bool, totals: Totals) -> float | None:
     cases = totals.get("n", 0.0)
     if k == 1:
         return ratio(totals.get("passed", 0.0), cases)
-    groups = with_prefix(totals, "trials:")
+    groups = by_trials(totals)
     if sum(groups.values()) < cases - 0.5:
         return None
     terms = []
-    for key, weight in groups.items():
-        passed, trials = map(int, key.split("/"))
+    for (passed, trials), weight in groups.items():
         if trials < k:
             return None
         chance = math.comb(passed if needs_all else trials - passed, k) / math.comb(trials, k)
@@ -50,29 +55,24 @@ def _over_trials(k: int, needs_all: bool, totals: Totals) -> float | None:
 
 
 def usage_counts(record: Record) -> dict[str, float]:
-    """What one trial used. Latency is a histogram, so that it adds up like the rest."""
-    latency = None if record.latency is None else f"latency:{record.latency:.6g}"
-    return {
-        "unknown:cost" if record.cost is None else "cost": 1
-        if record.cost is None
-        else record.cost,
-        "unknown:tokens" if record.tokens is None else "tokens": (
-            1 if record.tokens is None else record.tokens
-        ),
-        latency or "unknown:latency": 1,
-    }
+    """What one trial used."""
+    counts: dict[str, float] = {}
+    for measure, used in (("cost", record.cost), ("tokens", record.tokens)):
+        counts |= {unknown_key(measure): 1} if used is None else {measure: used}
+    counts[unknown_key("latency") if record.latency is None else latency_key(record.latency)] = 1
+    return counts
 
 
 def _mean_usage(key: str, totals: Totals) -> float | None:
-    if totals.get(f"unknown:{key}"):
+    if totals.get(unknown_key(key)):
         return None
     return ratio(totals.get(key, 0.0), totals.get("n", 0.0))
 
 
 def _latency_p95(totals: Totals) -> float | None:
     """The nearest rank: the least latency that 95% of the trials stayed within."""
-    histogram = sorted((float(key), n) for key, n in with_prefix(totals, "latency:").items())
-    if totals.get("unknown:latency"):
+    histogram = by_latency(totals)
+    if totals.get(unknown_key("latency")):
         return None
     left = 0.95 * math.fsum(n for _, n in histogram)
     for latency, n in histogram:

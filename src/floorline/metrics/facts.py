@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping
 from functools import partial
 
+from floorline.metrics.keys import facts_key
 from floorline.metrics.metric import Metric, Totals, ratio
 
 NAMES = ("precision", "recall", "f1", "precision[FAMILY]", "recall[FAMILY]", "f1[FAMILY]")
@@ -24,16 +25,16 @@ def fact_counts(families: Mapping[str, Outcome]) -> dict[str, float]:
     for family, outcome in sorted(families.items()):
         for key, number in zip(_KEYS, outcome, strict=True):
             if number:
-                counts[f"facts:{key}"] = counts.get(f"facts:{key}", 0) + number
-                counts[f"facts:{key}:{family}"] = number
+                counts[facts_key(key)] = counts.get(facts_key(key), 0) + number
+                counts[facts_key(key, family)] = number
     return counts
 
 
 def fact_metric(name: str, formula: str, family: str | None) -> Metric | None:
     if formula not in _FORMULAS:
         return None
-    return Metric(name, partial(_value, formula, "" if family is None else f":{family}"))
+    return Metric(name, partial(_value, formula, family))
 
 
-def _value(formula: str, suffix: str, totals: Totals) -> float | None:
-    return _FORMULAS[formula](*(totals.get(f"facts:{key}{suffix}", 0.0) for key in _KEYS))
+def _value(formula: str, family: str | None, totals: Totals) -> float | None:
+    return _FORMULAS[formula](*(totals.get(facts_key(key, family), 0.0) for key in _KEYS))

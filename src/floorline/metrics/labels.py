@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
-from floorline.metrics.metric import Metric, Totals, ratio, with_prefix
+from floorline.metrics.keys import by_pair
+from floorline.metrics.metric import Metric, Totals, ratio
 
 NAMES = (
     *("macro_f1", "weighted_f1", "macro_precision", "macro_recall", "kappa"),
     *("f1[LABEL]", "precision[LABEL]", "recall[LABEL]"),
 )
-_PREFIX, _BETWEEN = "pair:", "\x1f"
 
 
 class Counts(NamedTuple):
@@ -31,16 +31,6 @@ MEASURES: dict[str, Measure] = {
 }
 
 
-def pair_key(gold: str, said: str) -> str:
-    """The tally key of one case. Labels hold no control characters."""
-    return f"{_PREFIX}{gold}{_BETWEEN}{said}"
-
-
-def pairs(totals: Totals) -> dict[tuple[str, str], float]:
-    split = ((key.partition(_BETWEEN), n) for key, n in with_prefix(totals, _PREFIX).items())
-    return {(gold, said): n for (gold, _, said), n in split if n}
-
-
 def of_label(name: str, measure: str, label: str) -> Metric:
     return Metric(name, lambda t: MEASURES[measure](_by_label(t).get(label, Counts())))
 
@@ -56,7 +46,7 @@ def over_labels(name: str, declared: Sequence[str]) -> Metric | None:
 
 def _by_label(totals: Totals) -> dict[str, Counts]:
     sums: defaultdict[str, list[float]] = defaultdict(lambda: [0.0, 0.0, 0.0])
-    for (gold, said), n in sorted(pairs(totals).items()):
+    for (gold, said), n in sorted(by_pair(totals).items()):
         sums[gold][0] += n
         sums[said][1] += n
         if gold == said:

@@ -57,9 +57,14 @@ def total(counts: Mapping[Tally, float]) -> dict[str, float]:
     """Add tallies up, exactly enough that their order never shows."""
     terms: defaultdict[str, list[float]] = defaultdict(list)
     for tally, times in counts.items():
-        for key, amount in tally:
-            terms[key].append(amount * times)
+        for key, value in tally:
+            terms[key].append(value * times)
     return {key: math.fsum(amounts) for key, amounts in terms.items()}
+
+
+def amount(tally: Tally, key: str) -> float:
+    """What one case adds to a total. A key that is absent counts as zero."""
+    return next((value for name, value in tally if name == key), 0.0)
 
 
 def ratio(above: float, below: float) -> float | None:
@@ -69,8 +74,3 @@ def ratio(above: float, below: float) -> float | None:
 def mean_of(name: str, key: str, over: str = "n") -> Metric:
     """The mean of one tally key."""
     return Metric(name, lambda t: ratio(t.get(key, 0.0), t.get(over, 0.0)), is_mean=True, over=over)
-
-
-def with_prefix(totals: Totals, prefix: str) -> dict[str, float]:
-    """The totals whose keys start with `prefix`, by the rest of the key."""
-    return {key[len(prefix) :]: value for key, value in totals.items() if key.startswith(prefix)}

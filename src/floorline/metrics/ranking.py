@@ -8,7 +8,8 @@ import math
 from collections.abc import Mapping, Sequence
 from functools import partial
 
-from floorline.metrics.metric import Metric, Totals, mean_of, ratio, spelling, with_prefix
+from floorline.metrics.keys import by_rank, rank_key
+from floorline.metrics.metric import Metric, Totals, mean_of, ratio, spelling
 
 NAMES = ("recall@K", "precision@K", "hit@K", "ndcg@K", "ndcg", "mrr", "mrr@K", "map")
 _KEYS = {"recall": "recall", "precision": "found", "hit": "first", "ndcg": "ndcg", "mrr": "rr"}
@@ -26,11 +27,11 @@ def counts(
     found = [rank for document, rank in ranks.items() if grades[document] >= min_grade]
     tally = _ndcg_steps({rank: grades[document] for document, rank in ranks.items()}, grades)
     for rank in found:
-        tally[f"found:{rank}"] = 1
-        tally[f"recall:{rank}"] = 1 / relevant
+        tally[rank_key("found", rank)] = 1
+        tally[rank_key("recall", rank)] = 1 / relevant
     if found:
-        tally[f"first:{found[0]}"] = 1
-        tally[f"rr:{found[0]}"] = 1 / found[0]
+        tally[rank_key("first", found[0])] = 1
+        tally[rank_key("rr", found[0])] = 1 / found[0]
         tally["ap"] = math.fsum(hits / rank for hits, rank in enumerate(found, 1)) / relevant
     return tally
 
@@ -44,7 +45,7 @@ def _ndcg_steps(gains: Mapping[int, float], grades: Mapping[str, float]) -> dict
         earned += max(gains.get(rank, 0), 0) / math.log2(rank + 1)
         possible += best.get(rank, 0) / math.log2(rank + 1)
         if (now := earned / possible) != before:
-            steps[f"ndcg:{rank}"], before = now - before, now
+            steps[rank_key("ndcg", rank)], before = now - before, now
     return steps
 
 
@@ -54,10 +55,10 @@ def ranking_metric(name: str) -> Metric | None:
         return mean_of(name, "ap")
     if base in _KEYS and (mark == "@" or name in ("mrr", "ndcg")):
         scale = k if base == "precision" else 1
-        return Metric(name, partial(_up_to, f"{_KEYS[base]}:", k or math.inf, scale), is_mean=True)
+        return Metric(name, partial(_up_to, _KEYS[base], k or math.inf, scale), is_mean=True)
     return None
 
 
-def _up_to(prefix: str, k: float, scale: int, totals: Totals) -> float | None:
-    steps = (step for rank, step in with_prefix(totals, prefix).items() if int(rank) <= k)
+def _up_to(measure: str, k: float, scale: int, totals: Totals) -> float | None:
+    steps = (step for rank, step in by_rank(totals, measure).items() if rank <= k)
     return ratio(math.fsum(steps), scale * totals.get("n", 0.0))

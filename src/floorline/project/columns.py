@@ -9,19 +9,29 @@ from typing import Any, Literal
 
 from floorline.errors import DataError, listed
 from floorline.files import shown
+from floorline.formats import paths
 from floorline.formats.registry import read_table
 from floorline.formats.table import Request, Table, folded
 from floorline.graders.support.values import structured
 from floorline.model.suites import Fields
 
-# How a suite's files are laid out: which column plays which role.
-
 ROLES = ("id", "input", "expected", "output", "trial", "output_id")
+_ABSENT = object()
+_USUAL_NAMES = {
+    "id": ("id", "key", "uid", "qid", "name"),
+    "input": ("input", "question", "query", "prompt", "text"),
+    "expected": ("expected", "gold", "gt", "truth", "label", "reference", "target", "answer"),
+    "output": ("output", "pred", "response", "actual", "returned", "reward", "score", "answer"),
+}
 
 
 @dataclass(frozen=True)
 class Layout:
-    """`columns` are the slice columns. `gold_columns` make up the gold where no `expected` is."""
+    """How a suite's files are laid out.
+
+    `columns` are the slice columns. `gold_columns` make up the gold where no `expected` is.
+    `encoding` is that of a file which is not Unicode.
+    """
 
     root: Path
     fields: Fields = field(default_factory=Fields)
@@ -30,6 +40,7 @@ class Layout:
     columns: Sequence[str] = ()
     needs_gold: bool = True
     needs_input: bool = False
+    encoding: str | None = None
 
     def named(self, role: str) -> list[str]:
         """The columns that `fields` gives a role; none if it leaves the role alone."""
@@ -45,19 +56,9 @@ class Layout:
     ) -> Table:
         names = {*self.role_columns(), "id", *map(folded, self.gold_columns)}
         names |= {name.partition(".")[0] for name in names}
-        request = Request(shown(path, self.root), side, frozenset(names), self.fields.rows, ids)
+        file = shown(path, self.root)
+        request = Request(file, side, frozenset(names), self.fields.rows, ids, self.encoding)
         return read_table(path, self.root, request)
-
-
-# Finding a column of a table by the name that a user gave it.
-
-_ABSENT = object()
-_USUAL_NAMES = {
-    "id": ("id", "key", "uid", "qid", "name"),
-    "input": ("input", "question", "query", "prompt", "text"),
-    "expected": ("expected", "gold", "gt", "truth", "label", "reference", "target", "answer"),
-    "output": ("output", "pred", "response", "actual", "returned", "reward", "score", "answer"),
-}
 
 
 def find(table: Table, name: str) -> list[Any] | None:
@@ -155,14 +156,8 @@ def _spelt(table: Table, name: str) -> str | None:
 
 
 def _inside(value: Any, parts: list[str]) -> Any:
-    """Follow keys and list positions, also through JSON that is written in a text cell."""
-    for part in parts:
-        value = structured(value)
-        if isinstance(value, dict):
-            keys = [part] if part in value else [k for k in value if folded(k) == folded(part)]
-            value = value[keys[0]] if keys else _ABSENT
-        elif isinstance(value, list) and part.removeprefix("-").isdecimal() and len(part) < 10:
-            value = value[int(part)] if -len(value) <= int(part) < len(value) else _ABSENT
-        else:
-            return _ABSENT
-    return value
+    """The value at a path, also through JSON that is written in a text cell."""
+    try:
+        return paths.follow(value, parts, folded, structured)
+    except LookupError:
+        return _ABSENT

@@ -7,7 +7,7 @@ from typing import Any
 
 import msgspec
 
-from floorline.graders.building import ROOT
+from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.model.suites import Concurrency, SuiteSettings
 from floorline.model.targets import Lane
@@ -108,7 +108,7 @@ def _grader_table(name: str) -> type:
     hints = typing.get_type_hints(kind, include_extras=True)
     fields: list[Any] = [("name", typing.Literal[name])]
     for field in dataclasses.fields(kind):
-        if not field.init or field.name == ROOT:
+        if not field.init or field.name in SUPPLIED:
             continue
         if field.default is field.default_factory is dataclasses.MISSING:
             fields.append((field.name, hints[field.name]))

@@ -7,10 +7,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 
-from floorline.metrics.metric import Metric, Totals, total, with_prefix
+from floorline.metrics.keys import by_latency, without_usage
+from floorline.metrics.metric import Metric, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, upper_quantile
-from floorline.stats.slopes import MOST_PROBES, sum_of_squares, without_usage
+from floorline.stats.slopes import MOST_PROBES, sum_of_squares
 
 Interval = tuple[float, float]
 
@@ -99,7 +100,7 @@ def _around(value: float, variance: float, cases: float, least: float | None) ->
 
 def _of_latency(totals: Totals) -> Interval | None:
     """The order statistics on either side of the 95th percentile, given trials enough for both."""
-    histogram = sorted((float(key), n) for key, n in with_prefix(totals, "latency:").items())
+    histogram = by_latency(totals)
     trials = math.fsum(n for _, n in histogram)
     half = Z95 * math.sqrt(trials * 0.95 * 0.05)
     ranks = [math.floor(0.95 * trials - half), math.ceil(0.95 * trials + half)]

@@ -6,11 +6,12 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
+from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import Metric, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import upper_quantile
 from floorline.stats.intervals import least_value
-from floorline.stats.slopes import difference, sum_of_squares, without_usage, worth
+from floorline.stats.slopes import difference, sum_of_squares, worth
 
 Histories = Mapping[tuple[Tally | None, ...], int]
 """How many cases had each sequence of tallies over the runs. None is a run with no score."""

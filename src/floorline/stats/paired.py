@@ -4,11 +4,11 @@ import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import Metric, total
 from floorline.model.comparison import Delta
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, fair_coin_tail, upper_quantile, upper_tail
-from floorline.stats.slopes import without_usage
 
 Pairs = Mapping[tuple[Tally, Tally], int]
 """How many cases had each pair of tallies, A's first."""

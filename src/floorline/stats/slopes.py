@@ -8,11 +8,11 @@ import zlib
 from collections import defaultdict
 from collections.abc import Mapping
 
-from floorline.metrics.labels import pair_key, pairs
+from floorline.metrics.keys import by_pair, pair_key
+from floorline.metrics.keys import without_usage as without_usage
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.grades import Tally
 
-_USAGE = ("cost", "tokens", "latency", "unknown")
 _NUDGE = 1e-6
 MOST_PROBES = 256
 
@@ -48,7 +48,7 @@ def worth(metric: Metric, totals: Totals, value: float, key: str) -> float:
     if not amount:
         return 0.0
     losses = [(value - _or_zero(metric, {**totals, key: 0.0})) / amount]
-    for gold, _ in pairs({key: amount}):
+    for gold, _ in by_pair({key: amount}):
         miss, moved = pair_key(gold, f"not {gold}"), min(amount, 1.0)
         spoilt = {**totals, key: amount - moved, miss: totals.get(miss, 0.0) + moved}
         losses.append((value - _or_zero(metric, spoilt)) / moved)
@@ -62,13 +62,6 @@ def difference(before: Tally, after: Tally) -> Tally:
         for key, amount in tally:
             change[key] += sign * amount
     return tuple((key, amount) for key, amount in sorted(change.items()) if amount)
-
-
-def without_usage(tally: Tally) -> Tally:
-    """Cost, tokens and latency make every case distinct, and no quality metric reads them."""
-    if not any(key.startswith(("latency:", "unknown:latency")) for key, _ in tally):
-        return tally
-    return tuple(item for item in tally if item[0].partition(":")[0] not in _USAGE)
 
 
 def _slope(metric: Metric, totals: Totals, value: float, direction: Mapping[str, float]) -> float:

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from floorline.formats.results.rows import Result, at, items, mean_score, members, table_of
+from floorline.formats import paths
+from floorline.formats.results.rows import Result, items, mean_score, members, table_of
 from floorline.formats.table import Request, Table
 from floorline.model.findings import Finding
 
@@ -30,22 +31,28 @@ def read(document: Any, request: Request) -> Table | None:
 def _result(case: Any) -> Result:
     """Some metrics are better when lower, so the score is the share of metrics that passed."""
     metrics = items(case, "metricsData")
-    broken = [f"{at(m, 'name')}: {at(m, 'error')}" for m in metrics if at(m, "error")]
-    failed = [metric for metric in metrics if at(metric, "success") is not True]
+    broken = [
+        f"{paths.get(m, 'name')}: {paths.get(m, 'error')}" for m in metrics if paths.get(m, "error")
+    ]
+    failed = [metric for metric in metrics if paths.get(metric, "success") is not True]
     return Result(
-        id=at(case, "name"),
-        input=at(case, "input"),
-        expected=at(case, "expectedOutput"),
-        answer=at(case, "actualOutput"),
-        score=mean_score([at(metric, "success") is True for metric in metrics]),
-        passed=at(case, "success") is True,
-        reason=at(failed[0], "reason") if failed else None,
-        parts={str(at(m, "name")): at(m, "score") for m in metrics if at(m, "score") is not None},
+        id=paths.get(case, "name"),
+        input=paths.get(case, "input"),
+        expected=paths.get(case, "expectedOutput"),
+        answer=paths.get(case, "actualOutput"),
+        score=mean_score([paths.get(metric, "success") is True for metric in metrics]),
+        passed=paths.get(case, "success") is True,
+        reason=paths.get(failed[0], "reason") if failed else None,
+        parts={
+            str(paths.get(m, "name")): paths.get(m, "score")
+            for m in metrics
+            if paths.get(m, "score") is not None
+        },
         error=broken[0] if broken else None,
-        latency=at(case, "completionTime") or at(case, "runDuration"),
-        cost=at(case, "tokenCost"),
+        latency=paths.get(case, "completionTime") or paths.get(case, "runDuration"),
+        cost=paths.get(case, "tokenCost"),
         metadata={
-            "tags": at(case, "tags"),
+            "tags": paths.get(case, "tags"),
             **members(case, "additionalMetadata"),
             **members(case, "metadata"),
         },

@@ -2,8 +2,9 @@
 
 from typing import Any
 
+from floorline.formats import paths
 from floorline.formats.cells import cell_number, cell_text
-from floorline.formats.results.rows import Result, at, items, mean_score, members, table_of
+from floorline.formats.results.rows import Result, items, mean_score, members, table_of
 from floorline.formats.table import Request, Table
 from floorline.model.findings import Finding
 
@@ -22,7 +23,7 @@ def log_table(header: Any, results: list[Result], request: Request) -> Table:
     planned = items(header, "eval", "dataset", "sample_ids")
     absent = [Result(id=name, trial=1) for name in planned if cell_text(name) not in logged]
     table = table_of("Inspect", request.file, results + absent)
-    if (status := at(header, "status")) != "success":
+    if (status := paths.get(header, "status")) != "success":
         table.findings.append(
             Finding.unjudged(
                 "unfinished-log",
@@ -39,24 +40,25 @@ def result_of(sample: Any) -> Result:
     scores = members(sample, "scores")
     parts: dict[str, Any] = {}
     for scorer, score in scores.items():
-        value = at(score, "value")
+        value = paths.get(score, "value")
         named = {f"{scorer}.{key}": part for key, part in members(value).items()} or {scorer: value}
         parts |= {name: _LETTERS.get(cell_text(part), part) for name, part in named.items()}
-    error = at(sample, "error")
+    error = paths.get(sample, "error")
     usage = [
-        cell_number(at(used, "total_tokens")) for used in members(sample, "model_usage").values()
+        cell_number(paths.get(used, "total_tokens"))
+        for used in members(sample, "model_usage").values()
     ]
     return Result(
-        id=at(sample, "id"),
-        trial=at(sample, "epoch"),
-        input=_input(at(sample, "input")),
-        expected=at(sample, "target"),
-        answer=at(sample, "output", "completion"),
+        id=paths.get(sample, "id"),
+        trial=paths.get(sample, "epoch"),
+        input=_input(paths.get(sample, "input")),
+        expected=paths.get(sample, "target"),
+        answer=paths.get(sample, "output", "completion"),
         score=mean_score(list(parts.values())),
         parts=parts,
-        reason=next((at(score, "explanation") for score in scores.values()), None),
-        error=None if error is None else at(error, "message") or error,
-        latency=at(sample, "total_time"),
+        reason=next((paths.get(score, "explanation") for score in scores.values()), None),
+        error=None if error is None else paths.get(error, "message") or error,
+        latency=paths.get(sample, "total_time"),
         tokens=sum(filter(None, usage)) if usage else None,
         metadata=members(sample, "metadata"),
     )
@@ -66,4 +68,7 @@ def _input(value: Any) -> Any:
     """Chat messages get fresh ids in every run, which would make each look like a new input."""
     if not isinstance(value, list):
         return value
-    return [{"role": at(message, "role"), "content": at(message, "content")} for message in value]
+    return [
+        {"role": paths.get(message, "role"), "content": paths.get(message, "content")}
+        for message in value
+    ]

@@ -3,8 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
+from floorline.formats import paths
 from floorline.formats.cells import cell_number, cell_text, input_key
-from floorline.formats.results.rows import Result, at, items, members, number_repeats, table_of
+from floorline.formats.results.rows import Result, items, members, number_repeats, table_of
 from floorline.formats.table import Lines, Request, Row, Table, no_line
 
 _ERRORED = 2
@@ -35,29 +36,30 @@ def _is_result(row: Any) -> bool:
 
 def _result(row: Any) -> Result:
     """`error` is set on plain failures too: only `failureReason` tells them apart."""
-    reason = at(row, "failureReason")
-    ungraded = at(row, "error") and at(row, "gradingResult") is None
+    reason = paths.get(row, "failureReason")
+    ungraded = paths.get(row, "error") and paths.get(row, "gradingResult") is None
     errored = reason == _ERRORED or (reason is None and ungraded)
     variables = members(row, "testCase", "vars") or members(row, "vars")
-    milliseconds = cell_number(at(row, "latencyMs"))
+    milliseconds = cell_number(paths.get(row, "latencyMs"))
     return Result(
-        id=at(row, "testCase", "description"),
+        id=paths.get(row, "testCase", "description"),
         input=_input(variables),
-        answer=at(row, "response", "output"),
-        score=at(row, "score"),
-        passed=at(row, "success") is True,
-        reason=at(row, "gradingResult", "reason"),
+        answer=paths.get(row, "response", "output"),
+        score=paths.get(row, "score"),
+        passed=paths.get(row, "success") is True,
+        reason=paths.get(row, "gradingResult", "reason"),
         parts=members(row, "namedScores"),
-        error=(at(row, "error") or "") if errored else None,
+        error=(paths.get(row, "error") or "") if errored else None,
         latency=None if milliseconds is None else milliseconds / 1000,
-        cost=at(row, "cost"),
-        tokens=at(row, "response", "tokenUsage", "total") or at(row, "tokenUsage", "total"),
+        cost=paths.get(row, "cost"),
+        tokens=paths.get(row, "response", "tokenUsage", "total")
+        or paths.get(row, "tokenUsage", "total"),
         metadata={
             **variables,
             **members(row, "testCase", "metadata"),
             "vars": variables,
-            "provider": at(row, "provider", "label") or at(row, "provider", "id"),
-            "prompt": at(row, "prompt", "label"),
+            "provider": paths.get(row, "provider", "label") or paths.get(row, "provider", "id"),
+            "prompt": paths.get(row, "prompt", "label"),
         },
     )
 

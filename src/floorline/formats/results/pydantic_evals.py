@@ -2,9 +2,9 @@
 
 from typing import Any
 
+from floorline.formats import paths
 from floorline.formats.results.rows import (
     Result,
-    at,
     items,
     mean_score,
     members,
@@ -20,8 +20,8 @@ def read(document: Any, request: Request) -> Table | None:
     if not is_report and not (failures and "error_stacktrace" in members(failures[0])):
         return None
     results = [_result(case, None) for case in cases]
-    results += [_result(case, at(case, "error_message") or "") for case in failures]
-    if any(at(case, "source_case_name") for case in cases + failures):
+    results += [_result(case, paths.get(case, "error_message") or "") for case in failures]
+    if any(paths.get(case, "source_case_name") for case in cases + failures):
         number_repeats(results)
     return table_of("pydantic-evals", request.file, results, id_columns=["metadata.id"])
 
@@ -29,22 +29,22 @@ def read(document: Any, request: Request) -> Table | None:
 def _result(case: Any, error: Any) -> Result:
     """Assertions decide the score where there are any; otherwise the numeric scores do."""
     assertions, scores, labels = (
-        {name: at(result, "value") for name, result in members(case, kind).items()}
+        {name: paths.get(result, "value") for name, result in members(case, kind).items()}
         for kind in ("assertions", "scores", "labels")
     )
     for failure in items(case, "evaluator_failures"):
-        error = error or f"{at(failure, 'name')}: {at(failure, 'error_message')}"
+        error = error or f"{paths.get(failure, 'name')}: {paths.get(failure, 'error_message')}"
     failed = [name for name, holds in assertions.items() if holds is not True]
     return Result(
-        id=at(case, "source_case_name") or at(case, "name"),
-        input=at(case, "inputs"),
-        expected=at(case, "expected_output"),
-        answer=at(case, "output"),
+        id=paths.get(case, "source_case_name") or paths.get(case, "name"),
+        input=paths.get(case, "inputs"),
+        expected=paths.get(case, "expected_output"),
+        answer=paths.get(case, "output"),
         score=mean_score(list((assertions or scores).values())),
         reason=f"failed: {', '.join(failed)}" if failed else None,
         parts=assertions | scores,
         error=error,
-        latency=at(case, "task_duration"),
-        cost=at(case, "metrics", "cost"),
+        latency=paths.get(case, "task_duration"),
+        cost=paths.get(case, "metrics", "cost"),
         metadata=labels | members(case, "attributes") | members(case, "metadata"),
     )

@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from floorline.formats import paths
 from floorline.formats.cells import cell_number
 from floorline.formats.table import Lines, Row, Table, no_line
 
@@ -79,20 +80,13 @@ def number_repeats(results: Sequence[Result]) -> None:
         result.trial = seen[str(result.id)]
 
 
-def at(value: Any, *keys: str) -> Any:
-    """A member that a damaged or older file may lack."""
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
-
-
 def members(value: Any, *keys: str) -> dict[str, Any]:
-    found = at(value, *keys)
+    found = paths.get(value, *keys)
     return found if isinstance(found, dict) else {}
 
 
 def items(value: Any, *keys: str) -> list[Any]:
-    found = at(value, *keys)
+    found = paths.get(value, *keys)
     return found if isinstance(found, list) else []
 
 

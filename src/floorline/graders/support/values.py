@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from floorline.formats import paths
+
 MOST_BROKEN = 200
 """The search for JSON inside a text ends after this many false starts."""
 LONGEST_LITERAL = 100_000
@@ -18,7 +20,6 @@ LONGEST_LITERAL = 100_000
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)[^\n`]*$", re.MULTILINE)
 _OPENING = re.compile(r'\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|null)')
 _NO_COMMA = re.compile(r"(?<=[^\s,:\[{])'\s+'(?=[^\s,:\]}])")  # numpy prints ['a' 'b']
-_STEP = re.compile(r"[^.\[\]]+")
 _SEPARATORS = re.compile(r"[\s_-]+")
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ", "'")
@@ -162,39 +163,15 @@ def as_list(value: object, separators: str = "") -> list[Any]:
 
 def member(mapping: Mapping[str, Any], name: str) -> Any:
     """The value under `name`, or under another spelling of it; None when there is none."""
-    if name in mapping:
-        return mapping[name]
-    wanted = key_of(name)
-    return next((value for key, value in mapping.items() if key_of(key) == wanted), None)
+    try:
+        return mapping[paths.key_in(mapping, name, key_of)]
+    except KeyError:
+        return None
 
 
 def at(value: object, path: str) -> list[Any]:
-    """Every value at a path such as `answer.text`, `sources.id` or `choices[0].text`.
-
-    A name goes into each item of a list, so `sources[].id` and `sources.*.id` say the same.
-    """
-    if isinstance(value, dict) and value.get(path) is not None:
-        return [value[path]]
-    found: list[Any] = [value]
-    for step in steps(path):
-        found = [inner for outer in found for inner in _step(outer, step) if inner is not None]
-    return found
-
-
-def steps(path: str) -> list[str]:
-    return _STEP.findall(path)
-
-
-def _step(value: object, step: str) -> list[Any]:
-    if isinstance(value, dict):
-        return list(value.values()) if step == "*" else [member(value, step)]
-    if not isinstance(value, list):
-        return []
-    if step == "*":
-        return value
-    if step.isdecimal():
-        return value[int(step) : int(step) + 1]
-    return [member(item, step) for item in value if isinstance(item, dict)]
+    """Every value at a path such as `sources.id`, however its keys are spelt."""
+    return paths.gather(value, path, key_of)
 
 
 def texts_in(value: object) -> list[str]:

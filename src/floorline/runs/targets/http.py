@@ -14,7 +14,7 @@ import httpx
 import msgspec
 
 from floorline.errors import DataError
-from floorline.graders.support.values import steps
+from floorline.formats.paths import follow, steps
 from floorline.model.cases import Case, Record
 from floorline.model.targets import HttpSpec
 from floorline.runs import secrets
@@ -183,17 +183,4 @@ def answer_at(document: Any, path: str) -> Any:
     """The value at `choices[0].text` or `hits.*.id`. Raises LookupError if it is not there."""
     if isinstance(document, dict) and path in document:
         return document[path]
-    return _follow(document, steps(path.removeprefix("$").replace("[]", ".*")))
-
-
-def _follow(value: Any, path: list[str]) -> Any:
-    if not path:
-        return value
-    step, rest = path[0], path[1:]
-    if isinstance(value, dict):
-        return _follow(value[step], rest)
-    if isinstance(value, list) and step == "*":
-        return [_follow(item, rest) for item in value]
-    if isinstance(value, list) and step.removeprefix("-").isdecimal():
-        return _follow(value[int(step)], rest)
-    raise LookupError(step)
+    return follow(document, steps(path.removeprefix("$").replace("[]", ".*")))

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from floorline.errors import DataError
+from floorline.formats import paths
 from floorline.formats.text import read_text
 from floorline.model.tool_results import Evidence
 from floorline.project import git
@@ -42,7 +43,7 @@ class Protection:
                 self.unknown.append(f"{source} says {readable(str(message))[:100]}")
             case {"type": str(kind)}:
                 if kind == "required_status_checks":
-                    self._require(_at(reply, "parameters", kind), source, "a ruleset")
+                    self._require(paths.get(reply, "parameters", kind), source, "a ruleset")
             case {"enforcement": str()}:
                 self._ruleset(reply, source, branch)
             case {"only_allow_merge_if_pipeline_succeeds": is_required}:
@@ -50,7 +51,7 @@ class Protection:
             case {"protected": _, "name": name} if name != branch:
                 self.unknown.append(f"{source} is about the branch {name!a}, not {branch}")
             case {"protected": is_protected}:
-                self._classic(_at(reply, "protection") if is_protected else None, source)
+                self._classic(paths.get(reply, "protection") if is_protected else None, source)
             case dict() if reply.keys() & {"required_status_checks", "enforce_admins", "url"}:
                 self._classic(reply, source)
             case {"contexts": list()}:
@@ -60,37 +61,36 @@ class Protection:
         return True
 
     def _classic(self, protection: object, source: str) -> None:
-        checks = _at(protection, "required_status_checks")
-        if _at(checks, "enforcement_level") != "off" and _at(protection, "enabled") is not False:
+        checks = paths.get(protection, "required_status_checks")
+        if (
+            paths.get(checks, "enforcement_level") != "off"
+            and paths.get(protection, "enabled") is not False
+        ):
             for key in ("contexts", "checks"):
-                self._require(_at(checks, key), source, "branch protection")
+                self._require(paths.get(checks, key), source, "branch protection")
 
     def _ruleset(self, ruleset: object, source: str, branch: str) -> None:
         def names(key: str) -> bool:
-            patterns = _at(ruleset, "conditions", "ref_name", key)
+            patterns = paths.get(ruleset, "conditions", "ref_name", key)
             return isinstance(patterns, list) and any(
                 pattern in ("~ALL", "~DEFAULT_BRANCH")
                 or fnmatch.fnmatchcase(f"refs/heads/{branch}", str(pattern))
                 for pattern in patterns
             )
 
-        if _at(ruleset, "enforcement") != "active":
+        if paths.get(ruleset, "enforcement") != "active":
             return
-        if _at(ruleset, "rules") is None:
+        if paths.get(ruleset, "rules") is None:
             self.unknown.append(f"{source} lists a ruleset without its rules")
-        elif (names("include") or not _at(ruleset, "conditions")) and not names("exclude"):
-            self.add(_at(ruleset, "rules"), source, branch)
+        elif (names("include") or not paths.get(ruleset, "conditions")) and not names("exclude"):
+            self.add(paths.get(ruleset, "rules"), source, branch)
 
     def _require(self, checks: object, source: str, by: str) -> None:
         for check in checks if isinstance(checks, list) else ():
-            if isinstance(name := _at(check, "context") or check, str) and name == readable(name):
+            if isinstance(name := paths.get(check, "context") or check, str) and name == readable(
+                name
+            ):
                 self.required.setdefault(name, Evidence(source, None, f'{by} requires "{name}"'))
-
-
-def _at(value: Any, *keys: str) -> Any:
-    for key in keys:
-        value = value.get(key) if isinstance(value, dict) else None
-    return value
 
 
 def add_saved(protection: Protection, path: Path, branch: str) -> None:

@@ -11,6 +11,7 @@ from html.parser import HTMLParser
 from itertools import pairwise
 
 from floorline.errors import DataError, suggest
+from floorline.formats.text import detect
 from floorline.model.findings import Finding
 
 # Where a document shows code, so that a marker there is an example and not a claim.
@@ -146,12 +147,6 @@ _RST_MARKER = re.compile(
     r"(?<![^\r\n\ufeff])[ \t]*\.\. floorline (?P<key>[^\r\n:]*:[^\r\n]*)"
     r"(?:\s+\.\. \|[^|\r\n]+\| replace::[ \t]*(?P<figure>[^\r\n]*))?"
 )
-_WIDE = {
-    codecs.BOM_UTF32_LE: "utf-32-le",
-    codecs.BOM_UTF32_BE: "utf-32-be",
-    codecs.BOM_UTF16_LE: "utf-16-le",
-    codecs.BOM_UTF16_BE: "utf-16-be",
-}
 
 
 @dataclass(frozen=True)
@@ -181,7 +176,7 @@ class Document:
         for start, end, new in sorted(edits):
             pieces += [self.text[done:start], new]
             done = end
-        return "".join([*pieces, self.text[done:]]).encode(self.encoding, "surrogateescape")
+        return "".join([*pieces, self.text[done:]]).encode(self.encoding)
 
 
 def read_document(content: bytes, file: str) -> Document:
@@ -192,14 +187,12 @@ def read_document(content: bytes, file: str) -> Document:
 
 
 def _decoded(content: bytes, file: str) -> Document:
-    """Markers and digits are ASCII, so the bytes of any 8-bit encoding can be kept as they are."""
-    encoding = next((name for mark, name in _WIDE.items() if content.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and content[:400].count(0) * 4 > len(content[:400]):
-        is_little = content[1:400:2].count(0) > content[0:400:2].count(0)
-        encoding = "utf-16-le" if is_little else "utf-16-be"
+    """The byte-order mark and line ends are kept, so that `edited` changes no other byte."""
+    encoding = (detect(content) or "utf-8").removesuffix("-sig")
+    if encoding in ("utf-16", "utf-32"):
+        encoding += "-le" if content.startswith(codecs.BOM_UTF16_LE) else "-be"
     try:
-        errors = "surrogateescape" if encoding == "utf-8" else "strict"
-        return Document(content.decode(encoding, errors), encoding)
+        return Document(content.decode(encoding), encoding)
     except UnicodeError as error:
         raise DataError(
             "cannot-read", "is not a text file", file=file, remedy="Save it as UTF-8."
@@ -253,8 +246,6 @@ class _Scanner:
         if not (key := opener["key"].strip()):
             self._broken(opener, "the marker names no figure")
             return
-        if self.document.encoding == "utf-8" and re.search("[\udc80-\udcff]", key):
-            key = key.encode(errors="surrogateescape").decode("cp1252", "replace")
         following = text[after : after + 40]
         self.document.claims.append(
             Claim(key, self._line(opener.start()), start, text[start:end], following)
@@ -270,7 +261,7 @@ class _Scanner:
 # A figure as a person wrote it: its precision, its form, and the text around its digits.
 
 LONGEST = 200
-_GAP = "[ \u00a0\u2009\u202f\udca0]"  # the last is a no-break space in Windows-1252
+_GAP = "[ \u00a0\u2009\u202f]"
 _MARKUP = r"</?[A-Za-z][^<>]*>|&#?\w+;"
 _PERCENT = re.compile(
     rf"(?:{_GAP}|[\s*_`\\]|{_MARKUP})*?(?:[%％]|&percnt;|&#37;|per ?cent\b)", re.IGNORECASE
@@ -446,4 +437,4 @@ class Checker:
 
 def _brief(text: str) -> str:
     """Short, on one line, and free of the stand-ins for bytes that were not UTF-8."""
-    return " ".join(text[:120].replace("\udca0", " ").encode(errors="replace").decode().split())
+    return " ".join(text[:120].split())
