@@ -7,7 +7,7 @@ import subprocess
 import sys
 from collections.abc import Iterable, Sequence
 
-# Nearly every guardian is dismissed unused, so it imports nothing until its input ends.
+# A guardian's input is a line of process ids at each change, and ends when floorline does.
 _PROGRAM = """\
 import sys
 leaders = ""
@@ -17,6 +17,8 @@ sys.path += sys.argv[1].split("\\n")
 from floorline.runs.guardian import clean_up
 clean_up(map(int, leaders.split()), sys.argv[2:])
 """
+# Most guardians are never needed, so a shell, which starts faster than Python, does the waiting.
+_WAIT = 'last=; while read -r line; do last=$line; done; echo "$last" | "$@"'
 
 
 class Guardian:
@@ -46,8 +48,9 @@ class Guardian:
 
     def _start(self) -> "subprocess.Popen[bytes]":
         import_path = "\n".join(map(str, sys.path))
+        command = [sys.executable, "-S", "-P", "-c", _PROGRAM, import_path, *self._recovery]
         return subprocess.Popen(
-            [sys.executable, "-S", "-P", "-c", _PROGRAM, import_path, *self._recovery],
+            command if sys.platform == "win32" else ["/bin/sh", "-c", _WAIT, "guardian", *command],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
