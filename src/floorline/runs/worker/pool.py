@@ -6,6 +6,7 @@ import json
 import os
 import queue
 import shutil
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -162,6 +163,8 @@ class Worker:
         """Let an idle worker run its exit handlers, then end whatever is left."""
         self._outbox.put(b"")
         self._reading.join(2)
+        with contextlib.suppress(subprocess.TimeoutExpired):  # one that is gone is quicker to end
+            self._process.wait(0.05)
         self.kill()
 
     def death(self) -> str:
