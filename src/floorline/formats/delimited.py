@@ -12,8 +12,6 @@ from floorline.formats import table as limits
 from floorline.formats.table import Request, Row, Table, folded, of_values
 from floorline.model.findings import Finding
 
-# Rows of text cells, from a CSV file or a sheet: finding the header and naming the cells.
-
 Line = tuple[int, list[str]]
 """The line on which a row starts, and its cells."""
 
@@ -22,6 +20,52 @@ HEAD = 50
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
 _FIGURE = re.compile(r"[-+\d.,%\s]+")
+
+
+SEPARATORS = ",\t;|"
+_SAMPLE = 1 << 18
+_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
+
+
+def read_delimited(content: bytes, request: Request) -> Table:
+    """CSV and TSV. Every cell stays text."""
+    csv.field_size_limit(max(csv.field_size_limit(), table.LINE_BYTES))
+    text = content.decode()
+    if (declared := _DECLARED.match(text)) and declared[1] in SEPARATORS + ": ":
+        separator, text = declared[1], text[declared.end() - 1 :]
+    else:
+        separator = max(SEPARATORS, key=lambda candidate: _fit(text, candidate, request))
+    literal = separator == "\t" and _quotes_are_text(text)
+    head = _head(text, separator)
+    header = head[header_at(head, request)][1] if head else []
+    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
+    return table_of(_lines(text, separator, request, literal, padded), request)
+
+
+def names_columns(content: bytes, request: Request) -> bool:
+    """Whether a file of no known suffix starts as a table with a wanted column does."""
+    text = content[:_SAMPLE].decode(errors="ignore")
+    if request.hits([text.lstrip().partition("\n")[0].strip('"')]):
+        return True
+    heads = (_head(text, separator)[:10] for separator in SEPARATORS)
+    return any(
+        request.hits(cells) > (index > 0) and len(cells) > 1
+        for head in heads
+        for index, (_, cells) in enumerate(head)
+    )
+
+
+def read_lines(content: bytes, request: Request) -> Table:
+    """An empty line is an empty cell: dropping it would shift every line below."""
+    lines = content.decode().removesuffix("\n").split("\n") if content else []
+    if max(map(len, lines), default=0) > limits.LINE_BYTES:
+        raise limits.too_long(request.file, lines.index(max(lines, key=len)) + 1)
+    values = [line if line.strip() else None for line in lines]
+    while values and values[-1] is None:
+        values.pop()
+    table = of_values(request.file, values, lambda index: index + 1)
+    table.blank_tail = len(lines) - len(values)
+    return table
 
 
 def header_at(head: Sequence[Line], request: Request) -> int:
@@ -155,40 +199,6 @@ def _rows_above(line: int, request: Request) -> Finding:
     )
 
 
-# CSV and TSV. Every cell stays text.
-
-SEPARATORS = ",\t;|"
-_SAMPLE = 1 << 18
-_DECLARED = re.compile(r'"?sep=(.)"?[,;\t]*\n', re.IGNORECASE)
-
-
-def read_delimited(content: bytes, request: Request) -> Table:
-    csv.field_size_limit(max(csv.field_size_limit(), table.LINE_BYTES))
-    text = content.decode()
-    if (declared := _DECLARED.match(text)) and declared[1] in SEPARATORS + ": ":
-        separator, text = declared[1], text[declared.end() - 1 :]
-    else:
-        separator = max(SEPARATORS, key=lambda candidate: _fit(text, candidate, request))
-    literal = separator == "\t" and _quotes_are_text(text)
-    head = _head(text, separator)
-    header = head[header_at(head, request)][1] if head else []
-    padded = len(header) > 1 and all(cell.startswith(" ") for cell in header[1:])
-    return table_of(_lines(text, separator, request, literal, padded), request)
-
-
-def names_columns(content: bytes, request: Request) -> bool:
-    """Whether a file of no known suffix starts as a table with a wanted column does."""
-    text = content[:_SAMPLE].decode(errors="ignore")
-    if request.hits([text.lstrip().partition("\n")[0].strip('"')]):
-        return True
-    heads = (_head(text, separator)[:10] for separator in SEPARATORS)
-    return any(
-        request.hits(cells) > (index > 0) and len(cells) > 1
-        for head in heads
-        for index, (_, cells) in enumerate(head)
-    )
-
-
 def _head(text: str, separator: str) -> list[Line]:
     """The first rows, read leniently: enough to choose a separator by."""
     rows = (row for row in csv.reader(io.StringIO(text[:_SAMPLE]), delimiter=separator) if row)
@@ -252,19 +262,3 @@ def _lines(
             'Close the quote, and double each quote inside a cell: "say ""hi"" twice".',
             line,
         ) from None
-
-
-# One value a line, with no header and no id.
-
-
-def read_lines(content: bytes, request: Request) -> Table:
-    """An empty line is an empty cell: dropping it would shift every line below."""
-    lines = content.decode().removesuffix("\n").split("\n") if content else []
-    if max(map(len, lines), default=0) > limits.LINE_BYTES:
-        raise limits.too_long(request.file, lines.index(max(lines, key=len)) + 1)
-    values = [line if line.strip() else None for line in lines]
-    while values and values[-1] is None:
-        values.pop()
-    table = of_values(request.file, values, lambda index: index + 1)
-    table.blank_tail = len(lines) - len(values)
-    return table

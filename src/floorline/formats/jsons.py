@@ -18,21 +18,60 @@ from floorline.formats.results import registry as results
 from floorline.formats.table import Request, Table, folded, malformed, of_values
 from floorline.formats.text import whole_characters
 
-# Finding the rows inside a JSON or YAML document.
-
 Steps = tuple[str | int, ...]
 Locate = Callable[[Steps], int | None]
 _SEARCH_DEPTH = 4
 
 
-def repeated_key(key: str, file: str, first: int, again: int) -> DataError:
-    return DataError(
-        "duplicate-id",
-        f'the key "{key}" is already used on line {first}',
-        file=file,
-        line=again,
-        remedy="Keep one of the two: there is no telling which was meant.",
-    )
+_CHUNK = 1 << 16
+_GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
+_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_decode_lines = msgspec.json.Decoder().decode_lines
+
+
+class _RepeatedKeyError(Exception):
+    pass
+
+
+def read_json(content: bytes, request: Request) -> Table:
+    """One document, or several in a row, which are JSON Lines under another name."""
+    text = content.decode()
+    found = _values(text, request.file)
+    first = next(found, None)
+    if first is None:
+        return Table(request.file, [])
+    if next(found, None) is not None:
+        return read_json_lines(content, request)
+    lines = functools.cache(lambda: dict(_walk(text)))
+    return rows_of(first[0], request, lambda steps: lines().get(steps))
+
+
+def read_json_lines(content: bytes, request: Request) -> Table:
+    values = _one_a_line(content, request.file)
+    if values is not None:
+        table = of_values(request.file, values, lambda index: index + 1)
+    else:
+        found = list(_values(content.decode(), request.file))
+        lines = [line for _, line in found]
+        table = of_values(request.file, [value for value, _ in found], lines.__getitem__)
+    if len(table.rows) == 1 and not request.hits(table.columns) and _is_document(table):
+        return read_json(content, request)
+    return table
+
+
+def _is_document(table: Table) -> bool:
+    """Whether the only value of a JSON Lines file holds the rows, instead of being one."""
+    lists = [value for value in table.rows[0].values() if isinstance(value, list)]
+    return any(isinstance(item, dict) for items in lists for item in items)
+
+
+def parse_json(text: str, file: str) -> Any:
+    """The one value in `text`. Raises DataError."""
+    found = list(_values(text, file))
+    if len(found) != 1:
+        raise malformed(f"holds {len(found)} JSON values, not one", file, "Keep one in the file.")
+    return found[0][0]
 
 
 def rows_of(document: Any, request: Request, locate: Locate) -> Table:
@@ -58,6 +97,16 @@ def rows_of(document: Any, request: Request, locate: Locate) -> Table:
     keys = list(document)
     values = list(document.values())
     return of_values(request.file, values, lambda index: locate((*steps, keys[index])), keys)
+
+
+def repeated_key(key: str, file: str, first: int, again: int) -> DataError:
+    return DataError(
+        "duplicate-id",
+        f'the key "{key}" is already used on line {first}',
+        file=file,
+        line=again,
+        remedy="Keep one of the two: there is no telling which was meant.",
+    )
 
 
 def _of_list(items: list[Any], request: Request, line: Callable[[int], int | None]) -> Table:
@@ -171,57 +220,6 @@ def _zipped(header: list[Any], rows: list[Any]) -> list[dict[str, Any]] | None:
     return None
 
 
-_CHUNK = 1 << 16
-_GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
-_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
-_SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
-_decode_lines = msgspec.json.Decoder().decode_lines
-
-
-class _RepeatedKeyError(Exception):
-    pass
-
-
-def read_json(content: bytes, request: Request) -> Table:
-    """One document, or several in a row, which are JSON Lines under another name."""
-    text = content.decode()
-    found = _values(text, request.file)
-    first = next(found, None)
-    if first is None:
-        return Table(request.file, [])
-    if next(found, None) is not None:
-        return read_json_lines(content, request)
-    lines = functools.cache(lambda: dict(_walk(text)))
-    return rows_of(first[0], request, lambda steps: lines().get(steps))
-
-
-def read_json_lines(content: bytes, request: Request) -> Table:
-    values = _one_a_line(content, request.file)
-    if values is not None:
-        table = of_values(request.file, values, lambda index: index + 1)
-    else:
-        found = list(_values(content.decode(), request.file))
-        lines = [line for _, line in found]
-        table = of_values(request.file, [value for value, _ in found], lines.__getitem__)
-    if len(table.rows) == 1 and not request.hits(table.columns) and _is_document(table):
-        return read_json(content, request)
-    return table
-
-
-def _is_document(table: Table) -> bool:
-    """Whether the only value of a JSON Lines file holds the rows, instead of being one."""
-    lists = [value for value in table.rows[0].values() if isinstance(value, list)]
-    return any(isinstance(item, dict) for items in lists for item in items)
-
-
-def parse_json(text: str, file: str) -> Any:
-    """The one value in `text`. Raises DataError."""
-    found = list(_values(text, file))
-    if len(found) != 1:
-        raise malformed(f"holds {len(found)} JSON values, not one", file, "Keep one in the file.")
-    return found[0][0]
-
-
 def _one_a_line(content: bytes, file: str) -> list[Any] | None:
     """The quick way, for strict JSON with one value on every line. None for anything else."""
     values: list[Any] = []
@@ -304,7 +302,10 @@ def _values(text: str, file: str) -> Iterator[tuple[Any, int]]:
             raise limits.exceeded("a number has thousands of digits", file, line) from None
         if position - start > 2 * limits.DEPTH and limits.is_too_deep([value]):
             raise limits.too_deep(file, line)
-        yield (_mended(value) if _SURROGATE.search(text, start, position) else value), line
+        yield (
+            (_with_whole_characters(value) if _SURROGATE.search(text, start, position) else value),
+            line,
+        )
 
 
 def _after_gap(text: str, position: int) -> int:
@@ -319,11 +320,11 @@ def _object(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     return found
 
 
-def _mended(value: Any) -> Any:
+def _with_whole_characters(value: Any) -> Any:
     if isinstance(value, dict):
-        return {whole_characters(key): _mended(item) for key, item in value.items()}
+        return {whole_characters(key): _with_whole_characters(item) for key, item in value.items()}
     if isinstance(value, list):
-        return [_mended(item) for item in value]
+        return [_with_whole_characters(item) for item in value]
     return whole_characters(value) if isinstance(value, str) else value
 
 
@@ -334,7 +335,7 @@ def _not_json(error: json.JSONDecodeError, first_line: int, file: str) -> DataEr
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     what = f"is not valid JSON: {cause} at line {error.lineno}, column {error.colno}"
     in_row = error.lineno == first_line + 1 and text[error.pos - error.colno - 1] not in "[{"
-    remedy = "The file seems cut short: write it again." if ends_early else "Mend that line."
+    remedy = "The file seems cut short: write it again." if ends_early else "Fix that line."
     return malformed(what, file, remedy, first_line if in_row else error.lineno)
 
 

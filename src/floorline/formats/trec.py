@@ -49,7 +49,7 @@ def read_qrels(content: bytes, request: Request) -> Table:
             continue
         width = width or len(words)
         if len(words) != width or width not in (3, 4):
-            raise request.malformed("is not `query 0 document grade`", "Mend that line.", line)
+            raise request.malformed("is not `query 0 document grade`", "Fix that line.", line)
         query, document, grade = words[0], words[-2], _number(words[-1], line, request)
         grades = judged.setdefault(query, {})
         if grades.setdefault(document, int(grade) if grade.is_integer() else grade) != grade:
@@ -76,7 +76,7 @@ def read_run(content: bytes, request: Request) -> Table:
     for line, words in _rows(content):
         if len(words) < 5:
             what = "is not `query Q0 document rank score tag`"
-            raise request.malformed(what, "Mend that line.", line)
+            raise request.malformed(what, "Fix that line.", line)
         scored.setdefault(words[0], []).append((_number(words[4], line, request), words[2]))
         starts.setdefault(words[0], line)
     rankings = [[name for _, name in sorted(found, reverse=True)] for found in scored.values()]
@@ -96,7 +96,7 @@ def _number(word: str, line: int, request: Request) -> float:
     except ValueError:
         number = math.nan
     if not math.isfinite(number):
-        raise request.malformed(f'"{word[:40]}" is not a number', "Mend that line.", line)
+        raise request.malformed(f'"{word[:40]}" is not a number', "Fix that line.", line)
     return number
 
 

@@ -40,8 +40,6 @@ from floorline.graders.support.values import (
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 
-# One check of the `checks` grader: how it is written, and what it finds wrong.
-
 KINDS = ("contains", "lacks", "pattern", "schema", "length", "min_length", "max_length", "words")
 SETTINGS = ("name", "weight", "must_pass", "case_sensitive")
 LONGEST = 10_000_000
@@ -49,6 +47,11 @@ LONGEST = 10_000_000
 _ALIASES = {"must": "must_pass", "regex": "pattern", "jsonschema": "schema", "notcontains": "lacks"}
 _SWITCHES = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _TAKES_TEXT = {"type", "enum", "const", "anyOf", "oneOf"}
+
+
+Texts = str | tuple[str, ...]
+
+_COLUMNS = ("checks", "contains", "lacks", "pattern", "schema", "min_length", "max_length")
 
 
 class Check(NamedTuple):
@@ -150,7 +153,7 @@ def _demands(given: dict[str, Any]) -> list[tuple[str, Any]]:
         demands.append(("schema", schema))
     ends = {end: given[f"{end}_length"] for end in ("min", "max") if f"{end}_length" in given}
     sizes = [(kind, given[kind]) for kind in ("length", "words") if kind in given]
-    for kind, size in sizes + [("length", ends)] * bool(ends):
+    for kind, size in [*sizes, ("length", ends)] if ends else sizes:
         limits = Range.of(size, kind, LONGEST)
         if not limits.low and limits.high == math.inf:
             raise BadGold(f"{kind} is {shown(size)}, which any output meets")
@@ -167,11 +170,6 @@ def _pattern(value: object) -> str:
     except ValueError as error:
         raise BadGold(str(error)) from None
     return pattern
-
-
-Texts = str | tuple[str, ...]
-
-_COLUMNS = ("checks", "contains", "lacks", "pattern", "schema", "min_length", "max_length")
 
 
 class Gold(NamedTuple):

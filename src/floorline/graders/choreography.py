@@ -19,7 +19,57 @@ from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
 from floorline.model.targets import Text
 
-# Joining hand-offs to their replies, to find those that were dropped.
+Limit = Annotated[int, Meta(ge=1)]
+_LISTS = ("start", "required", "final", "forbidden", "on_failure", "required_handoffs")
+_SHOWN = 200
+
+
+@dataclass(frozen=True, kw_only=True)
+class Rules:
+    """Routes are written `sender -> receiver`, and either side may be `*`."""
+
+    transitions: dict[str, tuple[Text, ...]] | None = None
+    start: tuple[Text, ...] = ()
+    required: tuple[Text, ...] = ()
+    final: tuple[Text, ...] = ()
+    forbidden: tuple[Text, ...] = ()
+    on_failure: tuple[Text, ...] = ()
+    carry: dict[str, tuple[Text, ...]] | None = None
+    required_handoffs: tuple[Text, ...] = ()
+    max_visits: Limit | dict[str, Limit] | None = None
+    max_handoffs: Limit | None = None
+
+    def check(self) -> None:
+        """Raise ValueError for a rule that could never apply, such as one with a misspelt phase."""
+        for route in (*(self.carry or ()), *self.required_handoffs):
+            ends(route)
+        if self.transitions is None:
+            return
+        known = {*self.transitions, *(p for after in self.transitions.values() for p in after)}
+        limited = self.max_visits if isinstance(self.max_visits, dict) else ()
+        for phase in (
+            *self.start,
+            *self.required,
+            *self.final,
+            *self.forbidden,
+            *self.on_failure,
+            *limited,
+        ):
+            if phase not in known:
+                raise ValueError(
+                    f'the phase "{phase}" is not in transitions. {suggest(phase, known)}'
+                )
+
+    def allows(self, before: str, after: str) -> bool:
+        return self.transitions is None or after in self.transitions.get(before, ())
+
+    def visits(self, phase: str) -> int | None:
+        limit = self.max_visits
+        return limit.get(phase) if isinstance(limit, dict) else limit
+
+    def keys_for(self, handoff: Event) -> list[str]:
+        routes = (self.carry or {}).items()
+        return [key for route, keys in routes if takes(handoff, route) for key in keys]
 
 
 def unanswered(events: Sequence[Event], on_failure: Sequence[str]) -> list[str]:
@@ -91,59 +141,6 @@ class _Ledger:
         if reply.failed:
             self.failed[handoff.receiver][handoff.id or place] = handoff
             self._receivers[handoff.id] = handoff.receiver
-
-
-# The rules of a choreography, and where a run of events breaks them.
-
-Limit = Annotated[int, Meta(ge=1)]
-
-
-@dataclass(frozen=True, kw_only=True)
-class Rules:
-    """Routes are written `sender -> receiver`, and either side may be `*`."""
-
-    transitions: dict[str, tuple[Text, ...]] | None = None
-    start: tuple[Text, ...] = ()
-    required: tuple[Text, ...] = ()
-    final: tuple[Text, ...] = ()
-    forbidden: tuple[Text, ...] = ()
-    on_failure: tuple[Text, ...] = ()
-    carry: dict[str, tuple[Text, ...]] | None = None
-    required_handoffs: tuple[Text, ...] = ()
-    max_visits: Limit | dict[str, Limit] | None = None
-    max_handoffs: Limit | None = None
-
-    def check(self) -> None:
-        """Raise ValueError for a rule that could never apply, such as one with a misspelt phase."""
-        for route in (*(self.carry or ()), *self.required_handoffs):
-            ends(route)
-        if self.transitions is None:
-            return
-        known = {*self.transitions, *(p for after in self.transitions.values() for p in after)}
-        limited = self.max_visits if isinstance(self.max_visits, dict) else ()
-        for phase in (
-            *self.start,
-            *self.required,
-            *self.final,
-            *self.forbidden,
-            *self.on_failure,
-            *limited,
-        ):
-            if phase not in known:
-                raise ValueError(
-                    f'the phase "{phase}" is not in transitions. {suggest(phase, known)}'
-                )
-
-    def allows(self, before: str, after: str) -> bool:
-        return self.transitions is None or after in self.transitions.get(before, ())
-
-    def visits(self, phase: str) -> int | None:
-        limit = self.max_visits
-        return limit.get(phase) if isinstance(limit, dict) else limit
-
-    def keys_for(self, handoff: Event) -> list[str]:
-        routes = (self.carry or {}).items()
-        return [key for route, keys in routes if takes(handoff, route) for key in keys]
 
 
 def ends(route: str) -> tuple[str, str]:
@@ -247,8 +244,6 @@ def shortest_walk(rules: Rules) -> list[str]:
 
 
 _KEYS = tuple(field.name for field in dataclasses.fields(Rules))
-_LISTS = ("start", "required", "final", "forbidden", "on_failure", "required_handoffs")
-_SHOWN = 200
 
 
 @dataclass(frozen=True, kw_only=True)

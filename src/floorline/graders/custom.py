@@ -36,6 +36,16 @@ _OURS: set[str] = set()
 """The modules that were imported from a project, which the next project must not inherit."""
 
 
+_ARGUMENTS: dict[str, Callable[[Case, Record], object]] = {
+    "output": lambda _, record: record.output,
+    "expected": lambda case, _: case.expected,
+    "input": lambda case, _: case.input,
+    "case": lambda case, _: case,
+    "record": lambda _, record: record,
+}
+_TRAITS = ("version", "tier", "default_metrics", "metric_names", "gold_columns", "needs_gold")
+
+
 def _refuse_exit(code: int) -> NoReturn:
     raise SystemExit(code)
 
@@ -157,16 +167,6 @@ def _from_project(root: Path) -> Iterator[None]:
             is_local = home.startswith(str(root)) and "site-packages" not in home
             if is_local and not name.startswith("floorline"):
                 _OURS.add(name)
-
-
-_ARGUMENTS: dict[str, Callable[[Case, Record], object]] = {
-    "output": lambda _, record: record.output,
-    "expected": lambda case, _: case.expected,
-    "input": lambda case, _: case.input,
-    "case": lambda case, _: case,
-    "record": lambda _, record: record,
-}
-_TRAITS = ("version", "tier", "default_metrics", "metric_names", "gold_columns", "needs_gold")
 
 
 @dataclass(frozen=True, kw_only=True)

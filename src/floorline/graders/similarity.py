@@ -17,8 +17,6 @@ from floorline.graders.support.values import as_text, fold, shown
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 
-# Sentence embeddings from an ONNX model, by hub name or from a folder.
-
 MINILM = "Xenova/all-MiniLM-L6-v2"
 """The ONNX export of sentence-transformers/all-MiniLM-L6-v2."""
 MINILM_REVISION = "751bff37182d3f1213fa05d7196b954e230abad9"
@@ -29,6 +27,11 @@ WINDOW = 254
 
 _ALIASES = ("all-MiniLM-L6-v2", "sentence-transformers/all-MiniLM-L6-v2")
 _UNKNOWN = ("[UNK]", "<unk>")
+
+
+MOST_UNKNOWN = 0.25
+"""Past this share of unknown tokens, any two texts would look alike to the model."""
+_UNRELATED = ("The kettle is on the third shelf.", "Quarterly tariffs on zinc rose.")
 
 
 class Encoder:
@@ -128,11 +131,6 @@ def from_hub(model: str, revision: str | None) -> tuple[Path, Path]:
         return Path(hf_hub_download(model, WEIGHTS[0], revision=revision)), tokenizer
     except OSError:
         return Path(hf_hub_download(model, WEIGHTS[1], revision=revision)), tokenizer
-
-
-MOST_UNKNOWN = 0.25
-"""Past this share of unknown tokens, any two texts would look alike to the model."""
-_UNRELATED = ("The kettle is on the third shelf.", "Quarterly tariffs on zinc rose.")
 
 
 @dataclass(frozen=True, kw_only=True)

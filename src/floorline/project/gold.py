@@ -10,10 +10,19 @@ from floorline.formats.cells import cell_text, input_key
 from floorline.formats.table import Table
 from floorline.model.cases import AsRead, Case, GoldSet, Run
 from floorline.project import columns
-from floorline.project import rows as identity
 from floorline.project.collector import paused
 from floorline.project.columns import Layout
-from floorline.project.rows import origin_of, outputs_of, records_of, side_columns, with_trials
+from floorline.project.rows import (
+    named_ids,
+    origin_of,
+    outputs_of,
+    own_ids,
+    records_of,
+    refuse_blanks,
+    side_columns,
+    trials_by_key,
+    with_trials,
+)
 
 __all__ = ["Layout", "load_cases"]
 
@@ -31,12 +40,12 @@ def load_cases(path: Path, layout: Layout) -> GoldSet:
     gold = _gold(table, layout)
     keyed_by, keys = _keys(table, layout, inputs)
     kept, dropped = _partition(table, layout)
-    identity.refuse_blanks(table, keys, kept, keyed_by)
+    refuse_blanks(table, keys, kept, keyed_by)
     absent = [None] * len(keys)
     cases = list(map(Case, keys, inputs or absent, gold or absent, table.rows))
     groups = None
     if len(set(map(keys.__getitem__, kept)) if dropped else set(keys)) < len(kept):
-        groups = identity.trials_by_key(table, layout, keys, kept, keyed_by)
+        groups = trials_by_key(table, layout, keys, kept, keyed_by)
         cases = [_one_case(table, cases, rows) for rows in groups.values()]
     elif dropped:
         cases = [cases[index] for index in kept]
@@ -82,8 +91,8 @@ def _gold(table: Table, layout: Layout) -> list[Any] | None:
 def _keys(table: Table, layout: Layout, inputs: list[Any] | None) -> tuple[KeyedBy, list[str]]:
     names = layout.named("id")
     if names and (table.keys is None or columns.has_role(table, layout, "id")):
-        return "id", identity.named_ids(table, names, "id")
-    if (ids := identity.own_ids(table, layout, "expected")) is not None:
+        return "id", named_ids(table, names, "id")
+    if (ids := own_ids(table, layout, "expected")) is not None:
         return "id", ids
     if inputs is not None:
         return "input", list(map(input_key, inputs))

@@ -14,7 +14,18 @@ from floorline.model.findings import Finding
 from floorline.project import columns
 from floorline.project.columns import Layout
 
-# Which rows are one case: refusing repeated ids, and gathering a case's trials.
+_USAGE = {
+    "latency": {"latency": 1, "latency_s": 1, "latency_seconds": 1, "latency_ms": 1000},
+    "cost": {"cost": 1, "cost_usd": 1},
+    "tokens": {"tokens": 1, "total_tokens": 1, "usage.total_tokens": 1},
+}
+"""The columns that give each measure, and how many of their units make one of ours."""
+
+_NO_ERROR = ("", "-", "false", "n/a", "na", "nan", "no", "none", "null", "ok", "[]", "{}")
+_LARGE = 20_000
+
+Trials = list[list[Record]]
+"""Each row's record, alone in a list: the form in which a case with one trial keeps it."""
 
 
 def named_ids(table: Table, names: Sequence[str], role: str) -> list[str]:
@@ -76,7 +87,9 @@ def _repeated(
     (first, again), *more = repeats
     trial = f" with trial {trials[again]}" if trials[again] else ""
     others = "; ".join(f'{table.place(index)}, "{keys[index]}"' for _, index in more[:3])
-    also = f" (also {others}{'; ...' * (len(more) > 3)})" if more else ""
+    if len(more) > 3:
+        others += "; ..."
+    also = f" (also {others})" if more else ""
     here = "" if table.line(again) else f" of {table.place(again)}"
     return DataError(
         "duplicate-id",
@@ -90,22 +103,6 @@ def _repeated(
         remedy="Give each row its own id, or name the column that is unique: "
         'fields = { id = "..." }. For attempts at one case: fields = { trial = "..." }',
     )
-
-
-# The record that each row of a table holds: its output, its error and what it used.
-
-_USAGE = {
-    "latency": {"latency": 1, "latency_s": 1, "latency_seconds": 1, "latency_ms": 1000},
-    "cost": {"cost": 1, "cost_usd": 1},
-    "tokens": {"tokens": 1, "total_tokens": 1, "usage.total_tokens": 1},
-}
-"""The columns that give each measure, and how many of their units make one of ours."""
-
-_NO_ERROR = ("", "-", "false", "n/a", "na", "nan", "no", "none", "null", "ok", "[]", "{}")
-_LARGE = 20_000
-
-Trials = list[list[Record]]
-"""Each row's record, alone in a list: the form in which a case with one trial keeps it."""
 
 
 def outputs_of(table: Table, layout: Layout) -> list[Any] | None:

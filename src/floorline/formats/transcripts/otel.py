@@ -1,4 +1,4 @@
-"""OpenTelemetry GenAI spans."""
+"""OpenTelemetry GenAI spans, in the layouts that exporters write: OTLP, Jaeger and the SDKs'."""
 
 import datetime
 from collections.abc import Iterator
@@ -20,8 +20,6 @@ from floorline.formats.transcripts.steps import (
     total,
 )
 
-# OpenTelemetry spans in the layouts that exporters write: OTLP, Jaeger and the SDKs' own.
-
 _CONTAINERS = (
     "data",
     "batches",
@@ -36,6 +34,15 @@ _STARTS = ("startTimeUnixNano", "start_time_unix_nano", "start_time", "startTime
 _ENDS = ("endTimeUnixNano", "end_time_unix_nano", "end_time", "endTime")
 _TIMES = ("timeUnixNano", "time_unix_nano", "timestamp")
 _DEEPEST = 8
+
+
+# The convention's own name comes first; the rest are what instrumentations write in its place.
+_ARGUMENTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args")
+_RESULTS = ("gen_ai.tool.call.result", "gen_ai.output", "gcp.vertex.agent.tool_response")
+_TOKENS = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens")
+_COSTS = ("input_cost", "output_cost")
+_MODEL_CALLS = ("chat", "text_completion", "generate_content", "call_llm")
+_MERGED = "(merged tools)"  # a summary that Google's ADK adds beside parallel calls
 
 
 class Span(NamedTuple):
@@ -54,6 +61,29 @@ class Span(NamedTuple):
 
 def recognises(value: dict[str, Any]) -> bool:
     return next(_raw_spans(value), None) is not None
+
+
+def read(values: list[dict[str, Any]]) -> Transcript:
+    spans = spans_in(values)
+    steps = Steps()
+    for span in spans:
+        if _operation(span) == "execute_tool":
+            steps.steps += [call] if (call := _call(span)).name != _MERGED else []
+        elif (words := _words(span)) and not (steps.steps and steps.steps[-1].text == words):
+            steps.say(words)
+    stated = next((value["final_output"] for value in values if "final_output" in value), None)
+    if as_text(stated) != final_answer(steps.steps):
+        steps.say(as_text(stated))
+    billed = _billed(spans)
+    return Transcript(
+        format="otel",
+        steps=steps.steps,
+        answer=final_answer(steps.steps),
+        error=_failure(spans),
+        shows_calls=any(key.startswith("gen_ai.") for span in spans for key in span.attributes),
+        cost=total([span.attributes.get(f"gen_ai.usage.{k}") for span in billed for k in _COSTS]),
+        tokens=count([tokens for span in billed for tokens in _tokens(span)]),
+    )
 
 
 def spans_in(values: list[dict[str, Any]]) -> list[Span]:
@@ -157,50 +187,20 @@ def _untyped(value: object) -> Any:
     return inner
 
 
-# The convention's own name comes first; the rest are what instrumentations write in its place.
-_ARGUMENTS = ("gen_ai.tool.call.arguments", "gen_ai.tool.args", "gcp.vertex.agent.tool_call_args")
-_RESULTS = ("gen_ai.tool.call.result", "gen_ai.output", "gcp.vertex.agent.tool_response")
-_TOKENS = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens")
-_COSTS = ("input_cost", "output_cost")
-_MODEL_CALLS = ("chat", "text_completion", "generate_content", "call_llm")
-_MERGED = "(merged tools)"  # a summary that Google's ADK adds beside parallel calls
-
-
-def read(values: list[dict[str, Any]]) -> Transcript:
-    spans = spans_in(values)
-    steps = Steps()
-    for span in spans:
-        if _operation(span) == "execute_tool":
-            steps.steps += [call] if (call := _call(span)).name != _MERGED else []
-        elif (words := _words(span)) and not (steps.steps and steps.steps[-1].text == words):
-            steps.say(words)
-    stated = next((value["final_output"] for value in values if "final_output" in value), None)
-    if as_text(stated) != final_answer(steps.steps):
-        steps.say(as_text(stated))
-    billed = _billed(spans)
-    return Transcript(
-        format="otel",
-        steps=steps.steps,
-        answer=final_answer(steps.steps),
-        error=_failure(spans),
-        shows_calls=any(key.startswith("gen_ai.") for span in spans for key in span.attributes),
-        cost=total([span.attributes.get(f"gen_ai.usage.{k}") for span in billed for k in _COSTS]),
-        tokens=count([tokens for span in billed for tokens in _tokens(span)]),
-    )
-
-
 def _operation(span: Span) -> str:
     return as_text(span.attributes.get("gen_ai.operation.name")) or span.name.partition(" ")[0]
 
 
-def _otel_first(span: Span, keys: tuple[str, ...]) -> Any:
+def _first_attribute(span: Span, keys: tuple[str, ...]) -> Any:
     return next((span.attributes[key] for key in keys if key in span.attributes), None)
 
 
 def _call(span: Span) -> Step:
     name = as_text(span.attributes.get("gen_ai.tool.name")) or span.name.partition(" ")[2]
-    result = as_text(_otel_first(span, _RESULTS)) or span.problem or None
-    return Step("call", name, arguments_in(_otel_first(span, _ARGUMENTS)), result, span.ok is False)
+    result = as_text(_first_attribute(span, _RESULTS)) or span.problem or None
+    return Step(
+        "call", name, arguments_in(_first_attribute(span, _ARGUMENTS)), result, span.ok is False
+    )
 
 
 def _words(span: Span) -> str:
@@ -213,7 +213,7 @@ def _words(span: Span) -> str:
         return text_of(last.get("parts") or last.get("content"))
     if reply := mapping(parsed(found.get("gcp.vertex.agent.llm_response"))):
         return text_of(mapping(reply.get("content")).get("parts"))
-    output = as_text(_otel_first(span, ("gen_ai.completion.0.content", "gen_ai.output")))
+    output = as_text(_first_attribute(span, ("gen_ai.completion.0.content", "gen_ai.output")))
     return "" if output.startswith('[{"tool.name"') else output
 
 
@@ -245,7 +245,7 @@ def _failure(spans: list[Span]) -> str | None:
         if span.ok is False:
             return f'the API failed: the span "{span.name}" reports {span.problem or "an error"}'
         keys = ("gen_ai.response.finish_reasons", "gen_ai.completion.0.finish_reason")
-        ended = as_text(_otel_first(span, keys)).lower()
+        ended = as_text(_first_attribute(span, keys)).lower()
         if reason := next(
             (r for r in ("length", "max_tokens", "content_filter") if r in ended), ""
         ):

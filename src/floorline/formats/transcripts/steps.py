@@ -1,4 +1,4 @@
-"""What every transcript is read into."""
+"""What every transcript is read into, and tolerant access to the JSON that it is read from."""
 
 import json
 import math
@@ -7,8 +7,6 @@ from collections import defaultdict
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, structs, to_builtins
-
-# The JSON in a program's output, and tolerant access to values of unknown shape.
 
 MOST_BROKEN = 100
 """Reading stops after this many pieces that start as JSON and do not parse."""
@@ -19,6 +17,85 @@ _ESCAPE = re.compile(
     r"\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})", re.IGNORECASE
 )
 _decoder = json.JSONDecoder(parse_constant=lambda _: None, strict=True)
+
+
+CUT_OFF = "the transcript is cut off"
+RESULT_SHOWN = 1000
+ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "parameters", "params")
+
+
+class Step(Struct, omit_defaults=True):
+    """A tool `call`, a `message` of the agent's, or a `prompt` that it was given.
+
+    `arguments` is None when they were not recorded, and text when they were not valid JSON.
+    """
+
+    kind: Literal["call", "message", "prompt"]
+    name: str = ""
+    arguments: Any = None
+    result: str | None = None
+    failed: bool = False
+    exit_code: int | None = None
+    text: str = ""
+    subagent: bool = False
+
+
+class Transcript(Struct, kw_only=True):
+    """With an `error` it was cut off or reports a failure, and must not be graded.
+
+    Unless `shows_calls`, an empty list of calls says nothing about what the agent did.
+    """
+
+    format: str
+    steps: list[Step] = []
+    answer: str = ""
+    error: str | None = None
+    shows_calls: bool = True
+    cost: float | None = None
+    tokens: int | None = None
+    session: str | None = None
+
+    @property
+    def calls(self) -> list[Step]:
+        return [step for step in self.steps if step.kind == "call"]
+
+
+class Steps:
+    """Collects steps, and joins each result to its call."""
+
+    def __init__(self) -> None:
+        self.steps: list[Step] = []
+        # Real transcripts use one id for several calls, so each id has a queue.
+        self._waiting: defaultdict[str, list[Step]] = defaultdict(list)
+
+    def say(self, text: str, *, by_user: bool = False, subagent: bool = False) -> None:
+        if text.strip():
+            self.steps.append(
+                Step("prompt" if by_user else "message", text=text, subagent=subagent)
+            )
+
+    def call(self, item: object, call_id: object, *, subagent: bool = False) -> None:
+        step = call_in(item) or Step("call", as_text(mapping(item).get("type")))
+        step.subagent = subagent
+        self.steps.append(step)
+        self._waiting[as_text(call_id)].append(step)
+
+    def result(self, call_id: object, content: object, *, failed: bool = False) -> None:
+        waiting = self._waiting.get(as_text(call_id))
+        if waiting:
+            step = waiting.pop(0)
+            step.result, step.failed = text_of(content) or as_text(content), failed
+
+    def blocks(self, content: object, *, by_user: bool, subagent: bool = False) -> None:
+        """A message's content: text, or blocks of text, calls and results."""
+        self.say(text_of(content), by_user=by_user, subagent=subagent)
+        for block in map(mapping, content if isinstance(content, list) else ()):
+            kind = as_text(block.get("type"))
+            if kind.endswith("tool_use"):
+                self.call(block, block.get("id"), subagent=subagent)
+            elif kind.endswith("tool_result"):
+                failed = block.get("is_error") is True
+                self.result(block.get("tool_use_id"), block.get("content"), failed=failed)
 
 
 class Documents(NamedTuple):
@@ -131,47 +208,6 @@ def _part_text(part: object) -> str:
     return words if isinstance(words, str) and not block.get("thought") else ""
 
 
-CUT_OFF = "the transcript is cut off"
-RESULT_SHOWN = 1000
-ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "parameters", "params")
-
-
-class Step(Struct, omit_defaults=True):
-    """A tool `call`, a `message` of the agent's, or a `prompt` that it was given.
-
-    `arguments` is None when they were not recorded, and text when they were not valid JSON.
-    """
-
-    kind: Literal["call", "message", "prompt"]
-    name: str = ""
-    arguments: Any = None
-    result: str | None = None
-    failed: bool = False
-    exit_code: int | None = None
-    text: str = ""
-    subagent: bool = False
-
-
-class Transcript(Struct, kw_only=True):
-    """With an `error` it was cut off or reports a failure, and must not be graded.
-
-    Unless `shows_calls`, an empty list of calls says nothing about what the agent did.
-    """
-
-    format: str
-    steps: list[Step] = []
-    answer: str = ""
-    error: str | None = None
-    shows_calls: bool = True
-    cost: float | None = None
-    tokens: int | None = None
-    session: str | None = None
-
-    @property
-    def calls(self) -> list[Step]:
-        return [step for step in self.steps if step.kind == "call"]
-
-
 def call_in(item: object) -> Step | None:
     """A call as any of the APIs spells it, or None if `item` names no tool."""
     outer = mapping(item)
@@ -188,44 +224,6 @@ def arguments_in(given: object) -> Any:
     if isinstance(given, str):
         return parsed(given) if given.strip() else {}
     return given
-
-
-class Steps:
-    """Collects steps, and joins each result to its call."""
-
-    def __init__(self) -> None:
-        self.steps: list[Step] = []
-        # Real transcripts use one id for several calls, so each id has a queue.
-        self._waiting: defaultdict[str, list[Step]] = defaultdict(list)
-
-    def say(self, text: str, *, by_user: bool = False, subagent: bool = False) -> None:
-        if text.strip():
-            self.steps.append(
-                Step("prompt" if by_user else "message", text=text, subagent=subagent)
-            )
-
-    def call(self, item: object, call_id: object, *, subagent: bool = False) -> None:
-        step = call_in(item) or Step("call", as_text(mapping(item).get("type")))
-        step.subagent = subagent
-        self.steps.append(step)
-        self._waiting[as_text(call_id)].append(step)
-
-    def result(self, call_id: object, content: object, *, failed: bool = False) -> None:
-        waiting = self._waiting.get(as_text(call_id))
-        if waiting:
-            step = waiting.pop(0)
-            step.result, step.failed = text_of(content) or as_text(content), failed
-
-    def blocks(self, content: object, *, by_user: bool, subagent: bool = False) -> None:
-        """A message's content: text, or blocks of text, calls and results."""
-        self.say(text_of(content), by_user=by_user, subagent=subagent)
-        for block in map(mapping, content if isinstance(content, list) else ()):
-            kind = as_text(block.get("type"))
-            if kind.endswith("tool_use"):
-                self.call(block, block.get("id"), subagent=subagent)
-            elif kind.endswith("tool_result"):
-                failed = block.get("is_error") is True
-                self.result(block.get("tool_use_id"), block.get("content"), failed=failed)
 
 
 def answers(steps: list[Step]) -> list[str]:

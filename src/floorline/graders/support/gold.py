@@ -34,6 +34,13 @@ SEPARATORS = ";|\n"
 """What parts the items of a list that is typed into one cell."""
 
 
+_COUNT = re.compile(r"(\d{1,9})(?:\.0)?")
+_RANGE = re.compile(r"(\d+) ?(?:\+|(?:-|\.\.|to) ?(\d+))")
+
+
+T = TypeVar("T")
+
+
 class BadGold(ValueError):
     """The gold is malformed or asserts nothing, which makes its case unscorable."""
 
@@ -207,12 +214,6 @@ def refuse_unread_columns(cases: Iterable[Case], known: tuple[str, ...]) -> None
                 )
 
 
-# An inclusive range of counts, as gold writes one.
-
-_COUNT = re.compile(r"(\d{1,9})(?:\.0)?")
-_RANGE = re.compile(r"(\d+) ?(?:\+|(?:-|\.\.|to) ?(\d+))")
-
-
 class Range(NamedTuple):
     """Both ends count."""
 
@@ -247,11 +248,6 @@ class Range(NamedTuple):
 
     def outside(self) -> list[int]:
         return [int(n) for n in (self.low - 1, self.high + 1) if 0 <= n < math.inf]
-
-
-# Gold that is a table of rules, read into a typed value.
-
-T = TypeVar("T")
 
 
 def table_of(

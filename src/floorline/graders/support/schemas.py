@@ -1,4 +1,8 @@
-"""Users' JSON Schemas: checking a value against one, and making up a value that fits."""
+"""Users' JSON Schemas: checking a value against one, and making up a value that fits.
+
+Nothing is fetched, and patterns run under the time limit. A made-up value gives `prove` a right
+answer to try. It is a best effort: the caller grades what comes back.
+"""
 
 import functools
 import importlib
@@ -13,11 +17,22 @@ from floorline.graders.support import patterns
 from floorline.graders.support.gold import BadGold, resembled
 from floorline.graders.support.values import shown
 
-# Users' JSON Schemas: nothing is fetched, and their patterns run under the time limit.
-
 FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
 """Those that need no further package, so that every machine grades alike."""
 _REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
+
+
+_ALPHABET = "a A1-_.,:/!@#\né中"
+_CLASSES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
+_FORMATS = {
+    "date": "2001-02-03",
+    "email": "a@example.com",
+    "ipv4": "192.0.2.1",
+    "ipv6": "2001:db8::1",
+    "uuid": "00000000-0000-4000-8000-000000000000",
+}
+_MOST = 10_000
+_DEEPEST = 8
 
 
 def violation(schema: object, value: object) -> str | None:
@@ -131,23 +146,6 @@ def _others(usual: Any, checker: Any, part: Any, value: object, schema: Any) -> 
         if any(patterns.search(pattern, key) for pattern in schema.get("patternProperties", ()))
     }
     yield from usual(checker, part, value, {"properties": schema.get("properties", {}) | covered})
-
-
-# A value that fits a pattern or a schema, made up so that `prove` has a right answer to try.
-#
-# Both are best efforts: the caller grades what comes back.
-
-_ALPHABET = "a A1-_.,:/!@#\né中"
-_CLASSES = {"DIGIT": r"\d", "SPACE": r"\s", "WORD": r"\w"}
-_FORMATS = {
-    "date": "2001-02-03",
-    "email": "a@example.com",
-    "ipv4": "192.0.2.1",
-    "ipv6": "2001:db8::1",
-    "uuid": "00000000-0000-4000-8000-000000000000",
-}
-_MOST = 10_000
-_DEEPEST = 8
 
 
 def matching(pattern: str) -> str:
