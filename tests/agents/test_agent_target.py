@@ -62,7 +62,7 @@ def job_for(box, temp):
 
 def attempt(job):
     with contextlib.closing(AgentTarget(job)) as target:
-        return target.attempt(job.gold.cases[0], 0)
+        return target.answer(job.gold.cases[0])
 
 
 def graded(job):

@@ -38,7 +38,7 @@ def ask(job, server):
             server.reply = lambda call: reply
             before = len(server.calls)
             try:
-                return target.attempt(Case("1", "q"), 0)
+                return target.answer(Case("1", "q"))
             except (Transient, Halt) as raised:
                 return raised
             finally:

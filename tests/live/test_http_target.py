@@ -19,7 +19,7 @@ def target(job, server):
 
     def make(keys="", more="", url=f"{server.root}/ask"):
         made.append(HttpTarget(job(f'target = {{ http = "{url}"{keys} }}\n{more}')))
-        return lambda given="q", target=made[-1]: target.attempt(Case("1", given, "the gold"), 0)
+        return lambda given="q", target=made[-1]: target.answer(Case("1", given, "the gold"))
 
     yield make
     for each in made:

@@ -16,7 +16,7 @@ def call(job, server):
     def attempt(keys, given="q", more="", name="s"):
         target = ModelTarget(job(f"target = {{ {keys} }}\n{more}", name=name))
         try:
-            return target.attempt(Case("1", given, "the gold"), 0)
+            return target.answer(Case("1", given, "the gold"))
         finally:
             target.close()
 

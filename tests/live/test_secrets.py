@@ -71,6 +71,6 @@ def test_an_echoed_key_is_hidden_before_the_message_is_cut(job, server):
     target = ModelTarget(job('target = { model = "openai:m" }'))
     server.reply = lambda call: failure(401, message="." * 365 + call.headers["authorization"] * 9)
     with pytest.raises(Halt) as raised:
-        target.attempt(Case("1", "q"), 0)
+        target.answer(Case("1", "q"))
     target.close()
     assert MASK in str(raised.value) and KEY[:6] not in str(raised.value)

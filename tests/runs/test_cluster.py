@@ -93,7 +93,7 @@ def test_a_worker_with_other_code_does_not_answer(box):
     job = job_of(box, [1])
     errand = visiting.pack(job)
     box.write("helper.py", "old")
-    code, message, _ = visiting.attempt("run", errand, "key", job.gold.cases[0], 0).halt
+    code, message, _ = visiting.attempt("run", errand, "key", job.gold.cases[0]).halt
     assert (code, "helper.py" in message) == ("unfit-worker", True)
 
 

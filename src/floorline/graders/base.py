@@ -1,11 +1,13 @@
 """What every grader is, and grading one record with any of them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import msgspec
 
+from floorline.model.extra import Extra
+from floorline.model.targets import Command, ModelSpec
 from floorline.errors import DataError
 from floorline.graders.support import patterns
 from floorline.metrics.common import common_metric
@@ -13,7 +15,37 @@ from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
 
-# What every grader is.
+Messages = list[dict[str, Any]]
+Observed = Literal["output", "workspace"]
+
+
+class Ran(NamedTuple):
+    """A command that has ended. With no `exit_code` it met a limit, and `stopped` says which.
+
+    `stdout` is empty unless it was captured. `printed` is the end of all else that it printed.
+    """
+
+    exit_code: int | None
+    stopped: str | None
+    stdout: str
+    printed: str
+
+
+class Effects(Protocol):
+    """All that `Grader.observe` may do. The run supplies it."""
+
+    def ask(self, messages: Messages) -> Record:
+        """One call to the grader's model, within the budget and with retries.
+
+        A call that fails gives an errored record. Only for a grader that observes the output.
+        """
+
+    def run(self, command: Command, *, stdin: bytes = b"", capture: bool = False) -> Ran:
+        """Run a command within the suite's time-out: in the workspace, if that is what the grader
+        observes, or else in a new scratch folder. `{python}` is the project's interpreter."""
+
+    def restore(self, globs: Sequence[str]) -> list[str]:
+        """Put back the files of the workspace that match, and name those that had changed."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,9 +70,13 @@ class Grader:
     by_value: ClassVar[bool] = False
     """The grade depends on nothing but gold and output, so equal pairs are graded once."""
 
-    observes: ClassVar[Literal["output", "workspace"] | None] = None
-    """What the grader's step with effects looks at, if it has one. An `output` can be looked at
+    observes: ClassVar[Observed | None] = None
+    """What `observe` looks at, if the grader has that step. An `output` can be looked at
     again later, but a `workspace` only while the target's attempt lasts."""
+    asks_model: ClassVar[bool] = False
+    """Its options include those of a model, and its suites are in the live lane unless told."""
+    validator_options: ClassVar[Mapping[str, object]] = {}
+    """If it takes `validated_by`: the options that go unsaid in the suite which that names."""
 
     extract: str | None = None
 
@@ -68,9 +104,41 @@ class Grader:
         """All of a case that grading reads, bar the input. Editing it weakens the gate."""
         return case.expected
 
+    def observe(self, case: Case, record: Record, effects: Effects) -> Iterator[Extra]:
+        """The step with effects, called in the run. What it yields is added to `record.extra`.
+
+        Yield after each paid call. The record is then redacted and kept, so a run that is stopped
+        hands it back on `--resume`, and only the rest need be asked.
+        """
+        return iter(())
+
     def is_current(self, case: Case, record: Record) -> bool:
-        """False when what was recorded for grading (a judge's reply) answers another question."""
+        """False when what `observe` recorded is missing, or answers another question."""
         return True
+
+    def is_due(self, case: Case, record: Record) -> bool:
+        """Whether to observe this output, also where an earlier try failed."""
+        return not self.is_current(case, record)
+
+    def model_spec(self) -> ModelSpec | None:
+        """The model that `Effects.ask` calls."""
+        return None
+
+    def model_calls(self) -> int:
+        """The most calls that `observe` makes to it for one record, for dry runs and budgets."""
+        return int(self.asks_model)
+
+    def protected(self) -> Sequence[str]:
+        """Globs that `observe` restores. They must match something before an agent is paid for."""
+        return ()
+
+    def identity(self) -> dict[str, Any]:
+        """What must be the same here and in the suite that `validated_by` names."""
+        return {}
+
+    def measures_agreement(self) -> bool:
+        """Whether the grader itself is under test, against people's labels."""
+        return False
 
     def settings(self, written: Mapping[str, object]) -> dict[str, object]:
         """Those of the written options that shape a grade. They are shown, so hold no secret."""
@@ -100,8 +168,6 @@ class Grader:
         """A folder whose files are gold too, so that editing one weakens the gate."""
         return None
 
-
-# Grading one record: what holds for every grader, whoever wrote it.
 
 UNSCORED = Grade("unscored", reason="no output")
 _NO_GOLD = Grade.unscorable("the case has no gold")

@@ -1,28 +1,31 @@
 """The integration tier: does what the agent built pass the case's tests."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
+from floorline.model.extra import CommandRun, Extra, extra_of, with_extra
 from floorline.errors import counted, listed
 from floorline.formats.transcripts.steps import items, mapping
-from floorline.graders.base import Grader
+from floorline.graders.base import Effects, Grader, Observed, Ran
 from floorline.graders.support.gold import refuse_bad_gold
 from floorline.graders.support.values import as_list, is_blank, member, shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
 from floorline.model.targets import Command, Text
 
+OUTPUT_SHOWN = 2000
+
 
 @dataclass(frozen=True, kw_only=True)
 class Integration(Grader):
     """Right when each of the gold's `test_commands` was run after the agent, and exited with 0.
 
-    The agent target runs them, once it has restored the files that `protect` matches.
+    They are run in the agent's workspace, once the files that `protect` matches are restored.
     """
 
     name: ClassVar[str] = "integration"
-    observes: ClassVar[Literal["output", "workspace"] | None] = "workspace"
+    observes: ClassVar[Observed | None] = "workspace"
     tier: ClassVar[Tier] = "integration"
     default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
     gold_columns: ClassVar[tuple[str, ...]] = ("test_commands",)
@@ -50,9 +53,17 @@ class Integration(Grader):
         refuse_bad_gold(cases, self.commands, self.gold_columns)
         return self
 
+    def protected(self) -> Sequence[str]:
+        return self.protect
+
+    def observe(self, case: Case, record: Record, effects: Effects) -> Iterator[Extra]:
+        restored = effects.restore(self.protect)
+        tests = [_recorded(command, effects.run(command)) for command in self.commands(case)]
+        yield {"protect": list(self.protect), "restored": restored, "tests": tests}
+
     def grade(self, case: Case, record: Record) -> Grade:
         commands, tests = self.commands(case), _tests(record)
-        if not self._protected(record):
+        if not self._has_same_protect(record):
             return Grade.unscorable("the tests were run under another `protect`")
         failures = []
         for command in commands:
@@ -60,7 +71,7 @@ class Integration(Grader):
             if not runs:
                 return Grade.unscorable(f"no exit code is recorded for {shown(command)}")
             failures += [test for test in runs if test.get("exit_code") != 0][:1]
-        restored = (record.extra or {}).get("restored")
+        restored = extra_of(record).get("restored")
         note = f"restored what the agent had changed: {listed(restored)}" if restored else ""
         if not failures:
             return Grade.passed(note)
@@ -72,13 +83,13 @@ class Integration(Grader):
 
     def is_current(self, case: Case, record: Record) -> bool:
         """A command can depend on those before it, so any change to the list needs a new run."""
-        if record.error is not None or "transcript" not in (record.extra or {}):
+        if record.error is not None or "transcript" not in extra_of(record):
             return True
         ran = [test.get("command") for test in _tests(record)]
-        return ran == self.commands(case) and self._protected(record)
+        return ran == self.commands(case) and self._has_same_protect(record)
 
-    def _protected(self, record: Record) -> bool:
-        extra = record.extra or {}
+    def _has_same_protect(self, record: Record) -> bool:
+        extra = extra_of(record)
         return "tests" not in extra or set(extra.get("protect", ())) == set(self.protect)
 
     def ideal(self, case: Case) -> Record:
@@ -88,16 +99,28 @@ class Integration(Grader):
         return [self._record(case, place) for place in range(len(self.commands(case)))]
 
     def _record(self, case: Case, failing: int | None) -> Record:
-        tests = [
+        tests: list[CommandRun] = [
             {"command": command, "exit_code": int(place == failing)}
             for place, command in enumerate(self.commands(case))
         ]
-        return Record(output="All tests pass.", extra={"tests": tests, "protect": [*self.protect]})
+        claim = Record(output="All tests pass.")
+        return with_extra(claim, {"tests": tests, "protect": [*self.protect]})
+
+
+def _recorded(command: Command, ran: Ran) -> CommandRun:
+    test: CommandRun = {"command": command, "exit_code": ran.exit_code}
+    if ran.stopped:
+        test["stopped"] = ran.stopped
+    if ran.exit_code != 0:
+        said = ran.printed.strip()
+        is_long = len(said) > OUTPUT_SHOWN
+        test["output"] = said[-OUTPUT_SHOWN:].partition("\n")[2] if is_long else said
+    return test
 
 
 def _tests(record: Record) -> list[dict[str, Any]]:
     """Another harness may give `tests` as its output. What an agent prints is never believed."""
-    extra = record.extra or {}
+    extra = extra_of(record)
     holder = extra if "tests" in extra or "transcript" in extra else structured(record.output)
     return [mapping(test) for test in items(mapping(holder).get("tests"))]
 

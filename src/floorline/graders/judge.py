@@ -4,16 +4,17 @@ import codecs
 import hashlib
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, Literal, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
+from floorline.model.extra import Extra, JudgeReply, extra_of, with_extra
 from floorline.errors import counted
-from floorline.graders.base import Grader, extracted
+from floorline.graders.base import Effects, Grader, Messages, Observed, extracted
 from floorline.graders.label import Label
 from floorline.graders.support.values import fold, is_blank, member, shown
 from floorline.metrics.metric import Metric
@@ -239,7 +240,7 @@ _LABELS = dict.fromkeys(("pass", "passed", "yes", "y", "true", "1", "1.0"), _PAS
 class Question(NamedTuple):
     """`digest` covers the model, its settings and every word that it is sent."""
 
-    messages: list[dict[str, Any]]
+    messages: Messages
     digest: str
 
 
@@ -252,7 +253,9 @@ class Judge(Grader):
     """
 
     name: ClassVar[str] = "judge"
-    observes: ClassVar[Literal["output", "workspace"] | None] = "output"
+    observes: ClassVar[Observed | None] = "output"
+    asks_model: ClassVar[bool] = True
+    validator_options: ClassVar[Mapping[str, object]] = {"agreement": True}
     needs_gold: ClassVar[bool] = False
 
     root: Path = Path()
@@ -296,6 +299,12 @@ class Judge(Grader):
     def statements(self) -> list[Statement]:
         return statements_of(self.criteria, self.forbidden, self.root)
 
+    def model_spec(self) -> ModelSpec:
+        return self.endpoint
+
+    def measures_agreement(self) -> bool:
+        return self.agreement
+
     def identity(self) -> dict[str, Any]:
         """What makes it this judge. Prices, key names and what it is used for are left out."""
         return self.endpoint.identity() | {
@@ -332,12 +341,16 @@ class Judge(Grader):
             return None
         return None if answer is None else self._question(case, answer)
 
+    def observe(self, case: Case, record: Record, effects: Effects) -> Iterator[Extra]:
+        if question := self.question(case, record):
+            yield {"judge": _recorded(question, effects.ask(question.messages))}
+
     def is_current(self, case: Case, record: Record) -> bool:
         question = self.question(case, record)
         return question is None or _entry(record).get("asked") == question.digest
 
     def is_due(self, case: Case, record: Record) -> bool:
-        """Whether the judge has yet to reply about this record."""
+        """A reply that came but does not parse is not asked for again."""
         return "error" in _entry(record) or not self.is_current(case, record)
 
     def grade(self, case: Case, record: Record) -> Grade:
@@ -391,7 +404,7 @@ class Judge(Grader):
             return "the case has no reference answer"
         return None
 
-    def _unanswered(self, case: Case, answer: object, entry: dict[str, Any]) -> str | None:
+    def _unanswered(self, case: Case, answer: object, entry: JudgeReply) -> str | None:
         if entry.get("asked") != self._question(case, answer).digest:
             return "this judge has not been asked about this output"
         if "error" in entry:
@@ -410,12 +423,30 @@ class Judge(Grader):
         """A record with the reply that a judge would give, so that `prove` needs no key."""
         output = (self._reference(case) or "a good answer") if is_good else "a bad answer"
         reply = json.dumps({"verdicts": [item.wanted == is_good for item in self.statements]})
-        judge = {"asked": self._question(case, output).digest, "reply": reply}
-        return Record(output=output, extra={"judge": judge})
+        judge: JudgeReply = {"asked": self._question(case, output).digest, "reply": reply}
+        return with_extra(Record(output=output), {"judge": judge})
 
 
-def _entry(record: Record) -> dict[str, Any]:
-    entry = (record.extra or {}).get("judge")
+def _recorded(question: Question, reply: Record) -> JudgeReply:
+    entry: JudgeReply = {"asked": question.digest}
+    served = extra_of(reply)
+    if reply.output is not None:
+        entry["reply"] = reply.output
+    if reply.error is not None:
+        entry["error"] = reply.error
+    if "refusal" in served:
+        entry["refusal"] = served["refusal"]
+    if "model" in served:
+        entry["model"] = served["model"]
+    if reply.cost is not None:
+        entry["cost"] = reply.cost
+    if reply.tokens is not None:
+        entry["tokens"] = reply.tokens
+    return entry
+
+
+def _entry(record: Record) -> JudgeReply:
+    entry = extra_of(record).get("judge")
     return entry if isinstance(entry, dict) else {}
 
 

@@ -29,3 +29,8 @@ def built_in(name: str) -> type[Grader]:
     module, _, attribute = BUILT_IN[name].partition(":")
     found: type[Grader] = getattr(importlib.import_module(f"floorline.graders.{module}"), attribute)
     return found
+
+
+def declared(name: str) -> type[Grader]:
+    """The class that says what a suite's grader needs. A user's own grader has no effects."""
+    return built_in(name) if name in BUILT_IN else Grader

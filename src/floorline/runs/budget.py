@@ -11,28 +11,34 @@ from floorline.errors import counted
 from floorline.model.cases import Record, Spend
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
-from floorline.runs.job import Call, spend_of, total
+from floorline.runs.job import Call, Job, spend_of, total
 from floorline.runs.targets.base import Halt, Lost, Transient
 
-# Decides when the next call may start: within the budget, and no faster than the server likes.
-
-Callee = Literal["target", "judge", "free"]
+Callee = Literal["target", "grader", "free"]
 """Who is called. A `free` one is a target that need not report a price."""
 
 _RESUME = "then add --resume to ask for the missing cases only."
+
+FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0
+LONGEST_WAIT = 120.0
+"""A server that asks for more than this is not waited for."""
+
+_NO_ANSWER = Record(error="no answer")
+_REFUSED = Record(error="refused", cost=0.0)
 
 
 class Stopped(Exception):
     """The run is over, so the call is not made."""
 
 
-def target_callee(suite: Suite, *, judged: bool) -> Callee:
-    return "free" if judged and suite.target.lane != "live" else "target"
+def target_callee(job: Job) -> Callee:
+    return "free" if job.grader.asks_model and job.suite.target.lane != "live" else "target"
 
 
-def unpriced_target(suite: Suite, calls: Sequence[Call], *, judged: bool) -> list[Finding]:
+def unpriced_target(job: Job, calls: Sequence[Call]) -> list[Finding]:
     """A `free` callee may be paying for a model of its own, where `max_cost` cannot see it."""
-    if suite.max_cost is None or target_callee(suite, judged=judged) != "free":
+    suite = job.suite
+    if suite.max_cost is None or target_callee(job) != "free":
         return []
     made = (call.record for call in calls if call.record and not call.given)
     if not any(record.output is not None and record.cost is None for record in made):
@@ -152,25 +158,14 @@ class Budget:
         return sum(self._dearest[other] * calls for other, calls in flying.items()) <= left
 
 
-# Making one call within the budget, and again for as long as its faults are passing ones.
-
-FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0
-LONGEST_WAIT = 120.0
-"""A server that asks for more than this is not waited for."""
-
-_NO_ANSWER = Record(error="no answer")
-_REFUSED = Record(error="refused", cost=0.0)
-
-
 @dataclass(frozen=True)
 class Caller:
-    """`bill` picks out of a record what the callee's own call did: its error, cost and tokens."""
+    """Makes one call within the budget, and again for as long as its faults are passing ones."""
 
     callee: Callee
     attempt: Callable[[Call], Record]
     budget: Budget
     retries: int
-    bill: Callable[[Record], Record] = lambda record: record
 
     def persist(self, call: Call) -> Record:
         """The first record that is no passing fault, or the last that is."""
@@ -190,11 +185,10 @@ class Caller:
         admitted = self.budget.admit(self.callee)
         billed = _NO_ANSWER
         try:
-            record = self.attempt(call)
-            billed = self.bill(record)
-            return record
+            billed = self.attempt(call)
+            return billed
         except Transient as fault:
-            billed = self.bill(fault.record)
+            billed = fault.record
             if fault.throttled:
                 wait = fault.wait or 0.0
                 self.budget.slow_down(admitted, wait if wait <= LONGEST_WAIT else 0.0)
@@ -206,6 +200,8 @@ class Caller:
         finally:
             spend = spend_of(billed)
             spend.retries = int(is_retry)
+            if self.callee == "grader":  # refusals are counted of the system under test
+                spend.refusals = 0
             if self.callee == "free" and spend.cost is None:
                 spend.cost = 0.0
             self.budget.settle(self.callee, spend, failed=billed.error is not None)

@@ -1,7 +1,7 @@
 """Making a target's attempts on a Dask cluster.
 
-Only single attempts travel. Budgets, retries, the judge, the journal and the cache stay in this
-process, so they hold for the run as a whole.
+Only single attempts travel. Budgets, retries, the grader's calls, the journal and the cache stay
+in this process, so they hold for the run as a whole.
 """
 
 import contextlib
@@ -31,7 +31,7 @@ from floorline.runs.checkout import project_files
 from floorline.runs.job import Job, RunOptions
 from floorline.runs.journal import CODE_SUFFIXES
 from floorline.runs.secrets import Redactor
-from floorline.runs.targets.base import Halt, Lost, Target, Transient, build_target
+from floorline.runs.targets.base import Halt, Lost, Target, Transient, attempt_one, build_target
 from floorline.version import __version__
 
 # The part of `--scheduler` that runs on a Dask worker.
@@ -69,7 +69,7 @@ def _unpack(errand: bytes) -> Job:
 
 
 @dataclass
-class Outcome:
+class WorkerReply:
     """With neither `record` nor `halt`, the attempt was lost with another worker."""
 
     record: Record | None = None
@@ -91,29 +91,29 @@ class _Visit:
         self.targets: list[Target] = []
         self.idle: queue.SimpleQueue[Target] = queue.SimpleQueue()
 
-    def attempt(self, case: Case, trial: int) -> Outcome:
+    def attempt(self, case: Case) -> WorkerReply:
         try:
             target = self.idle.get_nowait()
         except queue.Empty:
             target = build_target(self.job)
             self.targets.append(target)
         try:
-            outcome = Outcome(self.redactor.record(target.attempt(case, trial)))
+            reply = WorkerReply(self.redactor.record(attempt_one(target, case)))
         except Transient as fault:
-            outcome = Outcome(self.redactor.record(fault.record), (fault.wait, fault.throttled))
+            reply = WorkerReply(self.redactor.record(fault.record), (fault.wait, fault.throttled))
         finally:
             self.idle.put(target)
         with _lock:
             while not self.printed.empty():
-                outcome.printed.append(self.redactor.text(self.printed.get()))
-        return outcome
+                reply.printed.append(self.redactor.text(self.printed.get()))
+        return reply
 
 
 _visits: dict[str, _Visit | None] = {}
 _lock = threading.Lock()
 
 
-def attempt(token: str, errand: bytes, key: str, case: Case, trial: int) -> Outcome:
+def attempt(token: str, errand: bytes, key: str, case: Case) -> WorkerReply:
     """One attempt of the run `token`. floorline's exceptions do not survive pickling."""
     try:
         with _lock:
@@ -121,11 +121,11 @@ def attempt(token: str, errand: bytes, key: str, case: Case, trial: int) -> Outc
                 _visits[token] = _Visit(_unpack(errand))
             visit = _visits[token]
         if visit is None or (visit.is_counted and not _claim(key)):
-            return Outcome()
-        return visit.attempt(case, trial)
+            return WorkerReply()
+        return visit.attempt(case)
     except FloorlineError as error:
         said = visit.redactor.text(str(error)) if (visit := _visits.get(token)) else str(error)
-        return Outcome(halt=(error.code, said, error.remedy))
+        return WorkerReply(halt=(error.code, said, error.remedy))
 
 
 def leave(token: str) -> None:
@@ -146,6 +146,8 @@ def _claim(key: str) -> bool:
     started.set()
     return True
 
+
+# The part that runs in this process.
 
 LOCAL = "local"
 CONNECT_SECONDS = 10
@@ -218,14 +220,14 @@ class RemoteTarget(Target):
             return suite.concurrency
         return max(suite.concurrency, sum(self._client.nthreads().values()))
 
-    def attempt(self, case: Case, trial: int) -> Record:
+    def answer(self, case: Case) -> Record:
         key = f"floorline-{self._token}-{os.urandom(8).hex()}"
-        if self.job.suite.target.kind != "agent":  # an agent's tests come from the gold
+        if not self.job.suite.target.has_workspace:  # a grader observes that on the worker
             case = Case(case.id, case.input)
         try:
-            arguments = self._token, self._errand, key, case, trial
+            arguments = self._token, self._errand, key, case
             task = self._client.submit(attempt, *arguments, key=key)
-            outcome: Outcome = self._result(task)
+            reply: WorkerReply = self._result(task)
         except Halt:
             raise
         except Exception as error:
@@ -233,9 +235,9 @@ class RemoteTarget(Target):
                 return Record(error="every Dask worker that took this case died")
             raise _failed(f"{type(error).__name__}: {error}") from error
         if log := self.job.options.log:
-            for line in outcome.printed:
+            for line in reply.printed:
                 log(line)
-        return _unpacked(outcome)
+        return _unpacked(reply)
 
     def close(self) -> None:
         self._closed = True
@@ -260,26 +262,26 @@ class RemoteTarget(Target):
 
 def _for_travel(job: Job) -> Job:
     """The job less the gold, and less what only this process can use."""
-    is_agent = job.suite.target.kind == "agent"
+    is_graded = job.suite.target.has_workspace
     return dataclasses.replace(
         job,
         suite=msgspec.structs.replace(job.suite, concurrency=1),
-        grader=job.grader if is_agent and job.suite.grader.name in BUILT_IN else Grader(),
-        gold=job.gold if is_agent else GoldSet([]),
+        grader=job.grader if is_graded and job.suite.grader.name in BUILT_IN else Grader(),
+        gold=job.gold if is_graded else GoldSet([]),
         env=dict(job.env),
         options=RunOptions(live=job.options.live, keep=job.options.keep),
     )
 
 
-def _unpacked(outcome: Outcome) -> Record:
-    if outcome.halt:
-        code, message, remedy = outcome.halt
+def _unpacked(reply: WorkerReply) -> Record:
+    if reply.halt:
+        code, message, remedy = reply.halt
         raise Halt(code, message, remedy=remedy)
-    if outcome.record is None:
+    if reply.record is None:
         raise Lost
-    if outcome.transient:
-        raise Transient(outcome.record, *outcome.transient)
-    return outcome.record
+    if reply.transient:
+        raise Transient(reply.record, *reply.transient)
+    return reply.record
 
 
 def _failed(problem: str) -> Halt:
@@ -287,5 +289,5 @@ def _failed(problem: str) -> Halt:
         "cluster-failed",
         f"the Dask cluster failed: {problem}",
         remedy="Every worker needs this version of floorline, and the project at the same path. "
-        "Mend the cluster, then add --resume to ask for the missing cases only.",
+        "Fix the cluster, then add --resume to ask for the missing cases only.",
     )

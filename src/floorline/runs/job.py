@@ -8,12 +8,11 @@ from typing import Any, TypedDict
 
 from msgspec import Struct
 
+from floorline.model.extra import extra_of
 from floorline.graders.base import Grader
 from floorline.model.cases import Case, GoldSet, Record, Records, Spend
 from floorline.model.suites import Project, Suite
 from floorline.project.fingerprints import input_digests
-
-# What the runner is asked to do.
 
 Progress = Callable[[str, int, int], None]
 """Told a label, the calls done and the calls in all: first with 0 done, last with all."""
@@ -68,13 +67,11 @@ class Job:
     journal_folder: Path | None = None
 
 
-# One trial of one case on its way through a run.
-
-
 class Call(Struct, gc=False):
-    """`record` is None until the target has answered. `spend` is all that the trial has used.
+    """One trial of one case on its way through a run.
 
-    `given` marks a record that the caller supplied, of which only the judge's part is made here.
+    `record` is None until the target has answered. `spend` is all that the trial has used.
+    `given` marks a record that the caller supplied, of which only the grader's part is made here.
     """
 
     case: Case
@@ -86,11 +83,11 @@ class Call(Struct, gc=False):
     def accepts(self, earlier: Record, grader: Grader) -> bool:
         """Whether a record from an earlier command can stand for this call.
 
-        A judge can be asked again about an old output, but an agent's tests cannot be run again.
+        An old output can be observed again, but the workspace that it was made in is gone.
         """
         if earlier.error is not None or earlier.output is None:
             return False
-        if grader.name != "judge" and not grader.is_current(self.case, earlier):
+        if grader.observes != "output" and not grader.is_current(self.case, earlier):
             return False
         return self.record is None or (self.given and self.record.output == earlier.output)
 
@@ -117,12 +114,9 @@ def inputs_of(calls: Sequence[Call], job: Job) -> dict[str, Any]:
 
 def spend_of(record: Record) -> Spend:
     """What the one call that made this record used."""
-    refused = bool(record.extra and record.extra.get("refusal"))
+    refused = bool(record.extra and extra_of(record).get("refusal"))
     cost = record.cost if record.cost is not None and record.cost >= 0 else None
     return Spend(calls=1, refusals=int(refused), tokens=record.tokens or 0, cost=cost)
-
-
-# Adding up what calls used.
 
 
 def total(spends: Iterable[Spend]) -> Spend:

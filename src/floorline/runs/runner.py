@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
+from floorline.runs.batches import BatchCall
+from floorline.model.extra import with_extra
 from floorline.errors import DataError, counted
 from floorline.graders.base import apply
 from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
@@ -22,18 +24,21 @@ from floorline.runs.job import Call, Job, plan, spend_of, total
 from floorline.runs.journal import Journal
 from floorline.runs.process import Processes, background, environment, fill, interruptible
 from floorline.runs.secrets import Scrubber
-from floorline.runs.targets.base import Halt, Target, build_target, is_harness
+from floorline.runs.targets.base import Halt, Target, attempt_one, build_target
 
 if TYPE_CHECKING:
     from floorline.runs.cache import Cache
     from floorline.runs.cluster import Cluster
-    from floorline.runs.judge import JudgeCaller
+    from floorline.runs.effects import Observer
 
-# Getting the calls of one run made: by the target, then by the judge, each kept as it ends.
+SETUP_SECONDS = 3600.0
 
 
 class Dispatch:
-    """`clean` makes a record fit to be stored. `halt` is what stopped the run, if anything did."""
+    """Gets the calls of one run made, by the target and then the grader, and keeps each result.
+
+    `clean` makes a record fit to be stored. `halt` is what stopped the run, if anything did.
+    """
 
     def __init__(
         self,
@@ -55,7 +60,7 @@ class Dispatch:
         self._done = self._total = 0
 
     def make(
-        self, calls: Sequence[Call], target: Target | None, judge: "JudgeCaller | None"
+        self, calls: Sequence[Call], target: Target | None, observer: "Observer | None"
     ) -> None:
         """Fill in each call's record, until all are done or something halts the run."""
         if not calls:
@@ -63,37 +68,41 @@ class Dispatch:
         self._total = len(calls)
         self._budget.start()
         self._advance(0)
-        plain = target and not judge and not self._budget.is_limited
+        is_plain = not observer and not self._budget.is_limited
         try:
-            if target and plain and (batches := target.stream([call.case for call in calls])):
-                self._take_stream(calls, batches)
+            if target and is_plain and target.streams():
+                self._make_together(calls, target)
             else:
-                self._make_singly(calls, target, judge)
+                self._make_singly(calls, target, observer)
         except Halt as error:
             self.halt = error
         if self._done < self._total:
             self._total = self._done
             self._advance(0)
 
-    def _take_stream(self, calls: Sequence[Call], batches: Iterator[list[Record]]) -> None:
-        for records in batches:
-            finished = calls[self._done : self._done + len(records)]
-            for call, record in zip(finished, map(self._clean, records), strict=True):
+    def _make_together(self, calls: Sequence[Call], target: Target) -> None:
+        """One batch of all the cases, as no budget and no grader comes between them."""
+        for answers in target.attempt([call.case for call in calls]):
+            finished = calls[self._done : self._done + len(answers.records)]
+            for call, [answer] in zip(finished, answers.records, strict=True):
+                record = self._clean(answer)
                 call.record, call.spend = record, spend_of(record)
             self._budget.count([call.spend for call in finished if call.spend])
             self._keep(finished)
             self._advance(len(finished))
 
     def _make_singly(
-        self, calls: Sequence[Call], target: Target | None, judge: "JudgeCaller | None"
+        self, calls: Sequence[Call], target: Target | None, observer: "Observer | None"
     ) -> None:
-        steps = []
+        steps, calls_each = [], 0
         if target:
-            steps.append(self._answering(target, judged=judge is not None))
-        if judge:
-            steps.append(self._judging(judge))
+            steps.append(self._answering(target))
+            calls_each += 1
+        if observer:
+            steps.append(self._observing(observer))
+            calls_each += self._job.grader.model_calls()
         wanted = target.width() if target else self._job.suite.concurrency
-        width = self._budget.width(wanted, len(steps))
+        width = self._budget.width(wanted, max(calls_each, 1))
         queue = iter(calls)
         try:
             threads = [background(self._work, queue, steps) for _ in calls[:width]]
@@ -121,12 +130,13 @@ class Dispatch:
             self._fault = self._fault or error
             self._budget.stop()
 
-    def _answering(self, target: Target, *, judged: bool) -> Callable[[Call], None]:
-        suite = self._job.suite
-        callee = target_callee(suite, judged=judged)
-        caller = Caller(
-            callee, lambda call: target.attempt(call.case, call.trial), self._budget, suite.retries
-        )
+    def _answering(self, target: Target) -> Callable[[Call], None]:
+        def attempt(call: Call) -> Record:
+            if isinstance(call, BatchCall):
+                return call.stored(target.attempt(call.batch), self._clean)
+            return attempt_one(target, call.case)
+
+        caller = Caller(target_callee(self._job), attempt, self._budget, self._job.suite.retries)
 
         def answer(call: Call) -> None:
             if call.record is None:
@@ -135,25 +145,20 @@ class Dispatch:
 
         return answer
 
-    def _judging(self, judge: "JudgeCaller") -> Callable[[Call], None]:
-        def ask(call: Call) -> Record:
-            assert call.record is not None
-            return judge.attempt(call.case, call.record)
+    def _observing(self, observer: "Observer") -> Callable[[Call], None]:
+        grader = self._job.grader
 
-        def bill(record: Record) -> Record:
-            entry = (record.extra or {}).get("judge", {})
-            cost, tokens = judge.usage(record)
-            return Record(error=entry.get("error"), cost=cost, tokens=tokens)
-
-        caller = Caller("judge", ask, self._budget, self._job.suite.retries, bill)
-
-        def consult(call: Call) -> None:
-            if call.record is not None and judge.wanted(call.case, call.record):
-                call.record = self._clean(caller.persist(call))
-                graded = apply(self._job.grader, call.case, call.record)
+        def observe(call: Call) -> None:
+            if call.record is None or not grader.is_due(call.case, call.record):
+                return
+            if self._budget.stopped.is_set():
+                raise Stopped
+            for found in grader.observe(call.case, call.record, observer.effects(call)):
+                call.record = self._clean(with_extra(call.record, found))
+                graded = apply(grader, call.case, call.record)
                 self._keep([call], reusable=graded.state == "scored")
 
-        return consult
+        return observe
 
     def _keep(self, calls: Sequence[Call], *, reusable: bool = True) -> None:
         """What comes back after Ctrl-C may have been cut short by it, and is not kept."""
@@ -169,13 +174,8 @@ class Dispatch:
                 self._job.options.progress(self._job.suite.name, self._done, self._total)
 
 
-# A suite's `setup` command.
-
-SETUP_SECONDS = 3600.0
-
-
 def set_up(job: Job, processes: Processes) -> None:
-    """A server that the command leaves running lasts until `processes` is closed."""
+    """Run the suite's `setup`. A server that it leaves lasts until `processes` is closed."""
     if job.suite.setup is None:
         return
     done = processes.run(
@@ -214,8 +214,8 @@ class Runner:
     def __init__(self, job: Job) -> None:
         self._scrubber = Scrubber(job)
         self._job = self._scrubber.job
-        self._is_harness = is_harness(job.suite.target)
-        self._has_judge = job.grader.name == "judge"
+        self._answers_all = job.suite.target.answers_all
+        self._observes = job.grader.observes == "output"
         self._budget = Budget(job.suite)
         self._signals, self._cleanup = ExitStack(), ExitStack()
         self._cluster: Cluster | None = None
@@ -243,12 +243,12 @@ class Runner:
         return self._budget.spend
 
     def planned_calls(self, cases: Sequence[Case], given: Records | None = None) -> int:
-        """The calls of one run to the target and the judge, with no retry and no replay."""
+        """The calls of one run to the target and the grader's model, with no retry and no replay."""
         calls = plan(cases, given or {}, self._trials)
         unanswered = sum(call.record is None for call in calls)
-        answers = min(unanswered, self._trials) if self._is_harness else unanswered
-        verdicts = len(self._unfinished(calls, judged=True)) if self._has_judge else 0
-        return answers + verdicts
+        answers = min(unanswered, self._trials) if self._answers_all else unanswered
+        due = self._unfinished(calls, observed=self._observes)
+        return answers + len(due) * self._job.grader.model_calls()
 
     def run(
         self,
@@ -267,15 +267,15 @@ class Runner:
         try:
             if not self._job.suite.target.runs:  # `setup` may be what writes the outputs
                 self._set_up()
-            if self._is_harness:
-                given = given | self._run_harness([c for c in cases if c.id not in given], making)
+            if self._answers_all:
+                given = given | self._run_batches([c for c in cases if c.id not in given], making)
             calls = plan(cases, given, self._trials)
-            self._complete(calls, making, judged=self._has_judge)
+            self._complete(calls, making, observed=self._observes)
         except DataError as error:
             self._scrubber.error(error)
             raise
-        if not self._is_harness:
-            making.findings += unpriced_target(self._job.suite, calls, judged=self._has_judge)
+        if not self._answers_all:
+            making.findings += unpriced_target(self._job, calls)
         records: Records = {}
         for call in calls:
             records.setdefault(call.case.id, []).append(call.record or self._not_run())
@@ -293,20 +293,18 @@ class Runner:
     def _trials(self) -> int:
         return self._job.suite.trials if self._job.suite.target.runs else 0
 
-    def _unfinished(self, calls: list[Call], *, judged: bool) -> list[Call]:
-        is_due = getattr(self._job.grader, "is_due", None) if judged else None
-        return [c for c in calls if c.record is None or (is_due and is_due(c.case, c.record))]
+    def _unfinished(self, calls: list[Call], *, observed: bool) -> list[Call]:
+        is_due = self._job.grader.is_due
+        return [c for c in calls if c.record is None or (observed and is_due(c.case, c.record))]
 
-    def _run_harness(self, cases: Sequence[Case], making: _Pass) -> Records:
-        """A harness is run once a trial, unless it writes several trials itself."""
-        from floorline.runs.targets.harness import unpacked, whole
-
+    def _run_batches(self, cases: Sequence[Case], making: _Pass) -> Records:
+        """All cases are one batch and one call: once a trial, unless that gives several trials."""
         records: Records = {case.id: [] for case in cases}
         trials = 0
         while cases and trials < self._trials:
-            call = Call(whole(cases, trials), 0)
-            self._complete([call], making, judged=False)
-            made = unpacked(call.record)
+            call = BatchCall.of(cases, trials)
+            self._complete([call], making, observed=False)
+            made = call.made()
             making.findings += [found for found in made.findings if found not in making.findings]
             depth = max(map(len, made.records.values()), default=1)
             absent = [Record() if made.records else self._not_run()] * depth
@@ -317,10 +315,10 @@ class Runner:
             trials += depth
         return records
 
-    def _complete(self, calls: list[Call], making: _Pass, *, judged: bool) -> None:
+    def _complete(self, calls: list[Call], making: _Pass, *, observed: bool) -> None:
         """Fill the calls in from the journal, from the cache, and then by making them."""
         job = self._job
-        wanted = self._unfinished(calls, judged=judged)
+        wanted = self._unfinished(calls, observed=observed)
         if not wanted:
             return
         making.calls += wanted
@@ -335,14 +333,14 @@ class Runner:
             if cache:
                 replayed = cache.restore([call for call in wanted if call.spend is None])
                 self._budget.count([Spend(replayed=len(replayed))])
-            left = self._unfinished(wanted, judged=judged)
-            judge = self._judge(stack) if judged and left else None
+            left = self._unfinished(wanted, observed=observed)
+            observer = self._observer(stack) if observed and left else None
             target = self._target(stack) if any(call.record is None for call in left) else None
             journal.open(resumed)
             dispatch = Dispatch(job, self._budget, journal, cache, self._scrubber.record)
-            dispatch.make(left, target, judge)
+            dispatch.make(left, target, observer)
         if dispatch.halt:
-            making.findings.append(self._halted(dispatch.halt, calls, judged))
+            making.findings.append(self._halted(dispatch.halt, calls, observed))
 
     def _cache(self, stack: ExitStack, calls: list[Call]) -> "Cache":
         from floorline.runs.cache import Cache
@@ -351,10 +349,10 @@ class Runner:
         require_keys(self._job)
         return stack.enter_context(closing(Cache(self._job, calls)))
 
-    def _judge(self, stack: ExitStack) -> "JudgeCaller":
-        from floorline.runs.judge import JudgeCaller
+    def _observer(self, stack: ExitStack) -> "Observer":
+        from floorline.runs.effects import Observer
 
-        return stack.enter_context(closing(JudgeCaller(self._job)))
+        return stack.enter_context(closing(Observer(self._job, self._budget)))
 
     def _set_up(self) -> None:
         if not self._is_set_up:
@@ -364,7 +362,7 @@ class Runner:
     def _target(self, stack: ExitStack) -> Target:
         job = self._job
         self._set_up()
-        if job.options.scheduler is None or self._is_harness:
+        if job.options.scheduler is None or self._answers_all:
             return stack.enter_context(closing(build_target(job)))
         if self._cluster is None:
             from floorline.runs.cluster import Cluster
@@ -377,9 +375,9 @@ class Runner:
         is_scored = self._job.suite.on_missing == "fail"
         return Record(error="the run stopped before this case" if is_scored else None)
 
-    def _halted(self, error: DataError, calls: list[Call], judged: bool) -> Finding:
+    def _halted(self, error: DataError, calls: list[Call], observed: bool) -> Finding:
         finding = Finding.from_error(error, self._job.suite.name)
-        done = len(calls) - len(self._unfinished(calls, judged=judged))
+        done = len(calls) - len(self._unfinished(calls, observed=observed))
         noun = "trial" if self._trials > 1 else "case"
         kept = [f"{done:,} of {counted(len(calls), noun)} had finished."] if done else []
         return msgspec.structs.replace(finding, details=[*finding.details, *kept])

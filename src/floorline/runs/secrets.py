@@ -1,4 +1,7 @@
-"""Keys, headers and URLs from the environment, and keeping them out of all that is stored."""
+"""Keys, headers and URLs from the environment, and keeping them out of all that is stored.
+
+No message here quotes a value.
+"""
 
 import base64
 import contextlib
@@ -12,14 +15,13 @@ from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 import msgspec
 
+from floorline.graders.registry import declared
 from floorline.errors import DataError
 from floorline.model.cases import Record
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
 from floorline.model.targets import CREDENTIAL, VARIABLE, ModelSpec, RemoteSpec, without_credentials
 from floorline.runs.job import Job
-
-# Keys, headers and URLs from the environment. No message here quotes a value.
 
 Environment = Mapping[str, str]
 
@@ -200,10 +202,10 @@ def _named_like_secrets(env: Environment) -> Iterator[str]:
 
 
 def endpoints(suite: Suite) -> Iterator[RemoteSpec]:
-    """What a suite calls over the network: its target, its judge, both or neither."""
+    """What a suite calls over the network: its target, its grader's model, both or neither."""
     if isinstance(suite.target, RemoteSpec):
         yield suite.target
-    if suite.grader.name == "judge":
+    if declared(suite.grader.name).asks_model:
         keys = ("model", "api_key_env", "base_url", "headers")
         options = {key: value for key, value in suite.grader.options.items() if key in keys}
         with contextlib.suppress(msgspec.ValidationError):  # building the grader reports it
@@ -250,11 +252,11 @@ def _forms(secret: str) -> set[str]:
     return forms
 
 
-# What may be stored or printed: no key, and no word on where the project is checked out.
-
-
 class Scrubber:
-    """`job` is the job it was given, with a log that hides keys."""
+    """Leaves no key in what is stored or printed, and no word on where the project is.
+
+    `job` is the job it was given, with a log that hides keys.
+    """
 
     def __init__(self, job: Job) -> None:
         self._redactor = redactor = Redactor(job)

@@ -7,27 +7,28 @@ import re
 import shlex
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
 
 from floorline.errors import DataError, listed
 from floorline.formats.transcripts.registry import read_transcript
 from floorline.formats.transcripts.steps import Step, Transcript, clipped, count, stored, total
-from floorline.graders.base import apply
-from floorline.graders.integration import Integration
+from floorline.graders.base import Messages, Ran, apply
+from floorline.model.extra import Extra, with_extra
 from floorline.model.cases import Case, Record
 from floorline.model.targets import AgentSpec, Command, Workspace, prompts_of, workspace_of
 from floorline.project import git
 from floorline.runs.checkout import make_temporary_folder, remove_tree
 from floorline.runs.job import Job
 from floorline.runs.process import Finished, Processes, environment, fill, interruptible
-from floorline.runs.targets.base import Target
+from floorline.runs.targets.base import Target, ran
 from floorline.runs.targets.workspace import Copy, Goldens, gold_paths, protected
 from floorline.runs.worker.pool import interpreter
 
-# Starting commands in a copy: their words, their environment, and paths in what they print.
+TRANSCRIPT_LIMIT = 64 << 20
+LONGEST_DIFF = 2_000_000
+_SECONDS_TO_WIND_UP = 20
 
 _INTERPRETER = re.compile(
     r"(?:python[\d.]*|pypy[\d.]*|node|bun|ruby|perl|(?:ba|z|da)?sh)(?:\.exe)?"
@@ -46,6 +47,8 @@ _LEFT_OUT = (
 
 
 class Launcher:
+    """Starts commands in a copy: their words, their environment, and paths in what they print."""
+
     def __init__(self, job: Job, spec: AgentSpec) -> None:
         self._root = job.project.root.resolve()
         self._checkout = (git.top_level(self._root) or self._root).resolve()
@@ -153,13 +156,10 @@ def _program_places(words: list[str]) -> list[int]:
     return [0] if script is None or is_code else [0, script]
 
 
-# The turns of one attempt, gathered into its record.
-
-LONGEST_DIFF = 2_000_000
-
-
 @dataclass
 class Conversation:
+    """The turns of one attempt, gathered into its record."""
+
     turns: list[Transcript] = field(default_factory=list)
     steps: list[Step] = field(default_factory=list)
     exit_code: int | None = None
@@ -180,7 +180,7 @@ class Conversation:
 
     def record(self, diff: str | None) -> Record:
         """A cost is unknown unless every turn gave one."""
-        extra: dict[str, Any] = {
+        extra: Extra = {
             "transcript": self.turns[-1].format if self.turns else "text",
             "steps": stored(self.steps),
             "exit_code": self.exit_code,
@@ -189,21 +189,45 @@ class Conversation:
             extra["shows_calls"] = False
         if diff is not None:
             extra["diff"] = clipped(diff, LONGEST_DIFF)
-            extra |= {"diff_cut": True} if len(diff) > LONGEST_DIFF else {}
+            if len(diff) > LONGEST_DIFF:
+                extra["diff_cut"] = True
         costs, tokens = [turn.cost for turn in self.turns], [turn.tokens for turn in self.turns]
-        return Record(
+        record = Record(
             output=None if self.error else "".join(turn.answer for turn in self.turns[-1:]),
             error=self.error and clipped(self.error, 1000),
             latency=self.seconds,
             cost=None if None in costs and not self.error else total(costs),
             tokens=None if None in tokens and not self.error else count(tokens),
-            extra=extra,
         )
+        return with_extra(record, extra)
 
 
-TRANSCRIPT_LIMIT = 64 << 20
-TEST_OUTPUT_SHOWN = 2000
-_SECONDS_TO_WIND_UP = 20
+@dataclass(frozen=True)
+class WorkspaceEffects:
+    """What a grader may do in the copy, once the agent has finished."""
+
+    copy: Copy
+    launcher: Launcher
+    processes: Processes
+    timeout: float
+
+    def ask(self, messages: Messages) -> Record:
+        raise TypeError("a workspace may be on a Dask worker, out of the budget's reach")
+
+    def run(self, command: Command, *, stdin: bytes = b"", capture: bool = False) -> Ran:
+        path = self.copy.path
+        done = self.processes.run(
+            self.launcher.test(command, path),
+            cwd=path,
+            env=self.launcher.environment(path),
+            stdin=stdin,
+            timeout=self.timeout,
+            capture=capture,
+        )
+        return ran(done, lambda printed: self.launcher.relative(printed, path))
+
+    def restore(self, globs: Sequence[str]) -> list[str]:
+        return [name.encode(errors="replace").decode() for name in self.copy.restore(globs)]
 
 
 class AgentTarget(Target):
@@ -211,7 +235,6 @@ class AgentTarget(Target):
         super().__init__(job)
         assert isinstance(job.suite.target, AgentSpec)
         self._spec = job.suite.target
-        self._integration = job.grader if isinstance(job.grader, Integration) else None
         self._launcher = Launcher(job, self._spec)
         self._goldens = Goldens(job.project)
         self._processes = Processes()
@@ -225,7 +248,7 @@ class AgentTarget(Target):
             self.close()
             raise
 
-    def attempt(self, case: Case, trial: int) -> Record:
+    def answer(self, case: Case) -> Record:
         return self._in_copy(case, prompts_of(case))
 
     def untouched(self, case: Case) -> Record:
@@ -244,7 +267,7 @@ class AgentTarget(Target):
 
     def _check_protect(self, workspace: Workspace | None) -> None:
         golden = self._goldens.get(workspace)
-        globs = self._integration.protect if self._integration else ()
+        globs = self.job.grader.protected()
         if globs and not protected(golden, globs):
             raise DataError(
                 "nothing-protected",
@@ -325,36 +348,14 @@ class AgentTarget(Target):
 
     def _finished(self, case: Case, conversation: Conversation, copy: Copy) -> Record:
         record = conversation.record(copy.diff())
-        if self._integration and record.error is None and record.extra is not None:
-            protect = self._integration.protect
-            record.extra["protect"] = list(protect)
-            record.extra["restored"] = _printable(copy.restore(protect))
-            commands = self._integration.commands(case)
-            record.extra["tests"] = [self._test(command, copy.path) for command in commands]
+        if self.job.grader.observes == "workspace" and record.error is None:
+            timeout = self.job.suite.seconds_per_case
+            effects = WorkspaceEffects(copy, self._launcher, self._processes, timeout)
+            for found in self.job.grader.observe(case, record, effects):
+                record = with_extra(record, found)
         if self._closed:  # an exit code caused by stopping the run is nobody's result
             raise OSError(0, "the run was stopped")
         return record
-
-    def _test(self, command: Command, copy: Path) -> dict[str, Any]:
-        done = self._processes.run(
-            self._launcher.test(command, copy),
-            cwd=copy,
-            env=self._launcher.environment(copy),
-            timeout=self.job.suite.seconds_per_case,
-            capture=False,
-        )
-        test: dict[str, Any] = {"command": command, "exit_code": done.code}
-        if done.stopped in ("timeout", "output"):
-            test |= {"exit_code": None, "stopped": done.failure()}
-        if test["exit_code"] != 0:
-            said = self._launcher.relative(done.stderr, copy).strip()
-            cut = len(said) > TEST_OUTPUT_SHOWN
-            test["output"] = said[-TEST_OUTPUT_SHOWN:].partition("\n")[2] if cut else said
-        return test
-
-
-def _printable(names: list[str]) -> list[str]:
-    return [name.encode(errors="replace").decode() for name in names]
 
 
 def untouched_records(job: Job, cases: list[Case]) -> dict[str, Record]:

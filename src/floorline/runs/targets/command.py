@@ -16,7 +16,7 @@ class CommandTarget(Target):
         self._env = environment(job)
         self._processes = Processes()
 
-    def attempt(self, case: Case, trial: int) -> Record:
+    def answer(self, case: Case) -> Record:
         done = self._processes.run(
             self._command,
             cwd=self.job.project.root,

@@ -5,12 +5,10 @@ import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import msgspec
-
 from floorline.digests import digest
 from floorline.errors import DataError, UsageError, counted
 from floorline.files import shown, writing
-from floorline.model.cases import Case, Record, Records, Run
+from floorline.model.cases import Case, Record, Run
 from floorline.model.findings import Finding
 from floorline.model.targets import CommandSpec
 from floorline.project import locks
@@ -18,22 +16,11 @@ from floorline.project.paths import BASELINES, own_paths
 from floorline.runs.job import Job
 from floorline.runs.journal import CODE_SUFFIXES
 from floorline.runs.process import Processes, environment, fill, fill_text
-from floorline.runs.secrets import Scrubber
-from floorline.runs.targets.base import Target
-
-
-def whole(cases: Sequence[Case], number: int) -> Case:
-    """Stands for one execution of the harness, so that it is budgeted and kept like any call."""
-    return Case(id=f"harness {number}", input={case.id: digest(case.input) for case in cases})
-
-
-def unpacked(record: Record | None) -> Run:
-    """The run inside the record of a `whole` case; an empty one if it never ran."""
-    return msgspec.convert(record.output, Run) if record else Run({}, "fresh")
+from floorline.runs.targets.base import Answers, Target
 
 
 class HarnessTarget(Target):
-    """Its one record holds a whole run, and is errored unless every case in that has an output."""
+    """Each attempt runs the command once, whatever the size of the batch."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
@@ -51,28 +38,16 @@ class HarnessTarget(Target):
                 "its own, and name that.",
             )
 
-    def attempt(self, case: Case, trial: int) -> Record:
-        ids = list(case.input)
+    def attempt(self, batch: Sequence[Case]) -> Iterator[Answers]:
         try:
             with _one_at_a_time(self._path, self.job.project.root):
                 self._execute()
                 run = self._read()
         except DataError as error:
-            failed: Records = {id: [Record(error=str(error))] for id in ids}
-            run = Run(failed, "fresh", findings=[Finding.from_error(error, self.job.suite.name)])
-        clean = Scrubber(self.job).record
-        run.records = {id: list(map(clean, run.records[id])) for id in ids if id in run.records}
-        records = [record for trials in run.records.values() for record in trials]
-        is_whole = len(run.records) == len(ids) and all(
-            record.error is None and record.output is not None for record in records
-        )
-        costs = [record.cost for record in records if record.cost is not None]
-        return Record(
-            output=msgspec.to_builtins(run),
-            error=None if is_whole else "some cases have no output",
-            cost=sum(costs) if costs and len(costs) == len(records) else None,
-            tokens=sum(record.tokens or 0 for record in records) or None,
-        )
+            failure = Finding.from_error(error, self.job.suite.name)
+            yield Answers([[Record(error=str(error))] for _ in batch], [failure])
+        else:
+            yield Answers([run.records.get(case.id, []) for case in batch], run.findings)
 
     def close(self) -> None:
         self._processes.close()

@@ -28,7 +28,7 @@ class ModelTarget(Target):
         schema = self._json(spec.schema, dict[str, Any])
         self._chat = Chat(msgspec.structs.replace(spec, tools=tools, schema=schema), job)
 
-    def attempt(self, case: Case, trial: int) -> Record:
+    def answer(self, case: Case) -> Record:
         try:
             messages = self._messages(case.input)
         except RenderError as error:

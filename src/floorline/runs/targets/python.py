@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from floorline.model.cases import Case, Record
 from floorline.runs.job import Job
 from floorline.runs.process import Processes
-from floorline.runs.targets.base import Halt, Lost, Target
+from floorline.runs.targets.base import Answers, Halt, Lost, Target
 from floorline.runs.worker.pool import Serial, Shared, launch_of
 
 _MOST_ALONE = 8
@@ -23,7 +23,7 @@ class PythonTarget(Target):
         self._lock = threading.Lock()
         self._shared: Shared | None = None
         self._unusable: Halt | None = None
-        self._suspects: set[tuple[str, int]] = set()
+        self._suspects: set[str] = set()
         self._serials = [
             Serial(self._launch, self._processes) for _ in range(min(self.width(), _MOST_ALONE))
         ]
@@ -31,19 +31,24 @@ class PythonTarget(Target):
         for serial in self._serials:
             self._idle.put(serial)
 
-    def stream(self, cases: Sequence[Case]) -> Iterator[list[Record]] | None:
-        if self.width() > 1:
-            return None
-        return self._serials[0].stream([case.input for case in cases])
+    def streams(self) -> bool:
+        return self.width() == 1
 
-    def attempt(self, case: Case, trial: int) -> Record:
-        if self.width() == 1 or (case.id, trial) in self._suspects:
+    def attempt(self, batch: Sequence[Case]) -> Iterator[Answers]:
+        if not self.streams():
+            yield from super().attempt(batch)
+            return
+        for records in self._serials[0].stream([case.input for case in batch]):
+            yield Answers([[record] for record in records])
+
+    def answer(self, case: Case) -> Record:
+        if case.id in self._suspects:
             return self._alone(case)
         try:
             while (record := self._shared_worker().call(case.input)) is None:
                 pass
         except Lost:
-            self._suspects.add((case.id, trial))
+            self._suspects.add(case.id)
             raise
         return record
 

@@ -1,0 +1,71 @@
+"""What floorline itself keeps in `Record.extra`.
+
+The field is public and stored, and a user's target may add keys of its own, so it is decoded as
+plain JSON. floorline's code goes through the functions here, where each key's type is checked.
+"""
+
+from typing import Any, Required, TypedDict, cast
+
+import msgspec
+
+from floorline.model.cases import Record
+
+
+class JudgeReply(TypedDict, total=False):
+    """`asked` is a digest of the question. The cost and tokens are the judge's own."""
+
+    asked: str
+    reply: Any
+    error: str
+    refusal: bool
+    model: str
+    cost: float
+    tokens: int
+
+
+class CommandRun(TypedDict, total=False):
+    """One test command. `stopped` says why it has no exit code; `output` is kept if it failed."""
+
+    command: Required[str | list[str]]
+    exit_code: Required[int | None]
+    stopped: str
+    output: str
+
+
+class Extra(TypedDict, total=False):
+    """Every key, under what writes it."""
+
+    # An outputs file: the columns that name slices.
+    fields: dict[str, Any]
+
+    # A call to a model.
+    model: str
+    provider: str
+    system_fingerprint: str
+    usage: dict[str, int]
+    refusal: bool
+
+    # An agent target. `transcript` is the format that `steps` were read from.
+    transcript: str
+    steps: list[Any]
+    exit_code: int | None
+    shows_calls: bool
+    diff: str
+    diff_cut: bool
+
+    # The `judge` grader.
+    judge: JudgeReply
+
+    # The `integration` grader.
+    protect: list[str]
+    restored: list[str]
+    tests: list[CommandRun]
+
+
+def extra_of(record: Record) -> Extra:
+    return cast(Extra, record.extra or {})
+
+
+def with_extra(record: Record, more: Extra) -> Record:
+    """A copy of the record with these keys added or replaced."""
+    return msgspec.structs.replace(record, extra={**(record.extra or {}), **more} or None)
