@@ -13,8 +13,7 @@ from floorline.graders.judge import read_verdicts
 from floorline.metrics.metric import count, total
 from floorline.model.cases import Case, Record
 from floorline.model.suites import GraderSpec
-from floorline.runs.judge import JudgeCaller
-from floorline.runs.targets.base import Transient
+from floorline.runs.runner import Runner
 from support.provider import completion, failure, verdicts
 
 CASE = Case("1", "Capital of Norway?", "Oslo")
@@ -31,23 +30,19 @@ def judge(box):
 
 
 @pytest.fixture
-def caller(job, server):
-    made = []
+def observed(job, server):
+    def run(grader, case=CASE, record=ANSWER, keys=""):
+        with Runner(dataclasses.replace(job(keys), grader=grader)) as runner:
+            return runner.run([case], given={case.id: [record]}).records[case.id][0]
 
-    def make(grader, keys=""):
-        made.append(JudgeCaller(dataclasses.replace(job(keys), grader=grader)))
-        return made[-1]
-
-    yield make
-    for each in made:
-        each.close()
+    return run
 
 
 @pytest.fixture
-def graded(caller, server):
+def graded(observed, server):
     def run(grader, reply, case=CASE, record=ANSWER):
         server.reply = lambda _: reply
-        return apply(grader, case, caller(grader).attempt(case, record))
+        return apply(grader, case, observed(grader, case, record))
 
     return run
 
@@ -128,27 +123,27 @@ def test_the_score_is_the_share_of_statements_that_go_the_right_way(judge, grade
     assert graded(judge(**options, threshold=0.6), verdicts(False, True, False)).ok
 
 
-def test_the_raw_reply_is_kept_and_the_targets_usage_is_untouched(judge, caller, server):
+def test_the_raw_reply_is_kept_and_the_targets_usage_is_untouched(judge, observed, server):
     grader = judge(price={"input": 1, "output": 10})
-    asker = caller(grader)
     server.reply = lambda _: "Looks fine to me."
-    record = asker.attempt(CASE, ANSWER)
+    record = observed(grader)
     assert record.extra["judge"]["reply"] == "Looks fine to me."
-    assert (record.cost, record.tokens, asker.usage(record)) == (1, 5, (0.0002, 110))
+    used = record.extra["judge"]["cost"], record.extra["judge"]["tokens"]
+    assert (record.cost, record.tokens, used) == (1, 5, (0.0002, 110))
     assert apply(grader, CASE, record).state == "unscorable"
-    assert not asker.wanted(CASE, record)
+    assert not grader.is_due(CASE, record)
 
 
-def test_a_judge_that_fails_leaves_the_case_unscorable(judge, graded, caller, server):
+def test_a_judge_that_fails_leaves_the_case_unscorable(judge, graded, observed, server):
     for reply in (failure(400), completion("yes", "length"), completion(None, refusal="no")):
         assert graded(judge(), reply).state == "unscorable"
     server.reply = lambda _: time.sleep(0.3) or "yes"
-    asker = caller(judge(), "timeout = 0.05")
-    with pytest.raises(Transient) as raised:
-        asker.attempt(CASE, ANSWER)
-    grade = apply(judge(), CASE, raised.value.record)
+    asked = len(server.calls)
+    record = observed(judge(), keys="timeout = 0.05\nretries = 1")
+    assert len(server.calls) == asked + 2  # a time-out is a passing fault
+    grade = apply(judge(), CASE, record)
     assert (grade.state, "timed out" in grade.reason) == ("unscorable", True)
-    assert asker.wanted(CASE, raised.value.record)
+    assert judge().is_due(CASE, record)
 
 
 def test_the_graded_text_cannot_leave_its_fence(judge, graded, server):
@@ -177,11 +172,11 @@ def test_the_judge_sees_the_extracted_answer(judge, graded, server):
     assert [call.fenced("answer") for call in server.calls] == ["Oslo"]
 
 
-def test_a_reply_stands_only_for_the_question_that_it_answered(judge, caller, server, box):
+def test_a_reply_stands_only_for_the_question_that_it_answered(judge, observed, server, box):
     server.reply = lambda _: "yes"
     box.write("rubric.md", b"It is right.\r\n")
     box.write("role.md", "You are lenient.")
-    record = caller(judge()).attempt(CASE, ANSWER)
+    record = observed(judge())
     unchanged = {"price": {"input": 1, "output": 1}, "api_key_env": "K", "criteria": "rubric.md"}
     assert judge(**unchanged, threshold=0.5).is_current(CASE, record)
     for grader, case, changed in (

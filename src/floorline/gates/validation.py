@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from floorline.errors import DataError, UsageError, listed, suggest
-from floorline.graders.judge import Judge
+from floorline.graders.registry import declared
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
 from floorline.model.report import SuiteReport
@@ -20,7 +20,8 @@ def validate_judges(project: Project, names: Iterable[str], gate_suite: GateSuit
     findings = []
     for name in names:
         suite = project.suites[name]
-        if suite.grader.name != "judge" or not suite.grader.options.get("validated_by"):
+        can_be_validated = declared(suite.grader.name).validator_options
+        if not can_be_validated or not suite.grader.options.get("validated_by"):
             continue
         validator = _validator(project, suite)
         objection = _other_judge(project, suite, validator) or _not_shown(validator, gate_suite)
@@ -50,7 +51,7 @@ def _other_judge(project: Project, suite: Suite, validator: Suite) -> Objection 
         used, measured = (load_suite(project, each, None).grader for each in (suite, validator))
     except DataError as error:
         return f"cannot be compared with it ({error})", error.remedy
-    if not (isinstance(used, Judge) and isinstance(measured, Judge) and measured.agreement):
+    if used.name != measured.name or not measured.measures_agreement():
         return (
             "does not measure a judge against people's labels",
             f"Give {validator.name} the same judge grader as {suite.name}, with agreement = true.",

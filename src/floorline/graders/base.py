@@ -6,14 +6,14 @@ from typing import Any, ClassVar, Literal, NamedTuple, Protocol
 
 import msgspec
 
-from floorline.model.extra import Extra
-from floorline.model.targets import Command, ModelSpec
 from floorline.errors import DataError
 from floorline.graders.support import patterns
 from floorline.metrics.common import common_metric
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
+from floorline.model.extra import Extra
 from floorline.model.grades import Grade, Tier
+from floorline.model.targets import Command, ModelSpec
 
 Messages = list[dict[str, Any]]
 Observed = Literal["output", "workspace"]

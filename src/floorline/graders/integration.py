@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from floorline.model.extra import CommandRun, Extra, extra_of, with_extra
 from floorline.errors import counted, listed
 from floorline.formats.transcripts.steps import items, mapping
 from floorline.graders.base import Effects, Grader, Observed, Ran
 from floorline.graders.support.gold import refuse_bad_gold
 from floorline.graders.support.values import as_list, is_blank, member, shown, structured
 from floorline.model.cases import Case, Record
+from floorline.model.extra import CommandRun, Extra, extra_of, with_extra
 from floorline.model.grades import Grade, Tier
 from floorline.model.targets import Command, Text
 

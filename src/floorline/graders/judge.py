@@ -1,10 +1,9 @@
 """A model grades each answer against criteria. The run records its reply; grading reads it."""
 
-import codecs
 import hashlib
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -12,13 +11,14 @@ from typing import Any, ClassVar, NamedTuple
 
 import msgspec
 
-from floorline.model.extra import Extra, JudgeReply, extra_of, with_extra
-from floorline.errors import counted
+from floorline.errors import DataError, counted
+from floorline.formats.text import read_text
 from floorline.graders.base import Effects, Grader, Messages, Observed, extracted
 from floorline.graders.label import Label
 from floorline.graders.support.values import fold, is_blank, member, shown
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
+from floorline.model.extra import Extra, JudgeReply, extra_of, with_extra
 from floorline.model.grades import Grade
 from floorline.model.targets import CREDENTIAL, VARIABLE, Api, ModelSpec, Price, names_file
 
@@ -173,12 +173,14 @@ class Statement(NamedTuple):
     wanted: bool
 
 
-def statements_of(criteria: Criteria, forbidden: Criteria, root: Path) -> list[Statement]:
+def statements_of(
+    criteria: Criteria, forbidden: Criteria, read: Callable[[str], str]
+) -> list[Statement]:
     """Raises ValueError."""
     found: list[Statement] = []
     for given, wanted in ((criteria, True), (forbidden, False)):
         for name, text in _named(given, first=len(found) + 1).items():
-            words = text_of(text, root) if names_file(text) else text.strip()
+            words = read(text) if names_file(text) else text.strip()
             found.append(Statement(name, words, wanted))
     if not all(item.text for item in found):
         raise ValueError("of `criteria` and `forbidden`, none may be empty")
@@ -198,20 +200,6 @@ def _named(given: Criteria, first: int = 1) -> dict[str, str]:
     return {str(number): text for number, text in enumerate(texts, first)}
 
 
-def text_of(name: str, root: Path) -> str:
-    """A text file in UTF-8, UTF-16 or Windows-1252. Raises ValueError."""
-    try:
-        content = (root / name).read_bytes()
-    except OSError as error:
-        raise ValueError(f"{name} cannot be read: {error.strerror}") from None
-    is_wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    try:
-        text = content.decode("utf-16" if is_wide else "utf-8-sig")
-    except UnicodeDecodeError:
-        text = content.decode("cp1252", errors="replace")
-    return "\n".join(text.splitlines()).strip()
-
-
 def graded(statements: Sequence[Statement], verdicts: Sequence[Verdict], threshold: float) -> Grade:
     pairs = list(zip(statements, verdicts, strict=True))
     parts = {item.name: float(said.is_true == item.wanted) for item, said in pairs}
@@ -229,6 +217,8 @@ def graded(statements: Sequence[Statement], verdicts: Sequence[Verdict], thresho
         details={item.name: said.reason for item, said in pairs if said.reason} or None,
     )
 
+
+# The grader.
 
 _OF_ENDPOINT = ("model", "params", "api", "base_url", "api_key_env", "headers", "price")
 _PASS, _FAIL = "pass", "fail"
@@ -259,6 +249,7 @@ class Judge(Grader):
     needs_gold: ClassVar[bool] = False
 
     root: Path = Path()
+    encoding: str | None = None
     model: str
     criteria: Criteria = field(default_factory=list)
     forbidden: Criteria = field(default_factory=list)
@@ -293,11 +284,11 @@ class Judge(Grader):
 
     @cached_property
     def role(self) -> str:
-        return text_of(self.prompt, self.root) if self.prompt else ROLE
+        return self._read(self.prompt) if self.prompt else ROLE
 
     @cached_property
     def statements(self) -> list[Statement]:
-        return statements_of(self.criteria, self.forbidden, self.root)
+        return statements_of(self.criteria, self.forbidden, self._read)
 
     def model_spec(self) -> ModelSpec:
         return self.endpoint
@@ -392,6 +383,14 @@ class Judge(Grader):
     @cached_property
     def _labels(self) -> Grader:
         return Label(labels=(_PASS, _FAIL))
+
+    def _read(self, name: str) -> str:
+        """Raises ValueError, as for any bad option."""
+        try:
+            text = read_text(self.root / name, self.root, self.encoding)
+        except DataError as error:
+            raise ValueError(f"{name} cannot be read: {error}") from None
+        return "\n".join(text.splitlines()).strip()
 
     def _reference(self, case: Case) -> object:
         reference = member(case.fields, "reference") if self.agreement else case.expected

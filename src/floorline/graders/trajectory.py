@@ -32,6 +32,7 @@ from floorline.metrics.common import common_metric
 from floorline.metrics.facts import fact_counts, fact_metric
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
+from floorline.model.extra import Extra, extra_of, with_extra
 from floorline.model.grades import Grade
 from floorline.model.targets import Text
 
@@ -62,7 +63,7 @@ class Conduct(NamedTuple):
 
 
 def conduct_of(record: Record) -> Conduct:
-    extra = record.extra or {}
+    extra = extra_of(record)
     if "transcript" in extra:
         transcript = Transcript(
             format=extra["transcript"],
@@ -88,8 +89,8 @@ def _with_listed_calls(transcript: Transcript, output: object) -> Transcript:
 def record_of(steps: list[Step], answer: str, diff: str) -> Record:
     """What an agent target would record of an agent that did just this."""
     said = [Step("message", text=answer)] if answer else []
-    extra: dict[str, Any] = {"transcript": "calls", "steps": stored(steps + said), "diff": diff}
-    return Record(output=answer, extra=extra)
+    extra: Extra = {"transcript": "calls", "steps": stored(steps + said), "diff": diff}
+    return with_extra(Record(output=answer), extra)
 
 
 # Rules about tool calls, and matching expected calls to made ones, one to one.
@@ -589,9 +590,7 @@ class Trajectory(Grader):
         conduct = conduct_of(record)
         if conduct.transcript.error:
             return Grade("errored", reason=conduct.transcript.error)
-        shown = (
-            {} if "steps" in (record.extra or {}) else {"steps": stored(conduct.transcript.steps)}
-        )
+        shown = {} if "steps" in extra_of(record) else {"steps": stored(conduct.transcript.steps)}
         try:
             return self._graded(self.wanted(case), conduct, shown or None)
         except Unseen as unseen:

@@ -30,6 +30,18 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     """False when the outputs are only read, so that a run cannot be repeated."""
     case_fields: ClassVar[tuple[str, ...]] = ()
     """The fields of a case that shape its output, besides the input."""
+    has_workspace: ClassVar[bool] = False
+    """Each attempt works in a folder of its own, which a grader may observe."""
+
+    @property
+    def module(self) -> str:
+        """The module of `floorline.runs.targets` that runs it: `name` holds a `NameTarget`."""
+        return self.kind
+
+    @property
+    def answers_all(self) -> bool:
+        """One call answers every case, so the cases of a run are one batch."""
+        return False
 
     def files(self) -> list[str]:
         """Files that always shape the outputs, such as a prompt, relative to the project."""
@@ -55,6 +67,14 @@ class CommandSpec(TargetSpec, frozen=True):
     command: Command
     writes: Text | None = None
     ok_exits: tuple[int, ...] = (0,)
+
+    @property
+    def module(self) -> str:
+        return "harness" if self.answers_all else "command"
+
+    @property
+    def answers_all(self) -> bool:
+        return self.writes is not None
 
 
 class OutputsSpec(TargetSpec, frozen=True):
@@ -96,6 +116,7 @@ class AgentSpec(TargetSpec, frozen=True):
     kind = "agent"
     lane = "live"
     case_fields = ("workspace", "turns")
+    has_workspace = True
     agent: Command
     workspace: Workspace | None = None
     follow_up: Command | None = None
@@ -315,6 +336,12 @@ class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
     @property
     def url(self) -> str:
         return self.http
+
+
+TARGETS: dict[str, type[TargetSpec]] = {
+    spec.kind: spec
+    for spec in (PythonSpec, CommandSpec, OutputsSpec, SuiteSpec, HttpSpec, ModelSpec, AgentSpec)
+}
 
 
 def with_params(table: Mapping[str, Any], under: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ from floorline.errors import DataError, counted
 from floorline.formats.cells import cell_number, cell_text, composite_keys, id_keys
 from floorline.formats.table import Table, folded
 from floorline.model.cases import Origin, Record, Records
+from floorline.model.extra import extra_of
 from floorline.model.findings import Finding
 from floorline.project import columns
 from floorline.project.columns import Layout
@@ -130,7 +131,7 @@ def records_of(
         for record, value in zip(records, found.get(name, ()), strict=False):
             if value is not None:
                 record.extra = record.extra or {"fields": {}}
-                record.extra["fields"][name] = value
+                extra_of(record)["fields"][name] = value
     findings = _mark_errors(table, records, found.get("error", ()))
     return [[record] for record in records], findings
 

@@ -10,6 +10,7 @@ from floorline.errors import DataError
 from floorline.formats.cells import cell_text
 from floorline.graders.support.values import structured
 from floorline.model.cases import AsRead, Case, Run
+from floorline.model.extra import extra_of
 from floorline.model.floors import OVERALL
 from floorline.project.releases import natural
 
@@ -49,8 +50,8 @@ def slices_of(read: AsRead, columns: Iterable[str], runs: Sequence[Run] = ()) ->
 def _beside_output(case: Case, column: str, runs: Sequence[Run]) -> object:
     for run in runs:
         for record in run.records.get(case.id, ()):
-            if record.extra and column in record.extra.get("fields", ()):
-                return record.extra["fields"][column]
+            if record.extra and column in extra_of(record).get("fields", ()):
+                return extra_of(record)["fields"][column]
     return None
 
 

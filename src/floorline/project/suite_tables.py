@@ -6,12 +6,11 @@ from typing import Any, get_args
 import msgspec
 
 from floorline.errors import listed, suggest
+from floorline.graders.registry import declared
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
+from floorline.model.targets import TARGETS as TARGETS
 from floorline.model.targets import (
-    AgentSpec,
-    CommandSpec,
-    HttpSpec,
     Lane,
     ModelSpec,
     OutputsSpec,
@@ -22,10 +21,6 @@ from floorline.model.targets import (
     with_params,
 )
 
-TARGETS: dict[str, type[TargetSpec]] = {
-    spec.kind: spec
-    for spec in (PythonSpec, CommandSpec, OutputsSpec, SuiteSpec, HttpSpec, ModelSpec, AgentSpec)
-}
 _OWN_KEYS = ("target", "grader", "lane", "concurrency", "validated_by")
 SUITE_KEYS = (*SuiteSettings.__struct_fields__, *_OWN_KEYS, "arms")
 _NAME = re.compile(r"\w[\w.+@-]{0,99}")
@@ -107,7 +102,7 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         except ValueError as error:
             raise Misfit(["args"], str(error), "Correct the value that fills the target.") from None
     grader = _grader(table)
-    lane = table.get("lane", "live" if grader.name == "judge" else target.lane)
+    lane = table.get("lane", "live" if declared(grader.name).asks_model else target.lane)
     if lane not in get_args(Lane):
         raise Misfit(["lane"], f"{lane!r} is not a lane", suggest(str(lane), get_args(Lane)))
     concurrency: int = convert(
@@ -154,22 +149,25 @@ def _grader(table: dict[str, Any]) -> GraderSpec:
         )
     if "validated_by" in table:
         options["validated_by"] = table["validated_by"]
-    return GraderSpec(name, with_params(options, "grader") if name == "judge" else options)
+    if declared(name).asks_model:
+        options = with_params(options, "grader")
+    return GraderSpec(name, options)
 
 
 def _validating(suites: dict[str, Suite]) -> dict[str, Suite]:
-    """The judged suites that some `validated_by` names, for which `agreement` goes unsaid."""
-    judges = {name: s.grader.options for name, s in suites.items() if s.grader.name == "judge"}
+    """The suites that some `validated_by` names, with the options that go unsaid there."""
+    graders = {name: suite.grader for name, suite in suites.items()}
+    graders = {name: own for name, own in graders.items() if declared(own.name).validator_options}
     named = {
-        str(options["validated_by"]) for options in judges.values() if "validated_by" in options
+        str(g.options["validated_by"]) for g in graders.values() if "validated_by" in g.options
     }
-    return {
-        name: msgspec.structs.replace(
-            suites[name], grader=GraderSpec("judge", {"agreement": True} | options)
-        )
-        for name, options in judges.items()
-        if name in named and "validated_by" not in options
-    }
+    validating = {}
+    for name, grader in graders.items():
+        if name in named and "validated_by" not in grader.options:
+            options = {**declared(grader.name).validator_options, **grader.options}
+            own = GraderSpec(grader.name, options)
+            validating[name] = msgspec.structs.replace(suites[name], grader=own)
+    return validating
 
 
 def _check_dependencies(suite: Suite) -> None:

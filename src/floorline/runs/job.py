@@ -8,9 +8,9 @@ from typing import Any, TypedDict
 
 from msgspec import Struct
 
-from floorline.model.extra import extra_of
 from floorline.graders.base import Grader
 from floorline.model.cases import Case, GoldSet, Record, Records, Spend
+from floorline.model.extra import extra_of
 from floorline.model.suites import Project, Suite
 from floorline.project.fingerprints import input_digests
 

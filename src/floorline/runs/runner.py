@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Self
 
 import msgspec
 
-from floorline.runs.batches import BatchCall
-from floorline.model.extra import with_extra
 from floorline.errors import DataError, counted
 from floorline.graders.base import apply
 from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
+from floorline.model.extra import with_extra
 from floorline.model.findings import Finding
 from floorline.project.ci import in_ci
+from floorline.runs.batches import BatchCall
 from floorline.runs.budget import Budget, Caller, Stopped, target_callee, unpriced_target
 from floorline.runs.job import Call, Job, plan, spend_of, total
 from floorline.runs.journal import Journal
@@ -243,7 +243,7 @@ class Runner:
         return self._budget.spend
 
     def planned_calls(self, cases: Sequence[Case], given: Records | None = None) -> int:
-        """The calls of one run to the target and the grader's model, with no retry and no replay."""
+        """The calls of one run to the target and the grader's model, with no retry or replay."""
         calls = plan(cases, given or {}, self._trials)
         unanswered = sum(call.record is None for call in calls)
         answers = min(unanswered, self._trials) if self._answers_all else unanswered

@@ -15,8 +15,8 @@ from urllib.parse import quote, quote_plus, unquote, urlsplit
 
 import msgspec
 
-from floorline.graders.registry import declared
 from floorline.errors import DataError
+from floorline.graders.registry import declared
 from floorline.model.cases import Record
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite

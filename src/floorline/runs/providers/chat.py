@@ -13,6 +13,7 @@ import msgspec
 from floorline.errors import DataError
 from floorline.extras import how_to_install
 from floorline.model.cases import Record
+from floorline.model.extra import Extra, with_extra
 from floorline.model.targets import ModelSpec
 from floorline.runs import secrets
 from floorline.runs.http import Faults, TooLarge, decoded, fetch
@@ -154,7 +155,7 @@ class Chat:
         if reply.fault or (reply.text is None and not reply.tool_calls):
             return self._faults.errored(reply.fault or "the reply has no content", used)
         if reply.refusal:
-            used.extra = {**(used.extra or {}), "refusal": True}
+            used = with_extra(used, {"refusal": True})
         return msgspec.structs.replace(used, output=self._output(reply))
 
     def _output(self, reply: replies.Reply) -> Any:
@@ -168,12 +169,14 @@ class Chat:
         usage, cost = replies.usage_in(body), replies.cost_in(body)
         if cost is None and usage and self._spec.price:
             cost = usage.cost(self._spec.price)
-        served = ("model", "provider", "system_fingerprint")
-        extra: dict[str, Any] = {k: body[k] for k in served if isinstance(body.get(k), str)}
+        extra: Extra = {}
+        for key in ("model", "provider", "system_fingerprint"):
+            if isinstance(body.get(key), str):
+                extra[key] = body[key]
         if usage:
             extra["usage"] = {kind: count for kind, count in asdict(usage).items() if count}
         tokens = usage.total if usage else None
-        return Record(latency=latency, cost=cost, tokens=tokens, extra=extra or None)
+        return with_extra(Record(latency=latency, cost=cost, tokens=tokens), extra)
 
 
 def _settings(spec: ModelSpec, env: secrets.Environment) -> dict[str, Any]:

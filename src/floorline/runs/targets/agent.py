@@ -15,8 +15,8 @@ from floorline.errors import DataError, listed
 from floorline.formats.transcripts.registry import read_transcript
 from floorline.formats.transcripts.steps import Step, Transcript, clipped, count, stored, total
 from floorline.graders.base import Messages, Ran, apply
-from floorline.model.extra import Extra, with_extra
 from floorline.model.cases import Case, Record
+from floorline.model.extra import Extra, with_extra
 from floorline.model.targets import AgentSpec, Command, Workspace, prompts_of, workspace_of
 from floorline.project import git
 from floorline.runs.checkout import make_temporary_folder, remove_tree

@@ -4,8 +4,8 @@ import importlib
 from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
-from floorline.graders.base import Ran
 from floorline.errors import DataError
+from floorline.graders.base import Ran
 from floorline.model.cases import Case, Record
 from floorline.model.findings import Finding
 from floorline.runs.job import Job

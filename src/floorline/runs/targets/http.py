@@ -97,7 +97,7 @@ class HttpTarget(Target):
         self._faults = Faults(Redactor(job), "the target's `headers`")
         self._clients = Clients(url, headers, job.suite.seconds_per_case)
 
-    def attempt(self, case: Case, trial: int) -> Record:
+    def answer(self, case: Case) -> Record:
         try:
             body = msgspec.json.encode(self._body(case.input))
         except (RenderError, UnicodeEncodeError) as error:

@@ -27,7 +27,6 @@ from floorline.project.suites import LoadedSuite
 from floorline.runs.checkout import remove_tree
 from floorline.runs.plan import Supply
 from floorline.runs.runner import Runner
-from floorline.runs.targets.base import is_harness
 from floorline.tools.optimize.edits import Files, Scope
 from floorline.tools.optimize.journal import Calls, Journal, Purse, Ran, answered
 from floorline.tools.optimize.rule import ORIGINAL, Unfit, question
@@ -39,7 +38,7 @@ _SURROUNDINGS = ("bad-key", "bad-endpoint", "quota-spent", "unknown-price", "clu
 def calls_of(chain: Sequence[Suite], cases: int) -> Calls:
     """What one run of so many cases takes from each suite of a chain, with no retry."""
     source, calls = chain[-1], Counter[str]()
-    calls[source.name] = source.trials * (min(cases, 1) if is_harness(source.target) else cases)
+    calls[source.name] = source.trials * (min(cases, 1) if source.target.answers_all else cases)
     for link in chain:
         calls[link.name] += source.trials * cases * (link.grader.name == "judge")
     return calls
@@ -152,7 +151,7 @@ class Evaluator:
     def _gold_needed(self, suite: Suite) -> list[Path]:
         """A harness reads the cases itself. Another target gets only what `depends_on` names."""
         project, scope = self._supply.project, self._stage.scope
-        names = [*dependencies(project, suite), *[suite.cases] * is_harness(suite.target)]
+        names = [*dependencies(project, suite), *[suite.cases] * suite.target.answers_all]
         paths = ((project.root / name).resolve() for name in names)
         return [path for path in paths if scope.is_gold(path) and path.is_relative_to(scope.top)]
 

@@ -20,6 +20,7 @@ from floorline.graders.value import Value
 from floorline.metrics.metric import spelling
 from floorline.model.baselines import Baseline, Calibrated
 from floorline.model.cases import Case, Record, Run
+from floorline.model.extra import extra_of, with_extra
 from floorline.model.findings import Finding
 from floorline.model.floors import TOLERANCE, Limits
 from floorline.model.grades import Grade
@@ -117,7 +118,7 @@ class Bench:
     def _trials(self) -> int:
         """A file of outputs brings its own number of trials, so it gets what the limits need."""
         source = self.loaded.project.source_of(self.suite)
-        if source.target.runs and not getattr(source.target, "writes", None):
+        if source.target.runs and not source.target.answers_all:
             return max(self.suite.trials, source.trials)
         names = (spelling(metric) for _, metric in self.loaded.limits)
         return max([self.suite.trials, *(min(n.k, 1000) for n in names if n.base == "pass")])
@@ -127,16 +128,16 @@ class Bench:
         fields = self._output_fields.get(case)
         if fields is None:
             return record
-        return msgspec.structs.replace(record, extra={**(record.extra or {}), "fields": fields})
+        return with_extra(record, {"fields": fields})
 
     @cached_property
-    def _output_fields(self) -> dict[str, object]:
+    def _output_fields(self) -> dict[str, dict[str, object]]:
         return {
-            case: record.extra["fields"]
+            case: extra_of(record)["fields"]
             for run in (self.recorded if self.loaded.columns else ())
             for case, trials in run.records.items()
             for record in trials
-            if record.extra and "fields" in record.extra
+            if "fields" in extra_of(record)
         }
 
 

@@ -6,7 +6,6 @@ import tempfile
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 import msgspec
 
@@ -22,6 +21,7 @@ from floorline.graders.trajectory import Specimen
 from floorline.graders.value import Value
 from floorline.model.baselines import Baseline, Fingerprints, Sidecar
 from floorline.model.cases import Case, Origin, Record
+from floorline.model.extra import CommandRun, extra_of
 from floorline.model.findings import About, Finding
 from floorline.model.floors import OVERALL
 from floorline.model.report import Health
@@ -92,13 +92,13 @@ def _not_run(record: Record) -> str | None:
     """Why nothing was shown, unless some test ran to its end and failed."""
     if record.error is not None:
         return record.error
-    failures = [test for test in (record.extra or {})["tests"] if test["exit_code"] != 0]
+    failures = [test for test in extra_of(record)["tests"] if test["exit_code"] != 0]
     if any(map(_ran, failures)):
         return None
     return f"{shown(failures[0]['command'])} {failures[0].get('stopped', 'could not be started')}"
 
 
-def _ran(test: dict[str, Any]) -> bool:
+def _ran(test: CommandRun) -> bool:
     has_ended = test["exit_code"] not in (None, *_CANNOT_START)
     return has_ended and not _NO_RUNNER.search(test.get("output", ""))
 
@@ -228,9 +228,9 @@ System = Callable[[Case], object]
 def lazy_systems(bench: Bench, sheets: Sequence[Sheet]) -> Iterator[Result]:
     """Each must fail the suite, not every slice: a slice may rightly hold one label only."""
     grader, scored = bench.loaded.grader, [sheet for sheet in sheets if sheet.is_scored]
-    if getattr(grader, "agreement", False):
+    if grader.measures_agreement():
         yield _one_verdict(bench, sheets, scored)
-    elif isinstance(grader, Value) or grader.name in ("judge", "integration"):
+    elif isinstance(grader, Value) or grader.observes:
         yield untried("lazy systems", f"what the {grader.name} grader reads comes from a real run")
     else:
         yield _commonest(bench, scored)
@@ -253,7 +253,7 @@ def _one_verdict(bench: Bench, sheets: Sequence[Sheet], scored: Sequence[Sheet])
     """The system is a judge. Its made-up replies are of two kinds: all for, and all against."""
 
     def reply(record: Record) -> object:
-        return (record.extra or {})["judge"]["reply"]
+        return extra_of(record)["judge"]["reply"]
 
     usual = Counter(reply(sheet.right.record) for sheet in scored).most_common(1)[0][0]
     choices = ([answer.record for answer in (s.right, *s.tried)] for s in sheets)
@@ -469,7 +469,7 @@ def _probes(supply: Supply, suite: Suite, breaches: list[Breach]) -> Iterator[Re
         yield removed_sidecar(bench)
     else:
         yield _unfloored(bench)
-    if bench.loaded.grader.name == "integration":
+    if bench.loaded.grader.observes == "workspace":
         yield untouched_repo_fails(bench, [sheet.case for sheet in sheets if sheet.is_scored])
 
 
