@@ -18,14 +18,38 @@ from floorline.runs.targets.base import Halt, Transient
 GRACE = 0.5
 """Seconds in which the client's own time-out, which says more, can come first."""
 
+R = TypeVar("R", bound="Streamed")
+
+HOPELESS = 10
+"""The run stops after so many answers of 403, 404 or the like, if no call has worked yet."""
+
+_NO_MONEY = {
+    "insufficient_quota",
+    "credit_balance_exhausted",
+    "organization_spend_limit_exceeded",
+    "project_spend_limit_exceeded",
+    "organization_usage_limit_exceeded",
+    "enforced_spend_limit_reached",
+    "billing_error",
+    "billing_hard_limit_reached",
+}
+_NO_MONEY_WORDS = ("usage limit", "spend limit", "spending limit", "credit balance")
+_BAD_KEY = {"invalid_api_key", "authentication_error", "permission_error"}
+_IN_FLIGHT = "openrouter_in_flight_budget"
+_STATUS_OF_TAG = {
+    "rate_limit_error": 429,
+    "rate_limit_exceeded": 429,
+    "overloaded_error": 529,
+    "api_error": 500,
+    "server_error": 500,
+    "timeout_error": 504,
+}
+
 
 class Streamed(Protocol):
     """A reply from httpx or from an SDK, whose body is still to be read."""
 
     def iter_bytes(self) -> Iterator[bytes]: ...
-
-
-R = TypeVar("R", bound=Streamed)
 
 
 class TooLarge(Exception):
@@ -83,32 +107,6 @@ def json_value(text: str) -> Any:
         if not is_too_deep([value]):
             return value
     raise ValueError(f"it is nested more than {DEPTH} deep")
-
-
-HOPELESS = 10
-"""The run stops after so many answers of 403, 404 or the like, if no call has worked yet."""
-
-_NO_MONEY = {
-    "insufficient_quota",
-    "credit_balance_exhausted",
-    "organization_spend_limit_exceeded",
-    "project_spend_limit_exceeded",
-    "organization_usage_limit_exceeded",
-    "enforced_spend_limit_reached",
-    "billing_error",
-    "billing_hard_limit_reached",
-}
-_NO_MONEY_WORDS = ("usage limit", "spend limit", "spending limit", "credit balance")
-_BAD_KEY = {"invalid_api_key", "authentication_error", "permission_error"}
-_IN_FLIGHT = "openrouter_in_flight_budget"
-_STATUS_OF_TAG = {
-    "rate_limit_error": 429,
-    "rate_limit_exceeded": 429,
-    "overloaded_error": 529,
-    "api_error": 500,
-    "server_error": 500,
-    "timeout_error": 504,
-}
 
 
 class RenderError(Exception):
