@@ -155,5 +155,5 @@ def test_the_first_step_installs_the_actions_own_checkout(hub, tmp_path):
     env = job_environment(tmp_path / "job", hub.origin.root, hub.api, "push", {})
     env |= offline | {"PIP_TARGET": str(tmp_path / "site"), "PIP_NO_COMPILE": "0"}
     run_step("Install floorline", env, {"extras": "openai,parquet"}).expect(0)
-    for part in ("cli/action.py", "reports/page/report.js", "scaffold/templates/starter.csv"):
+    for part in ("cli/action.py", "reports/page/report.js", "tools/init/templates/starter.csv"):
         assert (tmp_path / "site/floorline" / part).is_file()

@@ -8,13 +8,15 @@ import msgspec
 import pytest
 
 from floorline.files import write_whole
-from floorline.gates.judgement import Outcome, Terms, assess
+from floorline.gates.evidence import Terms
+from floorline.gates.judgement import judge
+from floorline.gates.rules import Ask
 from floorline.model.cases import Record, Run
 from floorline.model.findings import Finding
 from floorline.model.floors import Limit
 from floorline.project import baselines
 from floorline.project.config import load_project
-from floorline.runs.plan import opened
+from floorline.project.suites import LoadedProject
 from support.changes import OUTPUTS, commit
 from support.projects import (
     BASELINE,
@@ -355,28 +357,47 @@ def test_an_unchanged_floor_is_moved_by_the_base_s_calibration_and_not_a_new_one
     expect(call(box, "gate", base="main"), 1, "The cases that have no score lift")
 
 
-def test_a_judge_that_is_not_validated_takes_back_what_was_said_of_quality(box):
-    worse = call(calibrate(box), "gate", from_=box.write("worse.jsonl", answers(range(20))))
-    objection = Finding.unjudged("judge-not-validated", "", "")
-    for report in (None, worse.suites["tickets"]):
-        outcome = Outcome(list(worse.findings), report)
-        outcome.withhold_verdict([objection])
-        assert [f.code for f in outcome.findings] == [objection.code, "ratchet-not-checked"]
-    assert measured(worse).holds is None
+def test_a_judge_that_is_not_validated_leaves_nothing_said_of_quality(box):
+    project = load_project(calibrate(box).root)
+    loaded = LoadedProject(project).load(project.suites["tickets"])
+    worse, terms = run_of(answers(range(20))), Terms(limits=loaded.limits)
+    assert {f.code for f in judge(loaded, [worse], terms).findings} == {"below-floor"}
+    doubt = Finding.unjudged("judge-not-validated", "", "")
+    doubted = judge(loaded, [worse], Terms(limits=loaded.limits, doubts=[doubt]))
+    assert doubted.findings == [doubt]
+    assert doubted.metrics["overall"]["accuracy"].holds is None
+
+
+def run_of(rows):
+    return Run({row["id"]: [Record(row["output"])] for row in rows}, "fresh")
+
+
+def test_a_rule_may_ask_for_some_cases_and_the_others_are_not_unscored(box):
+    project = load_project(calibrate(box).root)
+    loaded, asked = LoadedProject(project).load(project.suites["tickets"]), []
+
+    def twice(evidence, _):
+        return Ask({"t03"}) if len(evidence.reruns) < 2 else []
+
+    def more(number, cases):
+        asked.append((number, [case.id for case in cases]))
+        return run_of(answers()[3:4])
+
+    judgement = judge(loaded, [run_of(answers())], more=more, rules=[twice])
+    assert asked == [(1, ["t03"]), (2, ["t03"])]
+    assert (judgement.findings, judgement.evidence.worst[0].scored) == ([], 40)
+    assert [rerun.grades[0][0].ok for rerun in judgement.evidence.reruns] == [True, True]
 
 
 def test_repeats_stop_at_an_unhealthy_run_and_the_last_one_widens_the_floor(box):
-    supply = opened(load_project(calibrate(box, "confirm = 2").root))
-    loaded = supply.loaded(supply.project.suites["tickets"])
+    project = load_project(calibrate(box, "confirm = 2").root)
+    loaded = LoadedProject(project).load(project.suites["tickets"])
     limit = Limit(floor=0.9, measured=0.98, basis="noise", runs=5, confirm=9)
     terms = Terms(limits={("overall", "accuracy"): limit})
 
-    def run(rows):
-        return Run({row["id"]: [Record(row["output"])] for row in rows}, "fresh")
-
-    worse = run(answers(range(5)))
-    assert assess(loaded, [worse], terms, lambda _: worse).findings == []
-    assert assess(loaded, [run(answers(range(20))[1:])], terms, lambda _: worse).report.runs == 1
+    worse, unhealthy = run_of(answers(range(5))), run_of(answers(range(20))[1:])
+    assert judge(loaded, [worse], terms, lambda *_: worse).findings == []
+    assert len(judge(loaded, [unhealthy], terms, lambda *_: worse).graded.runs) == 1
 
 
 def test_a_replay_is_set_against_the_calibration_and_may_publish_with_added_cases(box):

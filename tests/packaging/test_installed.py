@@ -47,11 +47,11 @@ def test_every_module_imports_from_the_wheel_alone(installed, tmp_path):
     program = """
 import importlib, pkgutil, floorline
 for module in pkgutil.walk_packages(floorline.__path__, "floorline."):
-    if not module.name.endswith(("__main__", "pytest_plugin", "python.program")):
+    if not module.name.endswith(("__main__", "pytest_plugin", "worker.program")):
         print(importlib.import_module(module.name).__file__)
 """
     files = installed.run("python", "-c", program, cwd=tmp_path).expect(0).out.splitlines()
-    assert len(files) > 300
+    assert len(files) > len(list((REPO / "src").rglob("*.py"))) - 10
     assert [file for file in files if not file.startswith(str(installed.home))] == []
 
 

@@ -182,7 +182,7 @@ def test_measured_floors_are_tried_on_the_calibrated_cases_or_with_no_baseline(b
 def test_a_gate_that_needs_no_sidecar_would_be_caught(box, monkeypatch):
     suite(box, ABC, "accuracy = 0.9")
     assert probe(proven(box), "sidecar removed").holds
-    monkeypatch.setattr("floorline.gates.suite.has_baseline", lambda *_: False)
+    monkeypatch.setattr("floorline.gates.freshness.has_baseline", lambda *_: False)
     assert verdict(proven(box)) == (1, {"gap-accepted"})
 
 

@@ -118,7 +118,7 @@ def test_too_little_gives_no_interval():
 
 
 def test_gating_and_calibrating_load_no_numpy():
-    modules = ("stats.intervals", "judging.gate", "judging.calibrate", "judging.compare")
+    modules = ("stats.intervals", "gates.limits", "gates.floors", "gates.paired")
     code = "".join(f"import floorline.{name};" for name in modules)
     code += "import sys; sys.exit('numpy' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,15 +1,24 @@
 """`calibrate`: measure the noise, and write floors and a baseline."""
 
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
-from floorline.gates.calibrate import Refresh, calibrate_suite, refresh, runs_wanted
-from floorline.gates.report import reported
+from floorline.gates.calibrate import (
+    Refresh,
+    calibrate_suite,
+    calibration_plan,
+    chosen_suites,
+    refresh,
+)
+from floorline.gates.report import dry_run_report, reported
 from floorline.model.report import Report
 from floorline.project.config import StrPath, find_config, load_project
-from floorline.runs.job import RunFlags
-from floorline.runs.plan import opened
+from floorline.project.suites import LoadedProject
+from floorline.runs.executor import Executor
+from floorline.runs.job import RunFlags, RunOptions
+from floorline.runs.offered import Offered
 
 
 def calibrate(
@@ -26,13 +35,20 @@ def calibrate(
     """Write floors, baseline and sidecar for each healthy suite; with `save`, into that folder."""
 
     def work() -> Report:
-        project = load_project(config)
-        with opened(project, flags, from_, reuse="live", dry_run=dry_run) as supply:
-            job = Refresh(
-                "calibrate",
-                lambda suite: calibrate_suite(supply, suite, runs, lower=lower),
-                lambda suite: range(runs_wanted(supply, suite, runs)),
+        options = RunOptions(**flags)
+        project = LoadedProject(load_project(config), options.release)
+        offered = Offered.read(from_, project.project)
+        selection = chosen_suites(project, offered, suites, tiers)
+        job = Refresh(
+            "calibrate",
+            lambda loaded: calibration_plan(loaded, offered, runs),
+            partial(calibrate_suite, lower=lower),
+        )
+        if dry_run:
+            return dry_run_report(
+                "calibrate", project, options, selection, lambda s: job.plan(s).runs
             )
-            return refresh(job, supply, suites, tiers, Path(save) if save else None)
+        with Executor(options) as executor:
+            return refresh(job, project, executor, offered, selection, Path(save) if save else None)
 
     return reported("calibrate", find_config(config).parent, work)

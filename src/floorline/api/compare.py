@@ -14,8 +14,9 @@ from floorline.model.suites import Project
 from floorline.project.ad_hoc import ad_hoc_project
 from floorline.project.collector import paused
 from floorline.project.config import StrPath, load_project, nearest_config
+from floorline.project.suites import LoadedProject
+from floorline.runs.executor import Executor
 from floorline.runs.job import RunFlags, RunOptions
-from floorline.runs.plan import Supply, opened
 
 
 def compare(
@@ -62,9 +63,10 @@ def compare(
 
     @paused()
     def work() -> Report:
-        with Supply(project, Floors(), RunOptions(**flags)) as supply:
-            sides = side_of_file(a, project, only), side_of_file(b, project, only)
-            return compare_sides(supply, *sides, strict=strict)
+        sides = side_of_file(a, project, only), side_of_file(b, project, only)
+        suites = LoadedProject(project, flags.get("release"), Floors())
+        with Executor(RunOptions(**flags)) as executor:
+            return compare_sides(suites, executor, *sides, strict=strict)
 
     return reported("compare", (nearest_config() or project.config).parent, work)
 
@@ -74,8 +76,9 @@ def _in_project(
 ) -> Report:
     scope = scope_of(project, suite)
     sides = side_in_project(a, project, scope), side_in_project(b, project, scope)
-    with opened(project, flags) as supply:
-        return compare_sides(supply, *sides, strict=strict)
+    suites = LoadedProject(project, flags.get("release"))
+    with Executor(RunOptions(**flags)) as executor:
+        return compare_sides(suites, executor, *sides, strict=strict)
 
 
 def _reporting(project: Project, metrics: Sequence[str], slices: Sequence[str]) -> Project:

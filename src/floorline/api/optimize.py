@@ -14,8 +14,8 @@ from floorline.model.report import Report
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import ModelSpec
 from floorline.project.config import StrPath, load_project
-from floorline.runs.job import RunFlags
-from floorline.runs.plan import opened
+from floorline.project.suites import LoadedProject
+from floorline.runs.job import RunFlags, RunOptions
 from floorline.tools.optimize.edits import scope_of
 from floorline.tools.optimize.plan import one_suite, plan_of
 from floorline.tools.optimize.search import Settings, search_with
@@ -64,9 +64,9 @@ def optimize(
 
     def work() -> Report:
         try:
-            with opened(project, flags) as supply:
-                plan = plan_of(supply, chosen, held, scope_of(supply, paths), metric, rounds)
-                return search_with(supply, plan, settings)
+            loader, how = LoadedProject(project, flags.get("release")), RunOptions(**flags)
+            plan = plan_of(loader, how, chosen, held, scope_of(loader, paths), metric, rounds)
+            return search_with(loader, how, plan, settings)
         except DataError as error:
             report = Report.of("optimize", [Finding.from_error(error, chosen.name)])
             report.improved = False

@@ -14,8 +14,8 @@ from floorline.model.suites import Suite
 from floorline.model.tool_results import Proof
 from floorline.project.config import StrPath, load_project
 from floorline.project.selection import select
-from floorline.runs.job import Log
-from floorline.runs.plan import opened
+from floorline.project.suites import LoadedProject
+from floorline.runs.job import Log, RunOptions
 from floorline.tools.prove.bench import Result, errors
 from floorline.tools.prove.probes import entered, prove_suite
 from floorline.tools.prove.rehearsals import Patch, Rehearsals
@@ -42,19 +42,19 @@ def prove(
         raise UsageError("bad-flag", "--breaks needs --patch", remedy="Name the patch to rehearse.")
     project = load_project(config)
     proofs: dict[str, Proof] = {}
-    with opened(project, {"live": live, "release": release, "log": log}) as supply:
-        selection = select(project, suites, tiers or get_args(Tier), supply.tier).without(
-            lambda suite: None if suite.gate else "it has gate = false, so it cannot fail"
-        )
-        findings = unmatched_floors(supply)
-        findings += [] if selection.suites else [nothing_to_check(selection)]
-        rehearsals = Rehearsals(supply)
-        for suite in selection.suites:
-            proofs[suite.name], found = prove_suite(supply, suite)
-            own = rehearsals.configured(suite) if rehearse else ()
-            findings += found + entered(proofs[suite.name], suite, own)
-        if patch is not None and selection.suites:
-            findings += _try_patch(rehearsals, selection.suites, Path(patch), breaks, proofs)
+    loader = LoadedProject(project, release)
+    selection = select(project, suites, tiers or get_args(Tier), loader.tier).without(
+        lambda suite: None if suite.gate else "it has gate = false, so it cannot fail"
+    )
+    findings = unmatched_floors(loader)
+    findings += [] if selection.suites else [nothing_to_check(selection)]
+    rehearsals = Rehearsals(loader, RunOptions(live=live, release=release, log=log))
+    for suite in selection.suites:
+        proofs[suite.name], found = prove_suite(loader, suite)
+        own = rehearsals.configured(suite) if rehearse else ()
+        findings += found + entered(proofs[suite.name], suite, own)
+    if patch is not None and selection.suites:
+        findings += _try_patch(rehearsals, selection.suites, Path(patch), breaks, proofs)
     report = Report.of("prove", findings, strict=strict, summary=_summary(proofs, findings))
     report.proofs, report.skipped = proofs, selection.skipped
     return report
@@ -69,7 +69,7 @@ def _try_patch(
 ) -> list[Finding]:
     """One red suite stops a merge, so the others need not see the fault."""
     try:
-        patch = Patch.read(path.absolute(), rehearsals.supply.project.root)
+        patch = Patch.read(path.absolute(), rehearsals.loader.project.root)
     except DataError as error:
         return [Finding.from_error(error)]
     barred = {suite.name: why for suite in suites if (why := rehearsals.why_not(suite))}

@@ -5,12 +5,13 @@ from pathlib import Path
 
 from floorline.errors import DataError, counted
 from floorline.files import shown, write_whole
+from floorline.gates.report import suite_report
 from floorline.model.findings import Finding
 from floorline.model.report import Report, verdict_of
 from floorline.model.suites import Project
 from floorline.project.config import StrPath, load_project
 from floorline.project.paths import METRICS
-from floorline.runs.plan import opened
+from floorline.project.suites import LoadedProject
 from floorline.tools.publish import outputs
 from floorline.tools.publish.figures import Gathering
 
@@ -29,14 +30,15 @@ def publish(
     """
     project = load_project(config)
     try:
-        with opened(project, {"release": release}) as supply:
-            gathered = Gathering(supply)
-            gathered.gather()
+        gathered = Gathering(LoadedProject(project, release))
+        gathered.gather()
         is_sound = verdict_of(gathered.findings, strict=strict) == "pass"
         wrote = _deliver(project, gathered, badges, check=check) if is_sound else []
     except DataError as error:
         return Report.of("publish", [Finding.from_error(error)])
-    suites = {name: outcome.report for name, outcome in gathered.outcomes.items() if outcome.report}
+    suites = {
+        name: suite_report(each) for name, each in gathered.judgements.items() if each.evidence
+    }
     report = Report.of("publish", gathered.findings, suites, judged=check, strict=strict)
     report.wrote, report.skipped = wrote, gathered.skipped
     if not report.exit_code:

@@ -4,12 +4,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Unpack
 
-from floorline.gates.calibrate import Refresh, record_suite, refresh, run_numbers
-from floorline.gates.report import reported
+from floorline.gates.calibrate import Refresh, chosen_suites, record_suite, recording_plan, refresh
+from floorline.gates.report import dry_run_report, reported
 from floorline.model.report import Report
 from floorline.project.config import StrPath, find_config, load_project
-from floorline.runs.job import RunFlags
-from floorline.runs.plan import opened
+from floorline.project.suites import LoadedProject
+from floorline.runs.executor import Executor
+from floorline.runs.job import RunFlags, RunOptions
+from floorline.runs.offered import Offered
 
 
 def record(
@@ -23,16 +25,18 @@ def record(
     **flags: Unpack[RunFlags],
 ) -> Report:
     """Add `runs` runs to each baseline whose fingerprint stands, and replace the others."""
-    new = max(runs, 1)
 
     def work() -> Report:
-        project = load_project(config)
-        with opened(project, flags, from_, reuse="all", dry_run=dry_run) as supply:
-            job = Refresh(
-                "record",
-                lambda suite: record_suite(supply, suite, new),
-                lambda suite: run_numbers(supply, suite, new),
-            )
-            return refresh(job, supply, suites, tiers, Path(save) if save else None)
+        options = RunOptions(**flags)
+        project = LoadedProject(load_project(config), options.release)
+        offered = Offered.read(from_, project.project)
+        selection = chosen_suites(project, offered, suites, tiers)
+        job = Refresh(
+            "record", lambda loaded: recording_plan(loaded, offered, max(runs, 1)), record_suite
+        )
+        if dry_run:
+            return dry_run_report("record", project, options, selection, lambda s: job.plan(s).runs)
+        with Executor(options) as executor:
+            return refresh(job, project, executor, offered, selection, Path(save) if save else None)
 
     return reported("record", find_config(config).parent, work)

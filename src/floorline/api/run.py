@@ -1,6 +1,8 @@
 """`run`: run suites and report, judging health only."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Unpack
 
@@ -8,18 +10,17 @@ import msgspec
 
 from floorline.errors import UsageError, suggest
 from floorline.files import shown
-from floorline.gates.judgement import Outcome, assess
-from floorline.gates.report import attend, conclude, planned, reported
-from floorline.gates.scenarios import announce_look
+from floorline.gates.judgement import Judgement, judge
+from floorline.gates.report import announce_look, attend, conclude, dry_run_report, reported
 from floorline.model.report import Report
-from floorline.model.suites import Suite
 from floorline.project.config import StrPath, find_config, load_project
 from floorline.project.saved_runs import SavedRun, Shard, check_destination, save_runs
 from floorline.project.selection import Selection, select
-from floorline.project.suites import LoadedSuite
+from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs import shards
-from floorline.runs.job import RunFlags
-from floorline.runs.plan import Supply, opened
+from floorline.runs.executor import Executor
+from floorline.runs.job import RunFlags, RunOptions
+from floorline.runs.plan import PlannedRun, fresh_run
 
 
 def run(
@@ -39,50 +40,56 @@ def run(
     ids = [cases] if isinstance(cases, str) else list(map(str, cases))
 
     def work() -> Report:
+        options = RunOptions(**flags)
         project = load_project(config)
         if path:
             check_destination(path, project.root)
-        with opened(project, flags, dry_run=dry_run) as supply:
-            selection = select(project, suites, tiers, supply.tier)
-            if not (suites or dry_run or supply.options.live):
-                selection = selection.without(lambda s: "live; add --live" * bool(supply.payer(s)))
-            selection = _with_cases(supply, selection, ids) if ids else selection
-            running = _Running(supply, ids, part, path)
-            outcomes = {s.name: attend(supply, s, running.one) for s in selection.suites}
+        loader = LoadedProject(project, options.release)
+        selection = select(project, suites, tiers, loader.tier)
+        if not (suites or dry_run or options.live):
+            selection = selection.without(
+                lambda s: "live; add --live" if project.payer(s) else None
+            )
+        selection = _with_cases(loader, selection, ids) if ids else selection
+        request = _Request(set(ids), part, path)
         if dry_run:
-            return planned("run", supply, selection, outcomes)
-        if path and running.saved:
-            save_runs(path, running.saved, project.root)
-        report = conclude("run", supply, selection, outcomes, strict=strict)
-        report.wrote = [shown(path, project.root)] if path and running.saved else []
-        return report
+            return dry_run_report("run", loader, options, selection, lambda s: [request.plan(s)])
+        saved: list[SavedRun] = []
+        with Executor(options) as executor:
+            one = partial(request.run, executor, saved)
+            judgements = {suite.name: attend(loader, suite, one) for suite in selection.suites}
+        if path and saved:
+            save_runs(path, saved, project.root)
+        report = conclude("run", project, executor, selection, judgements, strict=strict)
+        wrote = [shown(path, project.root)] if path and saved else []
+        return msgspec.structs.replace(report, wrote=wrote)
 
     return reported("run", find_config(config).parent, work)
 
 
-class _Running:
-    def __init__(
-        self, supply: Supply, ids: list[str], shard: Shard | None, path: Path | None
-    ) -> None:
-        self.supply, self.ids, self.shard, self.path = supply, set(ids), shard, path
-        self.saved: list[SavedRun] = []
+@dataclass(frozen=True)
+class _Request:
+    """Which cases to run, and where to save them."""
 
-    def one(self, suite: Suite) -> Outcome:
-        supply, loaded = self.supply, self._narrowed(self.supply.loaded(suite))
-        notes = announce_look(supply, suite, "run", self.path)
-        made = supply.run(suite, cases=loaded.cases, replay=supply.payer(suite) is not None)
-        if supply.planned is not None:
-            return Outcome([])
+    ids: set[str]
+    shard: Shard | None
+    path: Path | None
+
+    def plan(self, loaded: LoadedSuite) -> PlannedRun:
+        return fresh_run(loaded, 0, self._narrowed(loaded).cases, cache=loaded.payer is not None)
+
+    def run(self, executor: Executor, saved: list[SavedRun], whole: LoadedSuite) -> Judgement:
+        notes = announce_look(whole, "run", self.path)
+        loaded, made = self._narrowed(whole), executor.run(self.plan(whole))
         if self.path:
             records = {c.id: made.records[c.id] for c in loaded.cases if c.id in made.records}
             kept = msgspec.structs.replace(made, records=records)
-            fingerprint = supply.fingerprint(suite)
-            self.saved.append(SavedRun(suite.name, fingerprint, loaded.inputs, kept, self.shard))
+            saved.append(
+                SavedRun(loaded.suite.name, whole.fingerprint, loaded.inputs, kept, self.shard)
+            )
         if self.shard and not loaded.cases:
-            return Outcome(notes)
-        outcome = assess(loaded, [made])
-        outcome.findings += notes
-        return outcome
+            return Judgement(notes)
+        return judge(loaded, [made]).plus(notes)
 
     def _narrowed(self, loaded: LoadedSuite) -> LoadedSuite:
         """A shard may lose as many cases as the whole: the merged run is what gets judged."""
@@ -95,19 +102,21 @@ class _Running:
         return loaded.narrowed(cases, allowance)
 
 
-def _with_cases(supply: Supply, selection: Selection, ids: list[str]) -> Selection:
+def _with_cases(loader: LoadedProject, selection: Selection, ids: list[str]) -> Selection:
     for suite in selection.suites:
-        if any(link.held_out for link in supply.chain(suite)):
+        if any(link.held_out for link in loader.project.chain(suite)):
             raise UsageError(
                 "held-out-case",
                 f"{suite.name} is held out, so its cases cannot be run one by one",
                 remedy="Run it whole, and debug on cases of another suite.",
             )
-    known = {s.name: {case.id for case in supply.loaded(s).cases} for s in selection.suites}
+    known = {s.name: {case.id for case in loader.load(s).cases} for s in selection.suites}
     everyone = set().union(*known.values())
     for case in ids:
         if known and case not in everyone:
             raise UsageError(
                 "unknown-case", f'there is no case "{case}"', remedy=suggest(case, everyone)
             )
-    return selection.without(lambda s: "has none of those cases" * known[s.name].isdisjoint(ids))
+    return selection.without(
+        lambda s: "has none of those cases" if known[s.name].isdisjoint(ids) else None
+    )

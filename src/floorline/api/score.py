@@ -4,17 +4,22 @@ import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
+
 from floorline.errors import DataError, UsageError
-from floorline.gates.judgement import Terms, assess
-from floorline.gates.report import reported, tiers_of
+from floorline.gates.evidence import Terms
+from floorline.gates.judgement import judge
+from floorline.gates.report import reported, suite_report, tiers_of
 from floorline.model.findings import Finding
-from floorline.model.floors import OVERALL, Floors, Limit, Limits
+from floorline.model.floors import OVERALL, Limit, Limits
 from floorline.model.report import Report
 from floorline.project.ad_hoc import NAME, ad_hoc_project
 from floorline.project.collector import leave_to_exit, paused
 from floorline.project.config import StrPath, home
+from floorline.project.suites import load_suite
+from floorline.runs.executor import Executor
 from floorline.runs.job import RunOptions
-from floorline.runs.plan import Supply
+from floorline.runs.plan import fresh_run
 
 
 @paused()
@@ -55,21 +60,18 @@ def score(
     limits = _limits(floors or {}, ceilings or {})
 
     def work() -> Report:
-        with Supply(
-            project, Floors({NAME: limits}), RunOptions(release=release, live=live)
-        ) as supply:
-            try:
-                loaded = supply.loaded(suite)
-                outcome = assess(loaded, [supply.run(suite)], Terms(limits=limits))
-            except DataError as error:
-                return Report.of("score", [Finding.from_error(error, NAME)])
-            leave_to_exit((loaded, outcome))
-            assert outcome.report is not None
-            outcome.report.spend = supply.spend(suite)
-        suites = {NAME: outcome.report}
-        report = Report.of("score", outcome.findings, suites, judged=bool(limits), strict=strict)
-        report.tiers = tiers_of({outcome.report.tier})
-        return report
+        try:
+            loaded = load_suite(project, suite, release, limits)
+            with Executor(RunOptions(release=release, live=live)) as executor:
+                judgement = judge(
+                    loaded, [executor.run(fresh_run(loaded, 0))], Terms(limits=limits)
+                )
+        except DataError as error:
+            return Report.of("score", [Finding.from_error(error, NAME)])
+        leave_to_exit(judgement)
+        suites = {NAME: suite_report(judgement, spend=executor.spend(suite))}
+        report = Report.of("score", judgement.findings, suites, judged=bool(limits), strict=strict)
+        return msgspec.structs.replace(report, tiers=tiers_of({loaded.grader.tier}))
 
     return reported("score", home(), work)
 

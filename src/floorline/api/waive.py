@@ -2,21 +2,19 @@
 
 import contextlib
 
-import msgspec
-
 from floorline.errors import DataError, UsageError, counted
-from floorline.gates.calibrate import write
+from floorline.gates.freshness import standing
 from floorline.gates.ratchet import Review, review
-from floorline.gates.suite import standing
+from floorline.gates.recording import write
 from floorline.model.findings import Finding
-from floorline.model.floors import Change, Waiver
+from floorline.model.floors import Change, Waiver, in_use, unexcused
 from floorline.model.report import Report
 from floorline.project.base import find_base, likely_base
 from floorline.project.ci import in_ci
 from floorline.project.config import StrPath, load_project
 from floorline.project.floors_file import floors_path, with_waivers
 from floorline.project.locks import exclusive
-from floorline.runs.plan import Supply, opened
+from floorline.project.suites import LoadedProject
 
 
 def waive(
@@ -40,24 +38,20 @@ def waive(
                 remedy="Run it in your own checkout, and commit floors.toml.",
             )
         commit = find_base(project.root, base) or likely_base(project.root)
-        with opened(project, {"release": release}) as supply:
-            return _waive(supply, reason.strip(), commit)
+        return _waive(LoadedProject(project, release), reason.strip(), commit)
     except DataError as error:
         return Report.of("waive", [Finding.from_error(error)])
 
 
-def _waive(supply: Supply, reason: str, commit: str | None) -> Report:
-    project, written = supply.project, supply.floors.waivers
-    found = review(supply, commit) if commit else Review()
-    stale, beyond = _stale(supply)
-    weakened = [weakening.of(suite) for suite, weakening in found.weakenings]
-    kept = [w for w in written if w.change in stale]
-    kept += [w for w in found.unspent(written) if w.change in weakened or commit is None]
-    new = [
-        Waiver(**msgspec.structs.asdict(change), reason=reason, base=commit and commit[:12])
-        for change in dict.fromkeys([*weakened, *stale])
-        if all(change != waiver.change for waiver in kept)
-    ]
+def _waive(suites: LoadedProject, reason: str, commit: str | None) -> Report:
+    project, written = suites.project, suites.floors.waivers
+    found = review(suites, commit) if commit else Review()
+    stale, beyond = _stale(suites)
+    kept = in_use(written, stale)
+    unspent = found.unspent(written)
+    kept += in_use(unspent, found.weakenings) if commit else unspent
+    changes = {change.signature: change for change in [*found.weakenings, *stale]}.values()
+    new = [Waiver.of(change, reason, commit and commit[:12]) for change in unexcused(changes, kept)]
     against = f"against the base {commit[:12]}" if commit else "with no base to compare with"
     summary = (
         f"Waived {counted(len(new), 'change')}, {against}."
@@ -72,18 +66,15 @@ def _waive(supply: Supply, reason: str, commit: str | None) -> Report:
     return report
 
 
-def _stale(supply: Supply) -> tuple[list[Change], list[Finding]]:
+def _stale(suites: LoadedProject) -> tuple[list[Change], list[Finding]]:
     """The staleness that a waiver can excuse, and warnings of that which none can."""
     changes: list[Change] = []
     beyond: list[Finding] = []
-    for suite in filter(lambda suite: suite.gate, supply.project.suites.values()):
+    for suite in filter(lambda suite: suite.gate, suites.project.suites.values()):
         with contextlib.suppress(DataError):
-            files = standing(supply, suite, supply.payer(suite))
+            loaded = suites.load(suite)
+            files = standing(loaded, loaded.payer)
             changes += files.changes
-            beyond += [
-                msgspec.structs.replace(
-                    finding, level="warning", verdict=None, details=["No waiver excuses this."]
-                )
-                for finding in files.obstacles(files.changes)
-            ]
+            left = files.obstacles([Waiver.of(change, "", None) for change in files.changes])
+            beyond += [finding.as_warning("No waiver excuses this.") for finding in left]
     return changes, beyond

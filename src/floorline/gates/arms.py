@@ -6,13 +6,20 @@ so arms stay comparable and the mark cannot be used to hide a case from a floor.
 
 from collections.abc import Collection, Iterable, Mapping
 
+import msgspec
+
 from floorline.errors import DataError, counted, listed, suggest
+from floorline.gates.graded import Graded
+from floorline.gates.judgement import Judgement
+from floorline.metrics.common import trials_of
 from floorline.model.cases import Case
 from floorline.model.findings import Finding
-from floorline.model.report import Cell, Grid
+from floorline.model.report import CaseResult, Cell, Grid
+from floorline.model.suites import Project
 from floorline.model.targets import listed_in
 
 _FIELD = "expect_fail"
+_MOST_ROWS = 200
 
 
 def expected_to_fail(case: Case, arm: str | None) -> bool:
@@ -127,3 +134,51 @@ def _arm_findings(suite: str, cells: Mapping[str, Cell], judged: bool) -> list[F
 
 def _counts(cells: Mapping[str, Cell]) -> str:
     return listed(f"{case} passed {cell.passed} of {cell.trials}" for case, cell in cells.items())
+
+
+def grids_of(
+    project: Project, judgements: Mapping[str, Judgement], *, judged: bool
+) -> tuple[list[Grid], list[Finding]]:
+    """A grid for each suite with arms. One with too many cases to read has only its checks."""
+    families: dict[str, dict[str, Graded]] = {}
+    sound = set()
+    for name, judgement in judgements.items():
+        suite = project.suites[name]
+        if suite.arm and judgement.graded:
+            families.setdefault(suite.family, {})[suite.arm] = judgement.graded
+            is_healthy = all(f.verdict != "cannot_judge" for f in judgement.findings)
+            sound |= {name} if judged and suite.gate and is_healthy else set()
+    grids, findings = [], []
+    for family, arms in families.items():
+        checked = {
+            case.id
+            for graded in arms.values()
+            for case in graded.cases
+            if case.fields.get("expect_fail")
+        }
+        grid = grid_of(family, {arm: _cells(arm, graded, checked) for arm, graded in arms.items()})
+        gated = {arm for arm in arms if f"{family}/{arm}" in sound}
+        findings += degradation_findings(grid, judged=gated, checked=checked)
+        grids += [grid] if grid.rows else []
+    return grids, findings
+
+
+def _cells(arm: str, graded: Graded, checked: set[str]) -> dict[str, Cell]:
+    cells = {}
+    for at, case in enumerate(graded.cases):
+        if len(graded.cases) <= _MOST_ROWS or case.id in checked:
+            counts = [trials_of(grades[at].tally) for grades in graded.grades]
+            passed, trials = map(sum, zip(*counts, strict=True))
+            cells[case.id] = Cell(passed, trials, expected_to_fail(case, arm))
+    return cells
+
+
+def expected_failures_marked(cases: list[CaseResult], grid: Grid, arm: str) -> list[CaseResult]:
+    """So that nobody sets out to fix a case that is there to fail."""
+    expected = {case for case, row in grid.rows.items() if arm in row and row[arm].expect_fail}
+    return [
+        msgspec.structs.replace(case, reason=f"expected to fail in this arm: {case.reason}")
+        if case.id in expected and case.state == "scored" and not case.passed
+        else case
+        for case in cases
+    ]

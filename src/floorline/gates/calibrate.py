@@ -2,185 +2,123 @@
 
 import contextlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
 from floorline.errors import DataError, counted
-from floorline.files import read_or_none, remove_drafts, shown, write_whole
 from floorline.gates import freshness
-from floorline.gates.floors import calibrate
-from floorline.gates.freshness import gold_digest, slices_digest
-from floorline.gates.graded import Graded, Sample, mean
-from floorline.gates.judgement import Outcome, Terms, assess
-from floorline.gates.report import attend, conclude, planned
-from floorline.gates.scenarios import announce_look
-from floorline.gates.suite import can_repeat, check_watched
-from floorline.model.baselines import Baseline, Calibrated, Fingerprints, Pinned, Sidecar
-from floorline.model.cases import Origin, Record, Run
-from floorline.model.findings import Finding
+from floorline.gates.evidence import Terms
+from floorline.gates.floors import Calibration, calibrate
+from floorline.gates.graded import Graded, Sample, grade
+from floorline.gates.judgement import Judgement, judge, more_of
+from floorline.gates.limits import Table
+from floorline.gates.recording import (
+    baseline_of,
+    check_floors_file,
+    destination,
+    pinned,
+    write_recordings,
+)
+from floorline.gates.report import announce_look, attend, conclude
+from floorline.model.baselines import Baseline, Sidecar
+from floorline.model.cases import Run
 from floorline.model.floors import OVERALL, Basis, Limits
 from floorline.model.report import Report
 from floorline.model.suites import Project, Suite
-from floorline.project import baselines, git
-from floorline.project.baselines import load_baseline, load_sidecar
-from floorline.project.ci import in_ci
-from floorline.project.fingerprints import Fingerprint
-from floorline.project.floors_file import floors_path, with_limits
-from floorline.project.locks import exclusive
+from floorline.project import baselines
+from floorline.project.baselines import load_baseline
 from floorline.project.selection import Selection, select
 from floorline.project.slices import column_of
-from floorline.project.suites import LoadedSuite, own_metrics
-from floorline.runs.offered import refuse_repeats, refuse_replays
-from floorline.runs.plan import Supply
-from floorline.stats.slopes import without_usage
-
-# Turning healthy runs into a baseline, and writing it where it belongs.
-
-
-def destination(project: Project, command: str, save: Path | None) -> Path:
-    """The folder to write into. In CI it is never the committed one."""
-    folder = project.evals if save is None else save.absolute()
-    if in_ci() and (folder.resolve() == project.evals.resolve() or _holds_tracked(folder)):
-        raise DataError(
-            "writes-in-ci",
-            f"`{command}` does not write the committed files in CI, where a regression would "
-            "become the new baseline",
-            remedy="Give --save a new folder, upload it, and have a person commit its files.",
-        )
-    return folder
-
-
-def _holds_tracked(folder: Path) -> bool:
-    return folder.is_dir() and bool(git.ask(folder, "ls-files", "--", "floors.toml", "baselines"))
-
-
-def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calibrated:
-    runs = [[tally and without_usage(tally) for tally in run] for run in graded.sample.runs]
-    tallies = sorted({tally for run in runs for tally in run if tally})
-    places = {tally: place for place, tally in enumerate(tallies)}
-    cases = {
-        case.id: Pinned(
-            loaded.inputs[case.id],
-            gold_digest(loaded, case),
-            slices_digest(case, columns),
-            [places[tally] if tally else None for tally in did],
-        )
-        for case, *did in zip(graded.cases, *runs, strict=True)
-    }
-    return Calibrated(all(run.origin.ci for run in graded.runs), list(columns), tallies, cases)
-
-
-def baseline_of(
-    loaded: LoadedSuite,
-    graded: Graded,
-    target: Fingerprint,
-    grader: Fingerprint,
-    calibrated: Calibrated | None,
-) -> Baseline:
-    metrics = {name: metric for name, metric in loaded.metrics.items() if not metric.usage}
-    runs = [_for_keeping(loaded, run) for run in graded.runs]
-    sidecar = Sidecar(
-        format=baselines.FORMAT,
-        suite=loaded.suite.name,
-        fingerprints=Fingerprints(target, grader),
-        runs=[run.origin for run in runs],
-        metrics={name: mean(graded.sample.values(OVERALL, m)) for name, m in metrics.items()},
-        calibrated=calibrated,
-    )
-    return Baseline(sidecar, loaded.inputs, runs)
-
-
-def _for_keeping(loaded: LoadedSuite, run: Run) -> Run:
-    """Less what would differ every time for no reason: timings, and an offline run's id."""
-    origin: Origin = run.origin
-    if loaded.suite.lane == "offline" and run.source == "fresh":
-        origin = msgspec.structs.replace(origin, id="")
-    if "latency_p95" in loaded.metrics:
-        return Run(run.records, "baseline", origin)
-    records = {case: list(map(_untimed, trials)) for case, trials in run.records.items()}
-    return Run(records, "baseline", origin)
-
-
-def _untimed(record: Record) -> Record:
-    return record if record.latency is None else msgspec.structs.replace(record, latency=None)
-
-
-def write(project: Project, files: Mapping[Path, bytes]) -> list[str]:
-    """All of the files or none. Gives their names. Call it under `locking.exclusive`."""
-    remove_drafts(files)
-    changed = {path: content for path, content in files.items() if read_or_none(path) != content}
-    write_whole(changed, project.root)
-    return [shown(path, project.root) for path in files]
-
-
-# Calibrating one suite: gathering distinct, healthy runs, and measuring floors on them.
+from floorline.project.suites import LoadedProject, LoadedSuite, own_metrics
+from floorline.runs import plan
+from floorline.runs.executor import Executor
+from floorline.runs.offered import Offered, refuse_repeats, refuse_replays
+from floorline.runs.plan import RunPlan
 
 RUNS = 5
+"""How many runs `calibrate` makes, and how many of the newest `record` keeps."""
 
 
-@dataclass
-class Refreshed(Outcome):
-    """The outcome of a suite that has something to write."""
+@dataclass(frozen=True)
+class Recorded(Judgement):
+    """The judgement of a suite that has something to write."""
 
-    limits: Limits | None = None
     baseline: Baseline | None = None
+    limits: Limits | None = None
 
 
-def runs_wanted(supply: Supply, suite: Suite, asked: int | None) -> int:
+@dataclass(frozen=True)
+class Refresh:
+    """One of the two commands: the runs that it needs of a suite, and what it makes of them."""
+
+    command: str
+    plan: Callable[[LoadedSuite], RunPlan]
+    work: Callable[[RunPlan, Executor], Judgement]
+
+
+def calibration_plan(loaded: LoadedSuite, offered: Offered, asked: int | None) -> RunPlan:
     """A live suite keeps all of its runs that still stand, and pays for more only if asked to."""
-    kept = supply.kept(supply.payer(suite) or suite)
-    have = len(kept.runs) if kept else 0
-    return max(have, asked or (have if have > 1 else RUNS))
+    if given := offered.runs(loaded):
+        return plan.offered(loaded, given)
+    have = len(plan.kept_runs(loaded.payer or loaded, "live"))
+    wanted = max(have, asked or (have if have > 1 else RUNS))
+    return plan.fresh(loaded, range(wanted if loaded.can_repeat else 1), reuse="live")
 
 
-def gather(supply: Supply, suite: Suite, numbers: Sequence[int]) -> list[Run]:
-    """These runs, or those up to the first unhealthy one: the rest would be wasted."""
-    runs = []
-    for number in numbers:
-        runs.append(supply.run(suite, number))
-        loaded = supply.loaded(suite)
-        if supply.planned is None and not _is_healthy(loaded, runs[-1]):
-            break
-    return runs
-
-
-def _is_healthy(loaded: LoadedSuite, run: Run) -> bool:
-    lost = sum(grade.tally is None for grade in loaded.grade(run).grades[0])
-    halted = any(finding.level == "error" for finding in run.findings)
-    return not halted and lost <= loaded.suite.allowance(len(loaded.cases))
-
-
-def calibrate_suite(supply: Supply, suite: Suite, asked: int | None, *, lower: bool) -> Outcome:
-    loaded, runs = supply.loaded(suite), supply.given(suite)
-    wanted = len(runs) or (runs_wanted(supply, suite, asked) if can_repeat(supply, suite) else 1)
-    if wanted < 2:
+def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Judgement:
+    loaded, suite = planned.loaded, planned.loaded.suite
+    if len(planned.runs) < 2:
         raise _one_run()
-    runs = runs or gather(supply, suite, range(wanted))
-    outcome = assess(loaded, runs)
-    if outcome.has_errors or outcome.graded is None or outcome.report is None:
-        return outcome
-    graded, columns = outcome.graded, _columns(loaded)
+    health = judge(loaded, _gather(planned, executor))
+    if health.has_errors or health.graded is None:
+        return health
+    graded, columns = health.graded, _columns(loaded)
     slices = {k: v for k, v in graded.slices.items() if k == OVERALL or column_of(k) in columns}
     result = calibrate(
         Sample(graded.sample.ids, graded.sample.runs, slices),
         {name: loaded.metrics[name] for name in _metrics(loaded)},
         suite,
-        basis=_basis(supply, suite, graded),
-        confirm=suite.confirm if can_repeat(supply, suite) else 1,
+        basis=_basis(loaded, graded),
+        confirm=suite.confirm if loaded.can_repeat else 1,
         existing=loaded.limits,
         previous=_previous(loaded),
         lower=lower,
     )
+    return Recorded(
+        [*health.findings, *result.findings],
+        health.evidence,
+        _with_floors(health.metrics, result),
+        baseline=baseline_of(
+            loaded, graded, loaded.grader_fingerprint, pinned(loaded, graded, columns)
+        ),
+        limits=result.limits,
+    )
+
+
+def _with_floors(metrics: Table, result: Calibration) -> Table:
+    table = {slice: dict(row) for slice, row in metrics.items()}
     for (slice, metric), limit in result.limits.items():
-        if shown := outcome.report.metrics.get(slice, {}).get(metric):
-            shown.floor, shown.ceiling, shown.basis = limit.floor, limit.ceiling, limit.basis
-            shown.catches = result.catches.get((slice, metric))
-    fingerprints = supply.fingerprint(suite), loaded.grader_fingerprint
-    baseline = baseline_of(loaded, graded, *fingerprints, pinned(loaded, graded, columns))
-    findings = [*outcome.findings, *result.findings]
-    return Refreshed(findings, outcome.report, graded, result.limits, baseline)
+        if metric in table.get(slice, {}):
+            table[slice][metric] = msgspec.structs.replace(
+                table[slice][metric],
+                floor=limit.floor,
+                ceiling=limit.ceiling,
+                basis=limit.basis,
+                catches=result.catches.get((slice, metric)),
+            )
+    return table
+
+
+def _gather(planned: RunPlan, executor: Executor) -> list[Run]:
+    """The runs, or those up to the first unhealthy one that was made: the rest would be wasted."""
+    runs = []
+    for each in planned.runs:
+        runs.append(executor.run(each))
+        if each.kind != "offered" and not _is_healthy(planned.loaded, runs[-1]):
+            break
+    return runs
 
 
 def _one_run() -> DataError:
@@ -211,14 +149,20 @@ def _metrics(loaded: LoadedSuite) -> list[str]:
     return [name for name in dict.fromkeys(names) if name in loaded.metrics]
 
 
-def _basis(supply: Supply, suite: Suite, graded: Graded) -> Basis:
+def _is_healthy(loaded: LoadedSuite, run: Run) -> bool:
+    lost = sum(each.tally is None for each in grade(loaded, run).grades[0])
+    halted = any(finding.level == "error" for finding in run.findings)
+    return not halted and lost <= loaded.suite.allowance(len(loaded.cases))
+
+
+def _basis(loaded: LoadedSuite, graded: Graded) -> Basis:
     """Deterministic only if an offline target is known to have run, and always gave the same."""
-    if supply.payer(suite) or not all(run.origin.ran for run in graded.runs):
+    if loaded.payer or not all(run.origin.ran for run in graded.runs):
         return "noise"
     results = [
         [
-            ([record.output for record in run.records.get(case.id, ())], grade.score)
-            for case, grade in zip(graded.cases, grades, strict=True)
+            ([record.output for record in run.records.get(case.id, ())], each.score)
+            for case, each in zip(graded.cases, grades, strict=True)
         ]
         for run, grades in zip(graded.runs, graded.grades, strict=True)
     ]
@@ -227,186 +171,127 @@ def _basis(supply: Supply, suite: Suite, graded: Graded) -> Basis:
 
 def _previous(loaded: LoadedSuite) -> Sample | None:
     with contextlib.suppress(DataError):
-        return loaded.grade(*load_baseline(loaded.project, loaded.suite).runs).sample
+        return grade(loaded, *load_baseline(loaded.project, loaded.suite).runs).sample
     return None
 
 
-# Refreshing one suite's baseline, with its floors and calibrated cases left alone.
+def recording_plan(loaded: LoadedSuite, offered: Offered, new: int) -> RunPlan:
+    """The newest of the runs that stay while the fingerprint stands, and then the new ones.
 
-KEPT = 5
-
-
-def run_numbers(supply: Supply, suite: Suite, new: int) -> range:
-    """The runs that stay while the fingerprint stands, and then the new ones."""
-    if not can_repeat(supply, suite):
-        return range(1)
-    kept = supply.kept(supply.payer(suite) or suite)
-    end = new + (len(kept.runs) if kept else 0)
-    return range(max(0, end - max(KEPT, new)), end)
-
-
-def record_suite(supply: Supply, suite: Suite, asked: int) -> Outcome:
-    return _recorded(supply, suite, *_runs(supply, suite, asked))
-
-
-def record_made(supply: Supply, suite: Suite) -> Outcome:
-    """Keep the runs that were made of a suite on behalf of another."""
-    return _recorded(supply, suite, supply.made(suite), repeats=False)
+    A first recording that misses a floor is confirmed with more, as the gate would do.
+    """
+    if given := offered.runs(loaded):
+        kept = plan.kept_runs(loaded, "all")
+        refuse_repeats([*kept, *given])
+        numbers = range(max(0, len(kept) - max(0, RUNS - len(given))), len(kept))
+        earlier = plan.fresh(loaded, numbers, reuse="all").runs
+        return RunPlan(loaded, [*earlier, *plan.offered(loaded, given, len(kept)).runs])
+    if not loaded.can_repeat:
+        return plan.fresh(loaded, reuse="all")
+    have = len(plan.kept_runs(loaded.payer or loaded, "all"))
+    numbers = range(max(0, have + new - max(RUNS, new)), have + new)
+    return replace(plan.fresh(loaded, numbers, reuse="all"), can_repeat=not have)
 
 
-def _recorded(supply: Supply, suite: Suite, runs: list[Run], repeats: bool) -> Outcome:
-    loaded, old = supply.loaded(suite), _sidecar(supply, suite)
+def record_suite(planned: RunPlan, executor: Executor) -> Judgement:
+    """The floors and the calibrated cases are left alone."""
+    loaded, old = planned.loaded, _sidecar(planned.loaded)
     calibrated = old.calibrated if old else None
-    health = assess(loaded, runs)
-    if health.has_errors:
+    runs = _gather(planned, executor)
+    if (health := judge(loaded, runs)).has_errors:
         return health
     terms = Terms(
         limits=loaded.limits, calibrated=calibrated if loaded.has_measured_floors else None
     )
-    outcome = assess(loaded, runs, terms, (lambda n: supply.run(suite, n)) if repeats else None)
-    assert outcome.graded is not None
-    if (
-        len(outcome.graded.runs) > len(runs)
-        and (health := assess(loaded, outcome.graded.runs)).has_errors
+    gated = judge(loaded, runs, terms, more_of(planned, executor))
+    assert gated.graded is not None
+    if len(gated.graded.runs) > len(runs) and (
+        (health := judge(loaded, gated.graded.runs)).has_errors
     ):
         return health
     grader = old.fingerprints.grader if old and calibrated else loaded.grader_fingerprint
-    baseline = baseline_of(loaded, outcome.graded, supply.fingerprint(suite), grader, calibrated)
+    baseline = baseline_of(loaded, gated.graded, grader, calibrated)
     stale = freshness.stale_findings(loaded, freshness.of_calibration(loaded, baseline))
-    findings = [_as_warning(finding) for finding in (*outcome.findings, *stale)]
-    return Refreshed(findings, outcome.report, outcome.graded, None, baseline)
+    # A recording is kept even when it is worse. It is for the gate to refuse it.
+    kept = "The runs were recorded, and `floorline gate` will not pass them."
+    findings = [f.as_warning(kept) if f.level == "error" else f for f in (*gated.findings, *stale)]
+    return Recorded(findings, gated.evidence, gated.metrics, baseline=baseline)
 
 
-def _runs(supply: Supply, suite: Suite, asked: int) -> tuple[list[Run], bool]:
-    """The runs to keep, and whether a missed floor is to be confirmed with more."""
-    kept = supply.kept(suite)
-    if supply.offering(suite) is None:
-        numbers = run_numbers(supply, suite, asked)
-        is_first = numbers.start == 0 and len(numbers) == asked
-        return gather(supply, suite, numbers), is_first and can_repeat(supply, suite)
-    have = len(kept.runs) if kept else 0
-    earlier = gather(supply, suite, range(have))
-    runs = [*earlier, *supply.given(suite, start=have)]
-    refuse_repeats(runs)
-    return runs[-max(KEPT, len(runs) - have) :], False
-
-
-def _sidecar(supply: Supply, suite: Suite) -> Sidecar | None:
+def _sidecar(loaded: LoadedSuite) -> Sidecar | None:
     with contextlib.suppress(DataError):
-        return load_sidecar(supply.project, suite)
+        return baselines.load_sidecar(loaded.project, loaded.suite)
     return None
 
 
-def _as_warning(finding: Finding) -> Finding:
-    """A recording is kept even when it is worse. It is for the gate to refuse it."""
-    if finding.level != "error":
-        return finding
-    details = [*finding.details, "The runs were recorded, and `floorline gate` will not pass them."]
-    return msgspec.structs.replace(finding, level="warning", verdict=None, details=details)
-
-
-# The frame that `calibrate` and `record` share: choose suites, run them, write the healthy.
-
-
-@dataclass(frozen=True)
-class Refresh:
-    """`numbers` are the runs that `work` would need for a suite."""
-
-    command: str
-    work: Callable[[Suite], Outcome]
-    numbers: Callable[[Suite], Sequence[int]]
+def chosen_suites(
+    suites: LoadedProject, offered: Offered, names: Sequence[str], tiers: Sequence[str]
+) -> Selection:
+    """The named suites; else those that `--from` has saved runs of; else the gated ones."""
+    project = suites.project
+    if offered.saved and not offered.files and not names:
+        selection = Selection(
+            [suite for suite in project.suites.values() if offered.link_for(project.chain(suite))]
+        )
+    else:
+        selection = select(project, names, tiers, suites.tier)
+        if not names:
+            selection = selection.without(lambda suite: None if suite.gate else "not gated")
+    offered.check_one_system(project, selection.suites)
+    return selection
 
 
 def refresh(
-    job: Refresh, supply: Supply, suites: Sequence[str], tiers: Sequence[str], save: Path | None
+    job: Refresh,
+    suites: LoadedProject,
+    executor: Executor,
+    offered: Offered,
+    selection: Selection,
+    save: Path | None,
 ) -> Report:
-    project, selection = supply.project, _selection(supply, suites, tiers)
-    supply.offered.check_one_system(project, selection.suites)
-    if supply.planned is not None:
-
-        def count(suite: Suite) -> Outcome:
-            supply.given(suite) or gather(supply, suite, job.numbers(suite))
-            return Outcome([])
-
-        counts = {suite.name: attend(supply, suite, count) for suite in selection.suites}
-        return planned(job.command, supply, selection, counts)
+    """Run the suites, and write the files of those that are healthy."""
+    project = suites.project
     folder = destination(project, job.command, save)
-    _check_floors_file(supply, folder)
+    check_floors_file(suites, folder)
 
-    def one(suite: Suite) -> Outcome:
-        baselines.check_destination(folder, suite.name, project.root)
-        offering = supply.offering(suite)
-        if supply.offered.saved and not offering:
+    def one(loaded: LoadedSuite) -> Judgement:
+        baselines.check_destination(folder, loaded.suite.name, project.root)
+        link = offered.link_for(project.chain(loaded.suite))
+        if offered.saved and not link:
             raise DataError(
                 "foreign-run", "--from holds no run of it", remedy="Save one with `run --save`."
             )
-        check_watched(supply, suite)
-        refuse_replays([s.run for s in supply.offered.saved if s.suite == (offering or suite).name])
-        notes = [] if offering else announce_look(supply, suite, job.command, save)
-        outcome = job.work(suite)
-        outcome.findings += notes
-        return outcome
+        freshness.check_watched(loaded)
+        refuse_replays([each.run for each in offered.saved if link and each.suite == link.name])
+        notes = [] if link else announce_look(loaded, job.command, save)
+        return job.work(job.plan(loaded), executor).plus(notes)
 
-    outcomes = {suite.name: attend(supply, suite, one) for suite in selection.suites}
+    def keep(payer: LoadedSuite) -> Judgement:
+        baselines.check_destination(folder, payer.suite.name, project.root)
+        return record_suite(plan.replayed(payer, executor.made(payer.suite)), executor)
 
-    def keep(payer: Suite) -> Outcome:
-        baselines.check_destination(folder, payer.name, project.root)
-        return record_made(supply, payer)
-
-    outcomes |= {payer.name: attend(supply, payer, keep) for payer in _paid(supply, outcomes)}
-    done = {n: o for n, o in outcomes.items() if isinstance(o, Refreshed) and not o.has_errors}
-    limits = {name: o.limits for name, o in done.items() if o.limits is not None}
-    wrote = _write(supply, folder, [o.baseline for o in done.values() if o.baseline], limits)
-    report = conclude(job.command, supply, selection, outcomes)
-    report.wrote = wrote
-    if done and len(done) == len(outcomes):
+    results = {suite.name: attend(suites, suite, one) for suite in selection.suites}
+    results |= {p.name: attend(suites, p, keep) for p in _paid(project, executor, results)}
+    done = {n: r for n, r in results.items() if isinstance(r, Recorded) and not r.has_errors}
+    limits = {name: each.limits for name, each in done.items() if each.limits is not None}
+    wrote = write_recordings(
+        suites, folder, [r.baseline for r in done.values() if r.baseline], limits
+    )
+    summary = None
+    if done and len(done) == len(results):
         home = "" if save is None else f"Copy them into {project.dir}/. "
         verb = "Calibrated" if limits else "Recorded"
-        report.summary = (
-            f"{verb} {counted(len(done), 'suite')}. Review the files. {home}Commit them."
-        )
-    return report
+        summary = f"{verb} {counted(len(done), 'suite')}. Review the files. {home}Commit them."
+    report = conclude(job.command, project, executor, selection, results)
+    return msgspec.structs.replace(report, wrote=wrote, summary=summary)
 
 
-def _paid(supply: Supply, outcomes: Mapping[str, Outcome]) -> list[Suite]:
+def _paid(project: Project, executor: Executor, results: Mapping[str, Judgement]) -> list[Suite]:
     """The live suites that were run only to feed others. `gate` will replay their baselines."""
-    fed = (name for name, outcome in outcomes.items() if not outcome.has_errors)
-    payers = filter(None, (supply.payer(supply.project.suites[name]) for name in fed))
+    fed = (name for name, judgement in results.items() if not judgement.has_errors)
+    payers = filter(None, (project.payer(project.suites[name]) for name in fed))
     return [
         payer
         for name, payer in {payer.name: payer for payer in payers}.items()
-        if name not in outcomes and any(run.source == "fresh" for run in supply.made(payer))
+        if name not in results and any(run.source == "fresh" for run in executor.made(payer))
     ]
-
-
-def _write(
-    supply: Supply, folder: Path, recorded: Sequence[Baseline], limits: Mapping[str, Limits]
-) -> list[str]:
-    """The sidecars go last, so that a kill between two files leaves a baseline that is stale."""
-    project = supply.project
-    pairs = [list(baselines.files_of(baseline, folder).items()) for baseline in recorded]
-    with exclusive(project.root):
-        files = dict(pair[0] for pair in pairs)
-        if limits:
-            files[folder / floors_path(project).name] = with_limits(project, limits, supply.floors)
-        return write(project, files | dict(pair[1] for pair in pairs))
-
-
-def _selection(supply: Supply, suites: Sequence[str], tiers: Sequence[str]) -> Selection:
-    if supply.offered.saved and not supply.offered.files and not suites:
-        return Selection([s for s in supply.project.suites.values() if supply.offering(s)])
-    selection = select(supply.project, suites, tiers, supply.tier)
-    return selection if suites else selection.without(lambda s: "not gated" * (not s.gate))
-
-
-def _check_floors_file(supply: Supply, folder: Path) -> None:
-    """Under `--save`, a floors.toml that is there must be one of floorline's."""
-    path = folder / floors_path(supply.project).name
-    content = read_or_none(path)
-    if path != floors_path(supply.project) and content and b"format = " not in content:
-        raise DataError(
-            "would-overwrite",
-            "is already there, and floorline did not write it",
-            file=shown(path, supply.project.root),
-            remedy="Give --save a new folder.",
-        )

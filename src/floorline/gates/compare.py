@@ -10,26 +10,27 @@ import msgspec
 from floorline.errors import DataError, UsageError, counted, listed, suggest
 from floorline.files import shown
 from floorline.gates import paired as judging
+from floorline.gates.evidence import Terms
+from floorline.gates.freshness import standing
 from floorline.gates.graded import Graded
-from floorline.gates.judgement import Outcome, Terms, assess
-from floorline.gates.scenarios import announce_look
-from floorline.gates.suite import standing
+from floorline.gates.judgement import Judgement, judge, judge_plan
+from floorline.gates.report import announce_look, suite_report
+from floorline.model.cases import Spend
 from floorline.model.comparison import ChangedCase, Comparison
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
-from floorline.model.report import Report
+from floorline.model.report import Report, SuiteReport
 from floorline.model.suites import Project, Suite
 from floorline.model.text import figure
 from floorline.project.baselines import fix_command, load_baseline
 from floorline.project.config import StrPath
 from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
 from floorline.project.selection import named
-from floorline.project.suites import LoadedSuite, own_metrics
+from floorline.project.suites import LoadedProject, LoadedSuite, own_metrics
+from floorline.runs import plan
+from floorline.runs.executor import Executor
 from floorline.runs.offered import Offered
-from floorline.runs.plan import Supply
 from floorline.runs.shards import merge
-
-# What the two words given to `compare` stand for, and the runs behind each.
 
 BASELINE = "baseline"
 
@@ -102,19 +103,20 @@ def suite_of(side: Side, other: Side) -> Suite:
     return choices[0]
 
 
-def assess_side(supply: Supply, side: Side, suite: Suite, first_run: int) -> Outcome:
+def judge_side(loaded: LoadedSuite, executor: Executor, side: Side, first_run: int) -> Judgement:
     """The side's health and grades. A file's runs take the numbers from `first_run` on."""
     if side.runs:
-        return _of_target(supply, suite)
+        return _of_target(loaded, executor)
     if side.path is None:
-        return _of_baseline(supply, suite)
+        return _of_baseline(loaded)
     # Another version of the target is what a comparison is for, so only the inputs must match.
-    now = supply.fingerprint(suite)
     saved = [
-        msgspec.structs.replace(r, fingerprint=now) for r in side.saved if r.suite == suite.name
+        msgspec.structs.replace(run, fingerprint=loaded.fingerprint)
+        for run in side.saved
+        if run.suite == loaded.suite.name
     ]
-    supply.offered = Offered(saved, [] if saved else [side.path])
-    return assess(supply.loaded(suite), supply.given(suite, first_run))
+    runs = Offered(saved, [] if saved else [side.path]).runs(loaded)
+    return judge_plan(plan.offered(loaded, runs, first_run), executor)
 
 
 def _file(word: StrPath, project: Project, suites: Sequence[Suite]) -> Side:
@@ -131,63 +133,57 @@ def _ambiguous(label: str, suites: Sequence[str]) -> UsageError:
     )
 
 
-def _of_target(supply: Supply, suite: Suite) -> Outcome:
+def _of_target(loaded: LoadedSuite, executor: Executor) -> Judgement:
     """As the gate does: a fresh run, or without `--live` a live suite's baseline, if not stale."""
-    loaded, payer = supply.loaded(suite), supply.payer(suite)
-    if payer is not None and not supply.options.live:
-        files = standing(supply, suite, payer)
+    if loaded.payer is not None and not executor.options.live:
+        files = standing(loaded, loaded.payer)
         assert files.replayed is not None
-        return assess(loaded, files.replayed.runs, Terms(obstacles=files.obstacles(())))
-    notes = announce_look(supply, suite, "compare")
-    outcome = assess(loaded, [supply.run(suite)])
-    outcome.findings += notes
-    return outcome
+        return judge(loaded, files.replayed.runs, Terms(obstacles=files.obstacles()))
+    notes = announce_look(loaded, "compare")
+    return judge_plan(plan.fresh(loaded), executor).plus(notes)
 
 
-def _of_baseline(supply: Supply, suite: Suite) -> Outcome:
+def _of_baseline(loaded: LoadedSuite) -> Judgement:
     """The committed runs, however the target has changed since, on the inputs that they saw."""
-    loaded = supply.loaded(suite)
-    baseline = load_baseline(supply.project, suite, measured=loaded.has_measured_floors)
+    project, suite = loaded.project, loaded.suite
+    baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
     newer = {case for case, now in loaded.inputs.items() if baseline.inputs.get(case) != now}
     if not newer:
-        return assess(loaded, baseline.runs)
+        return judge(loaded, baseline.runs)
     cases = [case for case in loaded.cases if case.id not in newer]
     known = replace(loaded, cases=cases, gold=msgspec.structs.replace(loaded.gold, cases=cases))
-    outcome = assess(known, baseline.runs)
-    outcome.findings.append(
-        Finding.warning(
-            "cases-not-compared",
-            f"{suite.name}: the comparison leaves out {counted(len(newer), 'case')} added or "
-            f"edited since the baseline: {listed(sorted(newer))}",
-            f"`{fix_command('calibrate', supply.project, suite)}` takes them into the baseline.",
-            cases=sorted(newer)[:100],
-        )
+    warning = Finding.warning(
+        "cases-not-compared",
+        f"{suite.name}: the comparison leaves out {counted(len(newer), 'case')} added or "
+        f"edited since the baseline: {listed(sorted(newer))}",
+        f"`{fix_command('calibrate', project, suite)}` takes them into the baseline.",
+        cases=sorted(newer)[:100],
     )
-    return outcome
+    return judge(known, baseline.runs).plus([warning])
 
 
 _EXAMPLES = 20
 
 
-def compare_sides(supply: Supply, a: Side, b: Side, *, strict: bool) -> Report:
+def compare_sides(
+    project: LoadedProject, executor: Executor, a: Side, b: Side, *, strict: bool
+) -> Report:
     """Nothing is compared unless both sides are healthy."""
     suites = suite_of(a, b), suite_of(b, a)
-    loaded = supply.loaded(suites[0])
-    _refuse_other_grading(loaded, supply.loaded(suites[1]))
-    first_run, outcomes = 1, {}
+    loaded = project.load(suites[0])
+    _refuse_other_grading(loaded, project.load(suites[1]))
+    first_run, findings, reports, graded = 1, [], {}, []
     for letter, side, suite in zip("AB", (a, b), suites, strict=True):
         try:
-            outcome = assess_side(supply, side, suite, first_run)
+            judgement = judge_side(project.load(suite), executor, side, first_run)
         except DataError as error:
-            outcome = Outcome([Finding.from_error(error, suite.name)])
-        first_run += len(outcome.graded.runs) if outcome.graded else 0
+            judgement = Judgement([Finding.from_error(error, suite.name)])
         name = f"{letter} ({side.label})"
-        outcomes[name] = _as_side(outcome, name, suite.name)
-        if outcome.report is not None and side.runs:
-            outcome.report.spend = supply.spend(suite)
-    findings = [finding for outcome in outcomes.values() for finding in outcome.findings]
-    reports = {name: outcome.report for name, outcome in outcomes.items() if outcome.report}
-    graded = [o.graded for o in outcomes.values() if o.graded and not o.has_errors]
+        findings += [_of_side(finding, name, suite.name) for finding in judgement.findings]
+        if judgement.graded:
+            first_run += len(judgement.graded.runs)
+            reports[name] = _side_report(judgement, executor.spend(suite) if side.runs else None)
+            graded += [] if judgement.has_errors else [judgement.graded]
     if len(graded) < 2:
         return Report.of("compare", findings, reports)
     old, new = _aligned(*graded)
@@ -195,13 +191,14 @@ def compare_sides(supply: Supply, a: Side, b: Side, *, strict: bool) -> Report:
     compared = judging.compare(old.sample, new.sample, metrics)
     findings += judging.findings(compared, suites[1].name)
     report = Report.of("compare", findings, reports, strict=strict, summary=_summary(compared))
-    report.paired, report.deltas = compared.paired, compared.deltas
     examples = [
         *_examples("broken", compared.broken, old, new),
         *_examples("fixed", compared.fixed, old, new),
     ]
-    report.comparison = Comparison(a.label, b.label, compared.fixed, compared.broken, examples)
-    return report
+    comparison = Comparison(a.label, b.label, compared.fixed, compared.broken, examples)
+    return msgspec.structs.replace(
+        report, paired=compared.paired, deltas=compared.deltas, comparison=comparison
+    )
 
 
 def _refuse_other_grading(a: LoadedSuite, b: LoadedSuite) -> None:
@@ -218,19 +215,22 @@ def _refuse_other_grading(a: LoadedSuite, b: LoadedSuite) -> None:
         )
 
 
-def _as_side(outcome: Outcome, name: str, suite: str) -> Outcome:
-    """Findings name the side. A healthy side's report is cut down to its health and its totals."""
-    outcome.findings = [
-        msgspec.structs.replace(
-            finding, suite=name, message=f"{name}: {finding.message.removeprefix(f'{suite}: ')}"
-        )
-        for finding in outcome.findings
-    ]
-    if (report := outcome.report) is not None:
-        report.metrics, report.confusion = {OVERALL: report.metrics[OVERALL]}, {}
-        report.cases = [case for case in report.cases if case.state != "scored"]
-        report.cases_left_out = max(0, report.health.unjudged - len(report.cases))
-    return outcome
+def _of_side(finding: Finding, side: str, suite: str) -> Finding:
+    message = f"{side}: {finding.message.removeprefix(f'{suite}: ')}"
+    return msgspec.structs.replace(finding, suite=side, message=message)
+
+
+def _side_report(judgement: Judgement, spend: Spend | None) -> SuiteReport:
+    """Only the side's health and its totals."""
+    whole = suite_report(judgement, spend=spend)
+    cases = [case for case in whole.cases if case.state != "scored"]
+    return msgspec.structs.replace(
+        whole,
+        metrics={OVERALL: whole.metrics[OVERALL]},
+        confusion={},
+        cases=cases,
+        cases_left_out=max(0, whole.health.unjudged - len(cases)),
+    )
 
 
 def _aligned(a: Graded, b: Graded) -> tuple[Graded, Graded]:

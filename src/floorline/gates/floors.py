@@ -15,8 +15,6 @@ from floorline.model.suites import Suite
 from floorline.model.text import figure, limit_figure
 from floorline.stats.noise import Noise
 
-# The floors that a set of runs supports, taken on their own.
-
 SMALLEST_SLICE = 5
 
 
@@ -100,8 +98,6 @@ def _round_down(value: float, places: int) -> float:
     nearest = round(value, places)
     return nearest if nearest <= value + 1e-12 else round(nearest - 10.0**-places, places)
 
-
-# What `calibrate` tells the user about floors that moved, stayed or were not written.
 
 _MOST_NAMED = 40
 _WAIVE = "The gate will ask for a reason: floorline waive --reason TEXT"
@@ -235,8 +231,6 @@ def _named(key: Key) -> str:
 def _about(suite: Suite, key: Key, *details: str) -> About:
     return About(suite=suite.name, slice=key[0], metric=key[1], details=details)
 
-
-# New floors, reconciled with those already written. Pure: the caller runs and writes.
 
 _FINEST_DROP = 1e-6
 

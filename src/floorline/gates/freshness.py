@@ -7,13 +7,14 @@ from dataclasses import dataclass
 import msgspec
 
 from floorline.digests import digest
-from floorline.errors import counted, listed
+from floorline.errors import DataError, counted, listed
 from floorline.files import shown
 from floorline.model.baselines import Baseline, Calibrated
 from floorline.model.cases import Case, Run
 from floorline.model.findings import Finding
-from floorline.model.floors import STALE, Change
-from floorline.project.baselines import baseline_path, fix_command
+from floorline.model.floors import Change, Waiver, unexcused
+from floorline.project.baselines import baseline_path, fix_command, has_baseline, load_baseline
+from floorline.project.dependencies import dependencies
 from floorline.project.fingerprints import Fingerprint, differences
 from floorline.project.slices import membership
 from floorline.project.suites import LoadedSuite
@@ -63,13 +64,13 @@ def still_standing(
 
 
 def of_recording(
-    loaded: LoadedSuite, baseline: Baseline, fingerprint: Fingerprint, needed: Collection[str] = ()
+    loaded: LoadedSuite, baseline: Baseline, needed: Collection[str] = ()
 ) -> list[Staleness]:
     """What keeps the recorded runs from standing in for a run of the target.
 
     `needed` are the cases that a suite which grades these outputs cannot do without.
     """
-    found = _parts(loaded, baseline.sidecar.fingerprints.target, fingerprint, "record")
+    found = _parts(loaded, baseline.sidecar.fingerprints.target, loaded.fingerprint, "record")
     own = due_ids(loaded, baseline)
     due = [case for case in loaded.cases if case.id in own or case.id in needed]
     old, new = baseline.inputs, loaded.inputs
@@ -146,7 +147,7 @@ def _spelt(part: str) -> str:
 
 
 def _change(loaded: LoadedSuite, what: str, old: str, new: str) -> Change:
-    return Change(suite=loaded.suite.name, what=f"{STALE}{what}", old=old, new=new)
+    return Change(suite=loaded.suite.name, kind="stale", subject=what, old=old, new=new)
 
 
 def _of_cases(what: str, ids: list[str], command: str, change: Change | None = None) -> Staleness:
@@ -175,3 +176,59 @@ def stale_findings(loaded: LoadedSuite, found: Sequence[Staleness]) -> list[Find
             cases=sorted({case for stale in found for case in stale.cases})[:100],
         )
     ]
+
+
+@dataclass(frozen=True)
+class Standing:
+    """A suite's committed files. `replayed` stands in for a run, where one would cost money.
+
+    `stale` is by suite, since a suite may grade the baseline of another.
+    """
+
+    baseline: Baseline | None
+    replayed: Baseline | None
+    stale: list[tuple[LoadedSuite, list[Staleness]]]
+
+    @property
+    def changes(self) -> list[Change]:
+        """What waivers could excuse."""
+        return [stale.change for _, found in self.stale for stale in found if stale.change]
+
+    def obstacles(self, waivers: Sequence[Waiver] = ()) -> list[Finding]:
+        left = (
+            (loaded, [s for s in found if not s.change or unexcused([s.change], waivers)])
+            for loaded, found in self.stale
+        )
+        return [finding for each in left for finding in stale_findings(*each)]
+
+
+def standing(loaded: LoadedSuite, recorded: LoadedSuite | None) -> Standing:
+    """`recorded` is the suite whose baseline is to be replayed. Raises DataError for a baseline
+    that is needed and is missing, or that is there and was edited."""
+    project, suite = loaded.project, loaded.suite
+    baseline = replayed = None
+    if recorded is not None:
+        check_watched(recorded)
+    if loaded.has_measured_floors or recorded is loaded or has_baseline(project, suite):
+        baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
+    stale = [(loaded, of_calibration(loaded, baseline) if baseline else [])]
+    if recorded is not None:
+        is_own = recorded is loaded
+        replayed = baseline if baseline and is_own else load_baseline(project, recorded.suite)
+        found = of_recording(recorded, replayed, due_ids(loaded, baseline))
+        stale = [(loaded, found + stale[0][1])] if is_own else [*stale, (recorded, found)]
+    return Standing(baseline, replayed, stale)
+
+
+def check_watched(loaded: LoadedSuite) -> None:
+    """Refuse a live suite's recording of an offline target, if no edit could make it stale."""
+    source = loaded.chain[-1].suite
+    if loaded.suite.lane != "live" or source.lane == "live" or not source.target.runs:
+        return
+    if not any(dependencies(loaded.project, link.suite) for link in loaded.chain):
+        raise DataError(
+            "no-such-dependency",
+            f"it records the outputs of {source.name}, which names no file that they depend on",
+            remedy=f'Add depends_on = ["src/**/*.py"] to {source.name}, so that a change to them '
+            "makes the recording stale.",
+        )

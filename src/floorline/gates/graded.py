@@ -8,16 +8,17 @@ from functools import cached_property, partial
 import msgspec
 
 from floorline.graders.base import Grader, apply
-from floorline.metrics.common import trials_key, usage_counts
+from floorline.metrics.common import usage_counts
+from floorline.metrics.keys import trials_key
 from floorline.metrics.metric import Metric, count, total
-from floorline.model.cases import Case, Record, Run
+from floorline.model.baselines import Calibrated
+from floorline.model.cases import AsRead, Case, Record, Run
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade, Tally
 from floorline.model.suites import Suite
-from floorline.project.slices import Slices
+from floorline.project.slices import Slices, slices_of
+from floorline.project.suites import LoadedSuite
 from floorline.stats.noise import Histories, Noise, measure
-
-# Graded runs, reduced to what the statistics need.
 
 
 @dataclass(frozen=True)
@@ -59,8 +60,6 @@ def mean(values: Sequence[float | None]) -> float | None:
     return known[0] if len(set(known)) == 1 else sum(sorted(known)) / len(known)
 
 
-# Grading whole runs: a grade for each case, its trials taken together.
-
 _NOTHING = Record()
 _MOST_REMEMBERED = 50_000
 
@@ -98,6 +97,26 @@ class Graded:
         return Graded(
             self.cases, [*self.runs, *more.runs], [*self.grades, *more.grades], self.slices
         )
+
+
+def grade(loaded: LoadedSuite, *runs: Run) -> Graded:
+    """Pure, so a recording is graded again with no call."""
+    usage = any(metric.usage for metric in loaded.metrics.values())
+    read = loaded.gold.as_read
+    if read is None or len(read.cases) != len(loaded.cases):
+        read = AsRead(list(loaded.cases), range(len(loaded.cases)))
+    grades = (grade_run(loaded.grader, read.cases, run, loaded.suite, usage=usage) for run in runs)
+    slices = slices_of(read, loaded.columns, runs)
+    return Graded(loaded.cases, runs, list(map(read.by_id, grades)), slices)
+
+
+def as_calibrated(calibrated: Calibrated, graded: Graded) -> Sample:
+    """How these cases did when the floors were measured."""
+    pins = [calibrated.cases.get(case.id) for case in graded.cases]
+    count = max(len(pin.tallies) for pin in calibrated.cases.values())
+    places = ([pin.tallies[run] if pin else None for pin in pins] for run in range(count))
+    runs = [[None if at is None else calibrated.tallies[at] for at in run] for run in places]
+    return Sample(graded.sample.ids, runs, graded.slices)
 
 
 def grade_run(
@@ -177,19 +196,6 @@ def _over_trials(grades: list[Grade]) -> Grade:
         worst, score=means["score"], reason=reason, tally=tally, trial=grades.index(worst)
     )
 
-
-def trials_of(grade: Grade) -> tuple[int, int]:
-    """How many of a case's trials passed, and how many were scored."""
-    if grade.tally is None:
-        return 0, 0
-    key = grade.tally[-1][0]
-    if not key.startswith("trials:"):
-        return int(grade.ok), 1
-    passed, _, trials = key.removeprefix("trials:").partition("/")
-    return int(passed), int(trials)
-
-
-# What calibrating and gating share: a sample's noise, and each floor's part of `false_alarm`.
 
 Key = tuple[str, str]
 """A slice and a metric's name."""

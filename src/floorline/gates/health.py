@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from operator import attrgetter
 
-from floorline.errors import counted, listed
+from floorline.errors import DataError, counted, listed, suggest
 from floorline.gates.graded import Graded
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Record, Run
@@ -14,6 +14,8 @@ from floorline.model.grades import Grade
 from floorline.model.report import Health
 from floorline.model.suites import Suite
 from floorline.model.targets import SuiteSpec
+from floorline.project.slices import column_of
+from floorline.project.suites import LoadedSuite
 
 _MOST_IDS = 100
 _REMEDIES = {
@@ -118,3 +120,15 @@ def _remedy(suite: Suite, graded: Graded, state: str) -> str:
             "that it neither excludes nor defers them."
         )
     return _REMEDIES[state]
+
+
+def check_columns(loaded: LoadedSuite, graded: Graded) -> None:
+    """Refuse a slice column that no row has, which would silently get no floor."""
+    for column in loaded.suite.slices:
+        is_used = any(column_of(name) == column for name in graded.slices)
+        if not is_used and not any(column in case.fields for case in loaded.gold.cases):
+            raise DataError(
+                "unknown-slice",
+                f'no case has a field "{column}" to slice by',
+                remedy=suggest(column, loaded.gold.cases[0].fields),
+            )

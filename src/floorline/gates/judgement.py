@@ -1,256 +1,146 @@
-"""From a suite's runs to its report: health first, then the limits, confirmed where missed."""
+"""From a suite's runs to its judgement: health first, then the rules and the runs they ask for."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 from floorline.errors import counted, listed
-from floorline.gates import limits as shortfalls
-from floorline.gates.casebook import Before, Casebook
-from floorline.gates.graded import Graded, Sample
-from floorline.gates.health import health_findings, missing_under_ceiling, worst_run
-from floorline.gates.limits import (
-    Check,
-    Table,
-    check_limits,
-    measure,
-    needs_repeat,
-    table,
-    with_limit,
-)
-from floorline.model.baselines import Calibrated
-from floorline.model.cases import Run
+from floorline.gates.evidence import Evidence, Terms
+from floorline.gates.graded import Graded, grade
+from floorline.gates.health import check_columns, health_findings, missing_under_ceiling
+from floorline.gates.limits import Table, measure, table, with_limit, without_footing
+from floorline.gates.rules import RULES, Ask, Rule
+from floorline.model.cases import Case, Run
 from floorline.model.findings import Finding
-from floorline.model.floors import OVERALL, Limits, Waiver
-from floorline.model.grades import Grade
-from floorline.model.report import Health, SuiteReport, verdict_of
+from floorline.model.floors import Waiver
 from floorline.project.baselines import fix_command
-from floorline.project.suites import LoadedSuite, check_columns, known_metrics
+from floorline.project.suites import LoadedSuite, known_metrics
+from floorline.runs.executor import Executor
+from floorline.runs.plan import RunPlan
+
+More = Callable[[int, Sequence[Case] | None], Run]
+"""Makes the run with a given number: of these cases, or with None of all."""
 
 
-@dataclass
-class Outcome:
-    """What became of one suite. It has no report if it could not even be run."""
+@dataclass(frozen=True)
+class Judgement:
+    """What became of one suite. It has no `evidence` if it could not even be run."""
 
-    findings: list[Finding]
-    report: SuiteReport | None = None
-    graded: Graded | None = None
-    waivers: Sequence[Waiver] = field(default=(), kw_only=True)
+    findings: Sequence[Finding]
+    evidence: Evidence | None = None
+    metrics: Table = field(default_factory=dict)
+    waivers: Sequence[Waiver] = ()
+
+    @property
+    def graded(self) -> Graded | None:
+        return self.evidence.graded if self.evidence else None
 
     @property
     def has_errors(self) -> bool:
-        return any(finding.level == "error" for finding in self.findings)
+        return _has_errors(self.findings)
 
-    def withhold_verdict(self, obstacles: Sequence[Finding]) -> None:
-        """Take back what was said of quality, since the grades cannot be trusted."""
-        self.findings = [*obstacles, *(f for f in self.findings if f.verdict != "regression")]
-        for row in self.report.metrics.values() if self.report else ():
-            for measurement in row.values():
-                measurement.holds = None
+    def plus(self, findings: Sequence[Finding]) -> Self:
+        return replace(self, findings=[*self.findings, *findings])
 
 
-@dataclass(frozen=True, kw_only=True)
-class Terms:
-    """What runs are held to. The default is health alone.
-
-    `earlier` are the baseline's runs, to show changes against. `obstacles` already rule out a
-    verdict. With `calibrated`, cases outside it stay out of measured floors and of health.
-    `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
-    """
-
-    limits: Limits = field(default_factory=dict)
-    calibrated: Calibrated | None = None
-    earlier: Sequence[Run] = ()
-    obstacles: Sequence[Finding] = ()
-    is_replay: bool = False
+def judge_plan(plan: RunPlan, executor: Executor, terms: Terms | None = None) -> Judgement:
+    runs = [executor.run(planned) for planned in plan.runs]
+    return judge(plan.loaded, runs, terms, more_of(plan, executor))
 
 
-def assess(
+def more_of(plan: RunPlan, executor: Executor) -> More | None:
+    if not plan.can_repeat:
+        return None
+    return lambda number, cases: executor.run(plan.another(number, cases))
+
+
+def judge(
     loaded: LoadedSuite,
     runs: Sequence[Run],
     terms: Terms | None = None,
-    again: Callable[[int], Run] | None = None,
-) -> Outcome:
-    """`again` makes the run with a given number, where the target can be run again."""
-    graded = loaded.grade(*runs)
-    state = Assessment(loaded, graded, terms or Terms(), final=again is None)
-    while again is not None and state.is_judged and state.wants_repeat:
-        graded = graded.plus(loaded.grade(again(len(graded.runs))))
-        is_last = len(graded.runs) >= loaded.suite.confirm
-        state = Assessment(loaded, graded, state.terms, final=is_last)
-    return state.outcome()
+    more: More | None = None,
+    rules: Sequence[Rule] = RULES,
+) -> Judgement:
+    evidence = Evidence(loaded, grade(loaded, *runs), terms or Terms(), can_ask=more is not None)
+    while True:
+        standing = _standing(evidence)
+        is_judged = not _has_errors(standing)
+        ruling = _ruling(evidence, rules) if is_judged else []
+        if not isinstance(ruling, Ask):
+            findings = [*loaded.warnings, *standing, *_uncalibrated(evidence), *ruling]
+            return Judgement(findings, evidence, _table(evidence, is_judged))
+        assert more is not None
+        evidence = _with_answer(evidence, ruling, more)
 
 
-def as_calibrated(calibrated: Calibrated, graded: Graded) -> Sample:
-    """How these cases did when the floors were measured."""
-    pins = [calibrated.cases.get(case.id) for case in graded.cases]
-    count = max(len(pin.tallies) for pin in calibrated.cases.values())
-    places = ([pin.tallies[run] if pin else None for pin in pins] for run in range(count))
-    runs = [[None if at is None else calibrated.tallies[at] for at in run] for run in places]
-    return Sample(graded.sample.ids, runs, graded.slices)
+def _ruling(evidence: Evidence, rules: Sequence[Rule]) -> Ask | list[Finding]:
+    findings: list[Finding] = []
+    for rule in rules:
+        said = rule(evidence, findings)
+        if isinstance(said, Ask):
+            return said
+        findings += said
+    return findings
 
 
-@dataclass
-class Assessment:
-    """The judgement of the runs so far."""
+def _with_answer(evidence: Evidence, ask: Ask, more: More) -> Evidence:
+    loaded, number = evidence.loaded, len(evidence.graded.runs) + len(evidence.reruns)
+    if ask.cases is None:
+        return replace(evidence, graded=evidence.graded.plus(grade(loaded, more(number, None))))
+    cases = [case for case in loaded.cases if case.id in ask.cases]
+    rerun = grade(replace(loaded, cases=cases), more(number, cases))
+    return replace(evidence, reruns=[*evidence.reruns, rerun])
 
-    loaded: LoadedSuite
-    graded: Graded
-    terms: Terms
-    final: bool
 
-    @cached_property
-    def _added(self) -> Collection[str]:
-        calibrated = self.terms.calibrated
-        if calibrated is None:
-            return ()
-        return {case.id for case in self.graded.cases} - calibrated.cases.keys()
-
-    @cached_property
-    def _core(self) -> Graded:
-        calibrated = self.terms.calibrated
-        return self.graded.only(calibrated.cases if calibrated else None)
-
-    def _limits(self, *, measured: bool) -> Limits:
-        return {k: limit for k, limit in self.terms.limits.items() if limit.is_measured == measured}
-
-    @cached_property
-    def _whole(self) -> Graded:
-        """What declared limits hold: the added cases too, unless a replay has no record of them."""
-        if not self._added or not self.terms.is_replay:
-            return self.graded
-        return self.graded.only({*self._core.sample.ids, *self.graded.runs[0].records})
-
-    @cached_property
-    def _due(self) -> Graded:
-        """The cases that health counts: all that any limit holds."""
-        declared, whole = {slice for slice, _ in self._limits(measured=False)}, self._whole
-        if not self._added or not declared:
-            return self._core
-        held = (at for slice in declared for at in whole.slices.get(slice, ()))
-        return whole.only({*self._core.sample.ids, *(whole.cases[at].id for at in held)})
-
-    @cached_property
-    def _worst(self) -> tuple[Health, Sequence[Grade]]:
-        return worst_run(self._due, self.loaded.deferred)
-
-    @cached_property
-    def _checks(self) -> list[tuple[Check, Sample]]:
-        calibrated, checks = self.terms.calibrated, []
-        for measured, graded in ((True, self._core), (False, self._whole)):
-            if limits := self._limits(measured=measured):
-                then = as_calibrated(calibrated, graded) if calibrated and measured else None
-                found = check_limits(
-                    limits,
-                    self.loaded.metrics,
-                    graded.sample,
-                    then,
-                    self.loaded.suite,
-                    final=self.final,
-                )
-                checks += [(check, graded.sample) for check in found]
-        return checks
-
-    @cached_property
-    def _standing(self) -> list[Finding]:
-        """Everything that decides whether the suite gets a quality verdict at all."""
-        loaded, suite = self.loaded, self.loaded.suite
-        of_runs = {repr(f): f for run in self.graded.runs for f in run.findings}
-        findings = [*self.terms.obstacles, *of_runs.values()]
-        if not self.terms.obstacles:
-            allowance = suite.allowance(len(self._due.cases))
-            findings += health_findings(suite, self._due, *self._worst, allowance)
-        if not any(finding.level == "error" for finding in findings):
-            check_columns(loaded, self.graded)
-            known = known_metrics(loaded.grader)
-            lacking = (
-                shortfalls.without_footing(suite.name, check, sample, loaded.metrics, known)
-                for check, sample in self._checks
-            )
-            findings += {f.message: f for f in lacking if f}.values()
-            findings += missing_under_ceiling(suite, self._due, self.terms.limits, loaded.metrics)
-        return findings
-
-    @property
-    def is_judged(self) -> bool:
-        return not any(finding.level == "error" for finding in self._standing)
-
-    @property
-    def wants_repeat(self) -> bool:
-        checks = [check for check, _ in self._checks]
-        return needs_repeat(checks, len(self.graded.runs), self.loaded.suite)
-
-    @cached_property
-    def _before(self) -> Graded | None:
-        return self.loaded.grade(*self.terms.earlier) if self.terms.earlier else None
-
-    def _earlier(self, graded: Graded) -> Before | None:
-        """A replayed baseline is set against the runs that the floors were measured on."""
-        if self._before is not None:
-            same = self._before.only(None if graded is self.graded else set(graded.sample.ids))
-            return Before(Sample(same.sample.ids, same.sample.runs, graded.slices), same.runs)
-        calibrated = self.terms.calibrated
-        return Before(as_calibrated(calibrated, graded)) if calibrated else None
-
-    def _table(self) -> Table:
-        metrics, before = self.loaded.metrics, self._earlier(self._core)
-        then = before.sample if before else None
-        found = table(self._core.sample, metrics, then)
-        for check, sample in self._checks:
-            if check.metric in metrics:
-                row = found.setdefault(check.slice, {})
-                if sample is not self._core.sample or check.metric not in row:
-                    row[check.metric] = measure(sample, check.slice, metrics[check.metric], then)
-                with_limit(row[check.metric], check, judged=self.is_judged)
-        return found
-
-    def _verdicts(self, book: Casebook) -> list[Finding]:
-        name, health, findings = self.loaded.suite.name, self._worst[0], []
-        for check, sample in self._checks:
-            if check.holds is None:
-                findings.append(shortfalls.undefined(name, check))
-            elif not check.holds:
-                metric = self.loaded.metrics[check.metric]
-                findings.append(shortfalls.missed(name, check, sample, metric, health, book))
-        if any(check.turned_noisy for check, _ in self._checks):
-            findings.append(shortfalls.turned_noisy(name))
-        return findings
-
-    def _added_findings(self) -> list[Finding]:
-        if not self._added:
-            return []
-        suite, ids = self.loaded.suite, sorted(self._added)
-        return [
-            Finding.warning(
-                "uncalibrated-cases",
-                f"{suite.name}: the measured floors leave out {counted(len(ids), 'case')} added "
-                f"since calibration: {listed(ids)}",
-                f"Run `{fix_command('calibrate', self.loaded.project, suite)}` to take them in.",
-                suite=suite.name,
-                cases=ids[:100],
-            )
-        ]
-
-    def outcome(self) -> Outcome:
-        loaded, suite, graded = self.loaded, self.loaded.suite, self.graded
-        book = Casebook(graded, self._earlier(graded), self._added)
-        findings = [*loaded.warnings, *self._standing, *self._added_findings()]
-        findings += self._verdicts(book) if self.is_judged else []
-        cases = book.results()
-        confusion = getattr(loaded.grader, "confusion", None)
-        report = SuiteReport(
-            verdict=verdict_of(findings, judged=bool(self.terms.limits)),
-            source=graded.runs[0].source,
-            runs=len(graded.runs),
-            tier=loaded.grader.tier,
-            lane=suite.lane,
-            gated=suite.gate,
-            health=self._worst[0],
-            excluded=len(loaded.gold.excluded),
-            added=len(self._added),
-            metrics=self._table(),
-            confusion=confusion(self._core.sample.totals(0, OVERALL)) if confusion else {},
-            cases=cases,
-            cases_left_out=len(graded.cases) - len(cases),
+def _standing(evidence: Evidence) -> list[Finding]:
+    """Everything that decides whether the suite gets a quality verdict at all."""
+    loaded, terms, due = evidence.loaded, evidence.terms, evidence.due
+    suite = loaded.suite
+    runs = (run for graded in (evidence.graded, *evidence.reruns) for run in graded.runs)
+    findings = [*terms.obstacles, *{repr(f): f for run in runs for f in run.findings}.values()]
+    if not terms.obstacles:
+        findings += health_findings(suite, due, *evidence.worst, suite.allowance(len(due.cases)))
+    if not _has_errors(findings):
+        check_columns(loaded, evidence.graded)
+        known = known_metrics(loaded.grader)
+        lacking = (
+            without_footing(suite.name, check, sample, loaded.metrics, known)
+            for check, sample in evidence.checks
         )
-        return Outcome(findings, report, graded)
+        findings += {f.message: f for f in lacking if f}.values()
+        findings += missing_under_ceiling(suite, due, terms.limits, loaded.metrics)
+    return [*terms.doubts, *findings]
+
+
+def _has_errors(findings: Sequence[Finding]) -> bool:
+    return any(finding.level == "error" for finding in findings)
+
+
+def _table(evidence: Evidence, is_judged: bool) -> Table:
+    metrics, core = evidence.loaded.metrics, evidence.core.sample
+    before = evidence.before(evidence.core)
+    then = before.sample if before else None
+    found = table(core, metrics, then)
+    for check, sample in evidence.checks:
+        if check.metric in metrics:
+            row = found.setdefault(check.slice, {})
+            if sample is not core or check.metric not in row:
+                row[check.metric] = measure(sample, check.slice, metrics[check.metric], then)
+            row[check.metric] = with_limit(row[check.metric], check, judged=is_judged)
+    return found
+
+
+def _uncalibrated(evidence: Evidence) -> list[Finding]:
+    if not evidence.added:
+        return []
+    loaded, ids = evidence.loaded, sorted(evidence.added)
+    return [
+        Finding.warning(
+            "uncalibrated-cases",
+            f"{loaded.suite.name}: the measured floors leave out {counted(len(ids), 'case')} added "
+            f"since calibration: {listed(ids)}",
+            f"Run `{fix_command('calibrate', loaded.project, loaded.suite)}` to take them in.",
+            suite=loaded.suite.name,
+            cases=ids[:100],
+        )
+    ]

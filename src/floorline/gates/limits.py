@@ -6,6 +6,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import msgspec
+
 from floorline.errors import counted, listed, suggest
 from floorline.gates.casebook import Casebook
 from floorline.gates.graded import Key, Noises, Sample, mean, restricted, share_out
@@ -17,8 +19,6 @@ from floorline.model.suites import Suite
 from floorline.model.text import figure, limit_figure
 from floorline.stats.intervals import interval
 from floorline.stats.noise import Noise
-
-# Whether graded runs hold their limits. Pure: the caller runs, repeats and words the findings.
 
 
 @dataclass(frozen=True)
@@ -164,8 +164,6 @@ class _Judge:
     def _baseline_noises(self) -> Noises | None:
         return None if self.baseline is None else Noises(self.baseline)
 
-
-# The findings for limits that were missed, or that could not be judged.
 
 _MOST_IDS = 100
 
@@ -313,8 +311,6 @@ def _hot_spot(book: Casebook, broken: list[int]) -> str:
     return ""
 
 
-# The table of a report: each metric in each slice, beside its limit and its baseline.
-
 Table = dict[str, dict[str, Measurement]]
 
 
@@ -343,10 +339,12 @@ def table(sample: Sample, metrics: Mapping[str, Metric], before: Sample | None) 
 
 
 def with_limit(measurement: Measurement, check: Check, *, judged: bool) -> Measurement:
-    measurement.floor = check.floor if judged else check.limit.floor
-    measurement.ceiling = check.limit.ceiling
-    measurement.basis = check.limit.basis
-    measurement.holds = check.holds if judged else None
-    if measurement.floor != check.limit.floor:
-        measurement.written_floor = check.limit.floor
-    return measurement
+    floor = check.floor if judged else check.limit.floor
+    return msgspec.structs.replace(
+        measurement,
+        floor=floor,
+        ceiling=check.limit.ceiling,
+        basis=check.limit.basis,
+        holds=check.holds if judged else None,
+        written_floor=None if floor == check.limit.floor else check.limit.floor,
+    )

@@ -1,8 +1,9 @@
-"""What every command does around one suite's work, and with the report at the end."""
+"""From each suite's judgement to a command's report."""
 
 import contextlib
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import get_args
 
@@ -10,89 +11,182 @@ import msgspec
 
 from floorline.errors import DataError, counted
 from floorline.files import LAST_REPORT, reaching, scratch, write_whole
-from floorline.gates.judgement import Outcome
-from floorline.gates.scenarios import check_scenarios, grids_of, mark_expected_failures
+from floorline.gates.arms import check_arms, expected_failures_marked, grids_of
+from floorline.gates.judgement import Judgement
+from floorline.model.cases import Spend
 from floorline.model.findings import Finding
+from floorline.model.floors import OVERALL
 from floorline.model.grades import Tier
-from floorline.model.report import Report, Tiers, verdict_of
-from floorline.model.suites import Suite
+from floorline.model.report import Grid, Report, SuiteReport, Tiers, Verdict, verdict_of
+from floorline.model.suites import Project, Suite
+from floorline.project.held_out import check_prompts, count_use
 from floorline.project.input_warnings import unrebuildable
 from floorline.project.selection import Selection
-from floorline.runs.plan import Supply
+from floorline.project.suites import LoadedProject, LoadedSuite
+from floorline.runs.executor import CallCounter, Executor
+from floorline.runs.job import RunOptions
+from floorline.runs.plan import PlannedRun
 
 
-def attend(supply: Supply, suite: Suite, work: Callable[[Suite], Outcome]) -> Outcome:
+def attend(
+    suites: LoadedProject, suite: Suite, work: Callable[[LoadedSuite], Judgement]
+) -> Judgement:
     """Do one suite's work. Bad data costs that suite its verdict, and the others nothing."""
+    root = suites.project.root
     try:
-        with reaching(supply.project.root):
-            check_scenarios(supply.loaded(suite))
-            supply.fingerprint(suite)
-            outcome = work(suite)
+        with reaching(root):
+            judgement = work(checked_suite(suites.load(suite)))
     except DataError as error:
-        outcome = Outcome([Finding.from_error(error, suite.name)])
-    outcome.findings = [
+        judgement = Judgement([Finding.from_error(error, suite.name)])
+    findings = [
         finding if finding.suite else msgspec.structs.replace(finding, suite=suite.name)
-        for finding in (*outcome.findings, *unrebuildable(suite, supply.project.root))
+        for finding in (*judgement.findings, *unrebuildable(suite, root))
     ]
-    if outcome.report is not None:
-        outcome.report.spend = supply.spend(suite)
-        outcome.report.rerun = _rerun(supply, suite)
-    return outcome
+    return replace(judgement, findings=findings)
 
 
-def _rerun(supply: Supply, suite: Suite) -> str | None:
-    if suite.held_out:
-        return None
-    live = ["--live"] if supply.payer(suite) else []
-    config = supply.project.config.name
-    named = [] if config == "floorline.toml" else ["--config", config]
-    return shlex.join(["floorline", "run", suite.name, *named, *live, "--case"])
+def checked_suite(loaded: LoadedSuite) -> LoadedSuite:
+    """Raises DataError for what would spoil a run: a telling prompt, or a missing dependency."""
+    project, suite = loaded.project, loaded.suite
+    arms = [s.arm for s in project.suites.values() if s.arm and s.family == suite.family]
+    check_prompts(project, suite, loaded.cases)
+    check_arms(loaded.cases, arms, suite.cases)
+    _ = loaded.fingerprint
+    return loaded
+
+
+def announce_look(loaded: LoadedSuite, command: str, saved: Path | None = None) -> list[Finding]:
+    """Count the use of a held-out suite, before it runs: a look that crashes is still a look."""
+    held = next((link.suite for link in loaded.chain if link.suite.held_out), None)
+    return [] if held is None else [count_use(loaded.project, held, command, saved)]
+
+
+def counted_findings(suite: Suite, judgement: Judgement) -> Sequence[Finding]:
+    """A suite with `gate = false` is reported, and nothing in it sways a gate's verdict."""
+    return judgement.findings if suite.gate else [f.as_note() for f in judgement.findings]
+
+
+def suite_report(
+    judgement: Judgement,
+    *,
+    verdict: Verdict | None = None,
+    spend: Spend | None = None,
+    rerun: str | None = None,
+    grids: Sequence[Grid] = (),
+) -> SuiteReport:
+    """For a judgement that has evidence. By default the verdict follows from its own findings."""
+    evidence = judgement.evidence
+    assert evidence is not None
+    loaded, suite, graded = evidence.loaded, evidence.loaded.suite, evidence.graded
+    cases = evidence.casebook.results()
+    for grid in grids:
+        if suite.arm and grid.suite == suite.family:
+            cases = expected_failures_marked(cases, grid, suite.arm)
+    return SuiteReport(
+        verdict=verdict or verdict_of(judgement.findings, judged=bool(evidence.terms.limits)),
+        source=graded.runs[0].source,
+        runs=len(graded.runs),
+        tier=loaded.grader.tier,
+        lane=suite.lane,
+        gated=suite.gate,
+        health=evidence.worst[0],
+        excluded=len(loaded.gold.excluded),
+        added=len(evidence.added),
+        metrics=judgement.metrics,
+        confusion=loaded.grader.confusion(evidence.core.sample.totals(0, OVERALL)),
+        spend=spend,
+        rerun=rerun,
+        cases=cases,
+        cases_left_out=len(graded.cases) - len(cases),
+    )
 
 
 def conclude(
     command: str,
-    supply: Supply,
+    project: Project,
+    executor: Executor,
     selection: Selection,
-    outcomes: Mapping[str, Outcome],
+    judgements: Mapping[str, Judgement],
     findings: Sequence[Finding] = (),
     *,
     strict: bool = False,
 ) -> Report:
     """The report of a command over suites. Only `gate` judges limits."""
     judged = command == "gate"
-    suites = {name: outcome.report for name, outcome in outcomes.items() if outcome.report}
-    grids, degradations = grids_of(supply, outcomes, judged=judged)
-    for grid in grids:
-        mark_expected_failures(grid, suites)
+    grids, degradations = grids_of(project, judgements, judged=judged)
     found = [
-        *(f for outcome in outcomes.values() for f in outcome.findings),
-        *degradations,
-        *findings,
+        finding
+        for name, each in judgements.items()
+        for finding in (counted_findings(project.suites[name], each) if judged else each.findings)
     ]
-    if not any(supply.project.suites[name].gate or not judged for name in outcomes):
+    found += [*degradations, *findings]
+    if not any(project.suites[name].gate or not judged for name in judgements):
         found.append(nothing_to_check(selection))
-    report = Report.of(command, found, suites, judged=judged, strict=strict)
-    for name, suite in suites.items():
-        own = [*outcomes[name].findings, *(finding for finding in found if finding.suite == name)]
-        suite.verdict = verdict_of(own, judged=judged and suite.gated, strict=strict)
-    report.tiers = tiers_of({s.tier for s in suites.values() if s.gated or not judged})
-    report.skipped, report.grids = selection.skipped, grids
-    if all(outcome.report and not outcome.report.health.errored for outcome in outcomes.values()):
-        _forget_journals(supply, report)
+    suites = {}
+    for name, judgement in judgements.items():
+        suite, own = project.suites[name], [finding for finding in found if finding.suite == name]
+        if judgement.evidence:
+            suites[name] = suite_report(
+                judgement,
+                verdict=verdict_of(own, judged=judged and suite.gate, strict=strict),
+                spend=executor.spend(suite),
+                rerun=_rerun(project, suite),
+                grids=grids,
+            )
+    report = msgspec.structs.replace(
+        Report.of(command, found, suites, judged=judged, strict=strict),
+        tiers=tiers_of({suite.tier for suite in suites.values() if suite.gated or not judged}),
+        skipped=selection.skipped,
+        grids=grids,
+    )
+    is_whole = len(suites) == len(judgements) and not any(s.health.errored for s in suites.values())
+    if is_whole and executor.options.journals and report.verdict != "cannot_judge":
+        from floorline.runs.journal import forget
+
+        forget(executor.options)  # with a verdict, there is nothing left to resume
     return report
+
+
+def _rerun(project: Project, suite: Suite) -> str | None:
+    if suite.held_out:
+        return None
+    live = ["--live"] if project.payer(suite) else []
+    config = project.config.name
+    named = [] if config == "floorline.toml" else ["--config", config]
+    return shlex.join(["floorline", "run", suite.name, *named, *live, "--case"])
+
+
+def dry_run_report(
+    command: str,
+    suites: LoadedProject,
+    options: RunOptions,
+    selection: Selection,
+    plan: Callable[[LoadedSuite], Iterable[PlannedRun]],
+    more: Sequence[Finding] = (),
+) -> Report:
+    """The plans, counted and not carried out."""
+    with CallCounter(options) as counter:
+
+        def count(loaded: LoadedSuite) -> Judgement:
+            for planned in plan(loaded):
+                counter.run(planned)
+            return Judgement([])
+
+        findings = [f for suite in selection.suites for f in attend(suites, suite, count).findings]
+    counts = {suite.name: 0 for suite in selection.suites} | counter.calls
+    findings += more if selection.suites else [*more, nothing_to_check(selection)]
+    findings += [
+        Finding.note("dry-run", f"{name}: {counted(calls, 'call')}, before any retry", suite=name)
+        for name, calls in counts.items()
+    ]
+    summary = f"A dry run: {counted(sum(counts.values()), 'call')} would be made."
+    report = Report.of(command, findings, judged=False, summary=summary)
+    return msgspec.structs.replace(report, calls=counts, skipped=selection.skipped)
 
 
 def tiers_of(ran: set[Tier]) -> Tiers:
     tiers: tuple[Tier, ...] = get_args(Tier)
     return Tiers([t for t in tiers if t in ran], [t for t in tiers if t not in ran])
-
-
-def _forget_journals(supply: Supply, report: Report) -> None:
-    """Once a command has its verdict, there is nothing of it left to resume."""
-    if supply.options.journals and report.verdict != "cannot_judge":
-        from floorline.runs.journal import forget
-
-        forget(supply.options)
 
 
 def nothing_to_check(selection: Selection) -> Finding:
@@ -102,27 +196,6 @@ def nothing_to_check(selection: Selection) -> Finding:
         "Name a suite or a tier, or add a gated suite to floorline.toml.",
         details=[f"{name}: {reason}" for name, reason in selection.skipped.items()],
     )
-
-
-def planned(
-    command: str,
-    supply: Supply,
-    selection: Selection,
-    outcomes: Mapping[str, Outcome],
-    more: Sequence[Finding] = (),
-) -> Report:
-    """The report of a dry run."""
-    counts = dict.fromkeys(outcomes, 0) | (supply.planned or {})
-    findings = [*(f for outcome in outcomes.values() for f in outcome.findings), *more]
-    findings += [] if outcomes else [nothing_to_check(selection)]
-    notes = [
-        Finding.note("dry-run", f"{name}: {counted(calls, 'call')}, before any retry", suite=name)
-        for name, calls in counts.items()
-    ]
-    summary = f"A dry run: {counted(sum(counts.values()), 'call')} would be made."
-    report = Report.of(command, [*findings, *notes], judged=False, summary=summary)
-    report.calls, report.skipped = counts, selection.skipped
-    return report
 
 
 def reported(command: str, root: Path, work: Callable[[], Report]) -> Report:

@@ -1,111 +1,115 @@
-"""Gating one suite: where its runs come from, and what they are held to."""
+"""Gating suites: where each one's runs come from, and what they are held to."""
 
-from collections.abc import Collection
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
-from floorline.errors import DataError, suggest
+from floorline.errors import suggest
 from floorline.files import shown
 from floorline.gates import freshness
-from floorline.gates.freshness import Staleness
-from floorline.gates.judgement import Outcome, Terms, assess
-from floorline.gates.scenarios import announce_look
+from floorline.gates.evidence import Terms
+from floorline.gates.judgement import Judgement, judge, judge_plan
+from floorline.gates.ratchet import Review
+from floorline.gates.report import announce_look, attend
+from floorline.gates.validation import validation_doubts
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Run
 from floorline.model.findings import Finding
-from floorline.model.floors import Change
+from floorline.model.floors import in_use
 from floorline.model.suites import Suite
-from floorline.project.baselines import fix_command, has_baseline, load_baseline
+from floorline.project.baselines import fix_command
 from floorline.project.ci import in_ci
-from floorline.project.dependencies import dependencies
 from floorline.project.floors_file import floors_path
-from floorline.project.suites import LoadedSuite
-from floorline.runs.plan import Supply
+from floorline.project.suites import LoadedProject, LoadedSuite
+from floorline.runs import plan
+from floorline.runs.executor import Executor
+from floorline.runs.offered import Offered
 
 
 @dataclass(frozen=True)
-class Standing:
-    """A suite's committed files. `replayed` stands in for a run, where one would cost money.
+class Gate:
+    """Judges each suite once, also one that is needed only to validate another's grader."""
 
-    `stale` is by suite, since a suite may grade the baseline of another.
-    """
+    suites: LoadedProject
+    executor: Executor
+    offered: Offered
+    review: Review
+    _judged: dict[str, Judgement] = field(default_factory=dict)
 
-    baseline: Baseline | None
-    replayed: Baseline | None
-    stale: list[tuple[LoadedSuite, list[Staleness]]]
+    def judgement(self, suite: Suite) -> Judgement:
+        if suite.name not in self._judged:
+            doubts = validation_doubts(self.suites.project, suite, self.judgement)
+            self._judged[suite.name] = attend(
+                self.suites, suite, lambda loaded: self._judge(loaded, doubts)
+            )
+        return self._judged[suite.name]
 
-    @property
-    def changes(self) -> list[Change]:
-        """What waivers could excuse."""
-        return [stale.change for _, found in self.stale for stale in found if stale.change]
-
-    def obstacles(self, excused: Collection[Change]) -> list[Finding]:
-        left = (
-            (loaded, [s for s in found if s.change not in excused]) for loaded, found in self.stale
+    def _judge(self, loaded: LoadedSuite, doubts: Sequence[Finding]) -> Judgement:
+        suite, floors, given = loaded.suite, self.suites.floors, self.offered.runs(loaded)
+        recorded = None if given or self.executor.options.live else loaded.payer
+        files = freshness.standing(loaded, recorded)
+        terms = Terms(
+            limits=loaded.limits if suite.gate else {},
+            calibrated=freshness.calibration(loaded, files.baseline),
+            base=self.review.base_floors(suite.name),
+            earlier=() if recorded else _comparable(loaded, files.baseline),
+            obstacles=files.obstacles(floors.waivers),
+            doubts=doubts,
+            is_replay=recorded is not None,
         )
-        return [finding for each in left for finding in freshness.stale_findings(*each)]
+        notes = [
+            *_unfloored(loaded),
+            *_measured_elsewhere(loaded, terms),
+            *_from_cache(suite, given),
+        ]
+        if recorded and files.replayed:
+            runs = freshness.still_standing(recorded, files.replayed, terms.calibrated)
+            # An offline judge of a live suite's outputs is asked now, since that costs nothing.
+            is_free = suite.lane == "offline" and not terms.obstacles
+            judgement = judge_plan(
+                plan.replayed(loaded, runs, observe=is_free), self.executor, terms
+            )
+        elif given:
+            judgement = judge_plan(plan.offered(loaded, given), self.executor, terms)
+        elif terms.obstacles and loaded.payer:
+            judgement = Judgement([*doubts, *terms.obstacles])
+        else:
+            notes += announce_look(loaded, "gate")
+            judgement = judge_plan(_fresh(loaded), self.executor, terms)
+        waivers = in_use(floors.waivers, files.changes)
+        return replace(judgement.plus(notes), waivers=waivers)
 
 
-def standing(supply: Supply, suite: Suite, recorded: Suite | None) -> Standing:
-    """`recorded` is the suite whose baseline is to be replayed. Raises DataError for a baseline
-    that is needed and is missing, or that is there and was edited."""
-    project, loaded = supply.project, supply.loaded(suite)
-    baseline = replayed = None
-    if recorded is not None:
-        check_watched(supply, recorded)
-    if loaded.has_measured_floors or recorded is suite or has_baseline(project, suite):
-        baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
-    stale = [(loaded, freshness.of_calibration(loaded, baseline) if baseline else [])]
-    if recorded is not None:
-        source = supply.loaded(recorded)
-        replayed = baseline if baseline and recorded is suite else load_baseline(project, recorded)
-        needed = freshness.due_ids(loaded, baseline)
-        found = freshness.of_recording(source, replayed, supply.fingerprint(recorded), needed)
-        stale = [(loaded, found + stale[0][1])] if recorded is suite else [*stale, (source, found)]
-    return Standing(baseline, replayed, stale)
+def gate_plan(loaded: LoadedSuite, offered: Offered, *, live: bool) -> plan.RunPlan:
+    """The runs that a gate starts with and that may cost something, for a dry run to count."""
+    if given := offered.runs(loaded):
+        return plan.offered(loaded, given)
+    return _fresh(loaded) if live or not loaded.payer else plan.replayed(loaded, ())
 
 
-def check_watched(supply: Supply, suite: Suite) -> None:
-    """Refuse a live suite's recording of an offline target, if no edit could make it stale."""
-    chain = supply.chain(suite)
-    source = chain[-1]
-    if suite.lane != "live" or source.lane == "live" or not source.target.runs:
-        return
-    if not any(dependencies(supply.project, link) for link in chain):
-        raise DataError(
-            "no-such-dependency",
-            f"it records the outputs of {source.name}, which names no file that they depend on",
-            remedy=f'Add depends_on = ["src/**/*.py"] to {source.name}, so that a change to them '
-            "makes the recording stale.",
-        )
+def _fresh(loaded: LoadedSuite) -> plan.RunPlan:
+    """A slow integration suite may be served from the cache while its files stay the same."""
+    suite = loaded.suite
+    is_watched = loaded.grader.tier == "integration" and bool(suite.depends_on)
+    return plan.fresh(loaded, cache=is_watched and suite.target.kind not in ("model", "suite"))
 
 
-def gate_suite(supply: Supply, suite: Suite) -> Outcome:
-    loaded, payer = supply.loaded(suite), supply.payer(suite)
-    given = supply.given(suite)
-    files = standing(supply, suite, None if given or supply.options.live else payer)
+def published(loaded: LoadedSuite) -> tuple[Judgement, Baseline]:
+    """The suite's own baseline, regraded and held to its limits. No waiver excuses staleness."""
+    files = freshness.standing(loaded, loaded)
+    assert files.baseline is not None
     terms = Terms(
-        limits=loaded.limits if suite.gate else {},
+        limits=loaded.limits,
         calibrated=freshness.calibration(loaded, files.baseline),
-        obstacles=files.obstacles(supply.floors.excused),
-        is_replay=files.replayed is not None,
+        obstacles=files.obstacles(),
+        is_replay=True,
     )
-    notes = [*_unfloored(loaded), *_measured_elsewhere(loaded, terms), *_from_cache(suite, given)]
-    if files.replayed is not None:
-        outcome = assess(loaded, _replay(supply, loaded, files.replayed, terms), terms)
-    elif terms.obstacles and payer and not given:
-        outcome = Outcome(list(terms.obstacles))
-    else:
-        terms = replace(terms, earlier=_comparable(loaded, files.baseline))
-        notes += [] if given else announce_look(supply, suite, "gate")
-        outcome = assess(loaded, given, terms) if given else _run_afresh(supply, loaded, terms)
-    outcome.findings += notes
-    outcome.waivers = [w for w in supply.floors.waivers if w.change in files.changes]
-    return outcome
+    runs = freshness.still_standing(loaded, files.baseline, terms.calibrated)
+    return judge(loaded, runs, terms), files.baseline
 
 
-def _from_cache(suite: Suite, given: list[Run]) -> list[Finding]:
+def _from_cache(suite: Suite, given: Sequence[Run]) -> list[Finding]:
     if not any(run.source == "cache" for run in given):
         return []
     warning = Finding.warning(
@@ -114,31 +118,6 @@ def _from_cache(suite: Suite, given: list[Run]) -> list[Finding]:
         "Save it again with `floorline run --no-cache --save`.",
     )
     return [warning]
-
-
-def _replay(supply: Supply, loaded: LoadedSuite, recording: Baseline, terms: Terms) -> list[Run]:
-    """An offline judge of a live suite's outputs is asked now, since that costs nothing."""
-    suite = loaded.suite
-    runs = freshness.still_standing(
-        supply.loaded(supply.project.suites[recording.sidecar.suite]), recording, terms.calibrated
-    )
-    if suite.lane == "live" or terms.obstacles:
-        return runs
-    return [supply.judged(suite, run, index) for index, run in enumerate(runs)]
-
-
-def _run_afresh(supply: Supply, loaded: LoadedSuite, terms: Terms) -> Outcome:
-    suite = loaded.suite
-    may_replay = loaded.grader.tier == "integration" and bool(suite.depends_on)
-    first = supply.run(suite, replay=may_replay and suite.target.kind not in ("model", "suite"))
-    if not can_repeat(supply, suite):
-        return assess(loaded, [first], terms)
-    return assess(loaded, [first], terms, lambda index: supply.run(suite, index))
-
-
-def can_repeat(supply: Supply, suite: Suite) -> bool:
-    """Recorded outputs give the same run every time, unless a judge is asked anew."""
-    return any(link.target.runs or link.grader.name == "judge" for link in supply.chain(suite))
 
 
 def _comparable(loaded: LoadedSuite, baseline: Baseline | None) -> list[Run]:
@@ -166,8 +145,8 @@ def _unfloored(loaded: LoadedSuite) -> list[Finding]:
     ]
 
 
-def unmatched_floors(supply: Supply) -> list[Finding]:
-    project = supply.project
+def unmatched_floors(suites: LoadedProject) -> list[Finding]:
+    project = suites.project
     file = shown(floors_path(project), project.root)
     return [
         Finding.unjudged(
@@ -176,7 +155,7 @@ def unmatched_floors(supply: Supply) -> list[Finding]:
             f"Correct the name, or remove them. {suggest(name, project.suites)}",
             file=file,
         )
-        for name, limits in supply.floors.suites.items()
+        for name, limits in suites.floors.suites.items()
         if limits and name not in project.suites
     ]
 
@@ -192,26 +171,3 @@ def _measured_elsewhere(loaded: LoadedSuite, terms: Terms) -> list[Finding]:
             "pass them to `floorline calibrate --from`.",
         )
     ]
-
-
-def published(supply: Supply, suite: Suite) -> tuple[Outcome, Baseline]:
-    """The suite's own baseline, regraded and held to its limits. No waiver excuses staleness."""
-    loaded = supply.loaded(suite)
-    files = standing(supply, suite, suite)
-    assert files.baseline is not None
-    terms = Terms(
-        limits=loaded.limits,
-        calibrated=freshness.calibration(loaded, files.baseline),
-        obstacles=files.obstacles(()),
-        is_replay=True,
-    )
-    runs = freshness.still_standing(loaded, files.baseline, terms.calibrated)
-    return assess(loaded, runs, terms), files.baseline
-
-
-def as_information(outcome: Outcome) -> Outcome:
-    """A suite with `gate = false` is reported, and nothing in it sways the verdict."""
-    outcome.findings = [
-        msgspec.structs.replace(finding, level="note", verdict=None) for finding in outcome.findings
-    ]
-    return outcome

@@ -1,37 +1,34 @@
 """`validated_by`: a judge's grades count only while it is known to agree with people."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 from floorline.errors import DataError, UsageError, listed, suggest
+from floorline.gates.judgement import Judgement
 from floorline.graders.registry import declared
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
-from floorline.model.report import SuiteReport
 from floorline.model.suites import Project, Suite
 from floorline.project.suites import load_suite
 
-GateSuite = Callable[[str], tuple[SuiteReport | None, list[Finding]]]
+GateSuite = Callable[[Suite], Judgement]
 Objection = tuple[str, str]
 """What is wrong with the validating suite, and the remedy."""
 
 
-def validate_judges(project: Project, names: Iterable[str], gate_suite: GateSuite) -> list[Finding]:
-    """An error for each named suite whose judge its `validated_by` suite does not vouch for."""
-    findings = []
-    for name in names:
-        suite = project.suites[name]
-        can_be_validated = declared(suite.grader.name).validator_options
-        if not can_be_validated or not suite.grader.options.get("validated_by"):
-            continue
-        validator = _validator(project, suite)
-        objection = _other_judge(project, suite, validator) or _not_shown(validator, gate_suite)
-        if objection:
-            problem, remedy = objection
-            message = (
-                f"{name}: cannot be judged, its judge is not validated: {validator.name} {problem}"
-            )
-            findings.append(Finding.unjudged("judge-not-validated", message, remedy, suite=name))
-    return findings
+def validation_doubts(project: Project, suite: Suite, gate_suite: GateSuite) -> list[Finding]:
+    """An error if the suite has a judge that its `validated_by` suite does not vouch for."""
+    can_be_validated = declared(suite.grader.name).validator_options
+    if not can_be_validated or not suite.grader.options.get("validated_by"):
+        return []
+    validator = _validator(project, suite)
+    objection = _other_judge(project, suite, validator) or _not_shown(validator, gate_suite)
+    if objection is None:
+        return []
+    problem, remedy = objection
+    message = (
+        f"{suite.name}: cannot be judged, its judge is not validated: {validator.name} {problem}"
+    )
+    return [Finding.unjudged("judge-not-validated", message, remedy, suite=suite.name)]
 
 
 def _validator(project: Project, suite: Suite) -> Suite:
@@ -47,6 +44,7 @@ def _validator(project: Project, suite: Suite) -> Suite:
 
 
 def _other_judge(project: Project, suite: Suite, validator: Suite) -> Objection | None:
+
     try:
         used, measured = (load_suite(project, each, None).grader for each in (suite, validator))
     except DataError as error:
@@ -71,10 +69,10 @@ def _other_judge(project: Project, suite: Suite, validator: Suite) -> Objection 
 def _not_shown(validator: Suite, gate_suite: GateSuite) -> Objection | None:
     if not validator.gate:
         return "has gate = false", f"Remove gate = false from {validator.name}."
-    report, findings = gate_suite(validator.name)
-    kappa = report.metrics.get(OVERALL, {}).get("kappa") if report else None
-    errors = [finding for finding in findings if finding.level == "error"]
-    if kappa and kappa.value is None and report and report.health.scored:
+    judgement = gate_suite(validator)
+    kappa = judgement.metrics.get(OVERALL, {}).get("kappa")
+    errors = [finding for finding in judgement.findings if finding.level == "error"]
+    if kappa and kappa.value is None and judgement.evidence and judgement.evidence.worst[0].scored:
         return (
             "has no kappa: the labels and the judge give one and the same verdict on every case",
             "Add labelled cases until there are both passing and failing ones.",

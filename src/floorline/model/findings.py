@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Literal, Self, TypedDict, Unpack
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from floorline.errors import FloorlineError
 
@@ -78,6 +79,13 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
             line=error.line,
             details=error.details,
         )
+
+    def as_warning(self, *details: str) -> Self:
+        """An error, said by a command that it does not stop."""
+        return replace(self, level="warning", verdict=None, details=[*self.details, *details])
+
+    def as_note(self) -> Self:
+        return replace(self, level="note", verdict=None)
 
     def lines(self) -> list[str]:
         """The finding as a person reads it. The text is not yet escaped for any medium."""

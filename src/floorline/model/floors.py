@@ -1,13 +1,12 @@
 """Limits on metrics, and the waivers that excuse a weaker gate."""
 
-from typing import Literal
+from collections.abc import Iterable, Sequence
+from typing import Literal, Self
 
 from msgspec import Struct
 
 OVERALL = "overall"
 TOLERANCE = 1e-9
-STALE = "stale baseline: "
-"""How the `what` of a Change starts when it is no weakening."""
 
 Basis = Literal["noise", "deterministic", "declared"]
 
@@ -36,24 +35,100 @@ Limits = dict[tuple[str, str], Limit]
 """One suite's limits, by slice and metric."""
 
 
-class Change(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
-    """A weakening of the gate or a stale baseline: exactly what a waiver can excuse."""
+WORDING = {
+    "floor-removed": "floor removed on {}",
+    "floor-lowered": "floor lowered on {}",
+    "floor-resized": "floor resized on {}",
+    "ceiling-removed": "ceiling removed on {}",
+    "ceiling-raised": "ceiling raised on {}",
+    "suite-removed": "{} removed",
+    "setting-changed": "{} changed",
+    "setting-widened": "{} widened",
+    "corpus-removed": "corpus removed",
+    "target-replaced": "target replaced by recorded outputs",
+    "dependencies-narrowed": "depends_on narrowed by {}",
+    "replay-allowed": "depends_on added, which allows a replay",
+    "grader-changed": "grader changed",
+    "grader-option-changed": "grader option {} changed",
+    "grader-source-changed": "grader source {} changed",
+    "grader-file-changed": "grader file {} changed",
+    "documents-edited": "gold edited in {}",
+    "cases-removed": "cases removed",
+    "cases-excluded": "cases excluded",
+    "cases-deferred": "cases deferred",
+    "cases-replaced": "cases replaced, and those of the base cannot be read ({})",
+    "cases-uncalibrated": "cases left out of the calibration",
+    "input-edited": "input edited",
+    "gold-edited": "gold edited",
+    "slices-edited": "slices edited",
+    "guard-removed": "{} removed from cases",
+    "base-unreadable": "the base's settings cannot be read, so nothing could be compared",
+    "stale": "stale baseline: {}",
+}
+"""Each kind of change as waivers store it. Committed waivers match by it, so none may change."""
+
+Signature = tuple[str, str, str, str]
+
+
+class Change(Struct, frozen=True, kw_only=True):
+    """A weakening of the gate or a stale baseline: exactly what a waiver can excuse.
+
+    `subject` fills in the kind's wording. `feeder` is the suite in which it was made, if that is
+    one whose outputs `suite` grades. The rest only helps a report to point at it.
+    """
+
+    kind: str
+    subject: str = ""
+    old: str
+    new: str
+    suite: str = ""
+    feeder: str | None = None
+    slice: str | None = None
+    metric: str | None = None
+    cases: Sequence[str] = ()
+
+    @property
+    def what(self) -> str:
+        where = f"in {self.feeder}, which feeds it, " if self.feeder else ""
+        return where + WORDING[self.kind].format(self.subject)
+
+    @property
+    def signature(self) -> Signature:
+        return self.suite, self.what, self.old, self.new
+
+
+class Waiver(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Accepts one change. `base` is the commit that the change was measured against."""
 
     suite: str
     what: str
     old: str
     new: str
-
-
-class Waiver(Change, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """`base` is the commit that the change was measured against."""
-
     reason: str
     base: str | None = None
 
+    @classmethod
+    def of(cls, change: Change, reason: str, base: str | None) -> Self:
+        suite, what, old, new = change.signature
+        return cls(suite=suite, what=what, old=old, new=new, reason=reason, base=base)
+
     @property
-    def change(self) -> Change:
-        return Change(suite=self.suite, what=self.what, old=self.old, new=self.new)
+    def signature(self) -> Signature:
+        return self.suite, self.what, self.old, self.new
+
+    @property
+    def is_for_staleness(self) -> bool:
+        return self.what.startswith(WORDING["stale"].format(""))
+
+
+def unexcused(changes: Iterable[Change], waivers: Iterable[Waiver]) -> list[Change]:
+    excused = {waiver.signature for waiver in waivers}
+    return [change for change in changes if change.signature not in excused]
+
+
+def in_use(waivers: Iterable[Waiver], changes: Iterable[Change]) -> list[Waiver]:
+    made = {change.signature for change in changes}
+    return [waiver for waiver in waivers if waiver.signature in made]
 
 
 class Floors(Struct):
@@ -61,7 +136,3 @@ class Floors(Struct):
 
     suites: dict[str, Limits] = {}
     waivers: list[Waiver] = []
-
-    @property
-    def excused(self) -> set[Change]:
-        return {waiver.change for waiver in self.waivers}

@@ -3,6 +3,7 @@
 It holds no clock and no absolute path, so the same results give the same bytes.
 """
 
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import msgspec
@@ -170,7 +171,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     def of(
         cls,
         command: str,
-        findings: list[Finding],
+        findings: Sequence[Finding],
         suites: dict[str, SuiteReport] | None = None,
         *,
         judged: bool = True,
@@ -209,7 +210,9 @@ class Report(Struct, kw_only=True, omit_defaults=True):
             raise VerdictError("\n".join(line for finding in grave for line in finding.lines()))
 
 
-def verdict_of(findings: list[Finding], *, judged: bool = True, strict: bool = False) -> Verdict:
+def verdict_of(
+    findings: Sequence[Finding], *, judged: bool = True, strict: bool = False
+) -> Verdict:
     """A regression outranks `cannot_judge`. With no limit to judge, good news is `measured`."""
     forced = {finding.verdict for finding in findings}
     if "regression" in forced:

@@ -1,8 +1,10 @@
-"""Turning a user's table into typed settings, with errors that name the key at fault."""
+"""Declaring a setting, and reading a user's table into settings with errors that name the key."""
 
+import enum
 import re
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeVar
+from inspect import get_annotations
+from typing import Any, Literal, NamedTuple, TypeVar
 
 import msgspec
 from msgspec import inspect
@@ -20,6 +22,57 @@ _WORDS = {
     "object": "a table",
     "null": "",
 }
+
+
+class Weaker(enum.Enum):
+    """Which change to a setting makes the gate weaker."""
+
+    NEVER = enum.auto()
+    RAISED = enum.auto()
+    """Turning it on counts as raising it, and so does dropping a limit."""
+    LOWERED = enum.auto()
+    NARROWED = enum.auto()
+    """An item is taken out of the list."""
+    WIDENED = enum.auto()
+    CHANGED = enum.auto()
+    BY_EFFECT = enum.auto()
+    """The ratchet compares what it leads to, such as the cases, and not how it is written."""
+
+
+class Setting(NamedTuple):
+    """The schema, the fingerprints and the ratchet are all derived from this.
+
+    A change to one that `shapes_outputs` makes a recording stale. `matters` narrows or widens where
+    the ratchet looks: only under `measured` floors, or also in a suite that `feeds` a gated one.
+    """
+
+    help: str
+    weaker: Weaker
+    shapes_outputs: bool = False
+    matters: Literal["always", "measured", "feeds"] = "always"
+
+
+def setting(
+    help: str,
+    weaker: Weaker,
+    *,
+    shapes_outputs: bool = False,
+    matters: Literal["always", "measured", "feeds"] = "always",
+) -> msgspec.Meta:
+    """For a field: `retries: Annotated[int, setting("Further attempts.", Weaker.NEVER)] = 3`."""
+    declared = Setting(help, weaker, shapes_outputs, matters)
+    return msgspec.Meta(description=help, extra={"setting": declared})
+
+
+def declared(table: type) -> dict[str, Setting]:
+    """The settings of a table's class, by key."""
+    return {
+        key: meta.extra["setting"]
+        for base in reversed(table.__mro__)
+        for key, kind in get_annotations(base).items()
+        for meta in getattr(kind, "__metadata__", ())
+        if meta.extra
+    }
 
 
 class Misfit(Exception):

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
 
+from floorline.model.settings import Weaker, setting
 from floorline.model.targets import Command, Lane, SuiteSpec, TargetSpec, Text
 
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
@@ -55,43 +56,149 @@ class GraderSpec(Struct, frozen=True):
 
 
 class SuiteSettings(Table, frozen=True):
-    """Every suite key that is a plain value. docs/configuration.md describes each."""
+    """Every suite key that is a plain value."""
 
-    cases: Text
-    fields: Fields = Fields()
-    exclude: dict[str, Any] = {}
-    metrics: tuple[Text, ...] = ()
-    slices: tuple[Text, ...] = ()
-    args: dict[str, Any] = {}
-    depends_on: tuple[Text, ...] = ()
-    corpus: dict[str, Corpus] = {}
-    setup: Command | None = None
-    max_unjudged: Allowance = 0
-    on_missing: Literal["unscored", "fail"] = "unscored"
-    timeout: Annotated[float, Meta(gt=0, le=1_000_000)] | None = None
-    retries: Annotated[int, Meta(ge=0, le=100)] = 3
-    trials: Annotated[int, Meta(ge=1, le=1000)] = 1
-    confirm: Annotated[int, Meta(ge=1, le=100)] = 3
-    false_alarm: Annotated[float, Meta(ge=1e-9, le=0.5)] = 0.01
-    margin: Annotated[float, Meta(ge=0, lt=1)] = 0.0
-    max_cost: Annotated[float, Meta(ge=0)] | None = None
-    max_calls: Annotated[int, Meta(ge=0)] | None = None
-    max_age_days: Count | None = None
-    live_on_pull_request: bool = False
-    held_out: bool = False
-    never_mention: tuple[Text, ...] = ()
-    rehearsals: tuple[Rehearsal, ...] = ()
-    gate: bool = True
+    cases: Annotated[Text, setting("The gold file, relative to floorline.toml.", Weaker.BY_EFFECT)]
+    encoding: Annotated[
+        Text | None,
+        setting('The encoding of files that are not Unicode, such as "gbk".', Weaker.BY_EFFECT),
+    ] = None
+    fields: Annotated[
+        Fields,
+        setting(
+            "The columns for id, input, expected and output, where they have other names.",
+            Weaker.CHANGED,
+        ),
+    ] = Fields()
+    exclude: Annotated[
+        dict[str, Any], setting('Rows that are not cases: { label = ["na"] }.', Weaker.BY_EFFECT)
+    ] = {}
+    metrics: Annotated[
+        tuple[Text, ...],
+        setting("What to report and calibrate. By default the grader's.", Weaker.NEVER),
+    ] = ()
+    slices: Annotated[
+        tuple[Text, ...],
+        setting("Columns whose values each get their own metrics and floors.", Weaker.NEVER),
+    ] = ()
+    args: Annotated[
+        dict[str, Any],
+        setting(
+            "Keyword arguments for a Python target, or {name} values for any other.",
+            Weaker.NEVER,
+            shapes_outputs=True,
+        ),
+    ] = {}
+    depends_on: Annotated[
+        tuple[Text, ...],
+        setting("Globs of the files whose change makes a recording stale.", Weaker.BY_EFFECT),
+    ] = ()
+    corpus: Annotated[
+        dict[str, Corpus],
+        setting("Data outside the cases that the target reads.", Weaker.BY_EFFECT),
+    ] = {}
+    setup: Annotated[
+        Command | None,
+        setting("A command that is run once before a run.", Weaker.NEVER, shapes_outputs=True),
+    ] = None
+    max_unjudged: Annotated[
+        Allowance, setting('How many cases may have no score: a count, or "2%".', Weaker.BY_EFFECT)
+    ] = 0
+    on_missing: Annotated[
+        Literal["unscored", "fail"],
+        setting('With "fail", a missing output is scored as wrong.', Weaker.RAISED),
+    ] = "unscored"
+    timeout: Annotated[
+        Annotated[float, Meta(gt=0, le=1_000_000)] | None,
+        setting("Seconds for one case. By default 60.", Weaker.NEVER),
+    ] = None
+    retries: Annotated[
+        int,
+        Meta(ge=0, le=100),
+        setting(
+            "Further attempts after a passing fault, never after a wrong answer.", Weaker.NEVER
+        ),
+    ] = 3
+    trials: Annotated[
+        int,
+        Meta(ge=1, le=1000),
+        setting(
+            "Attempts at each case in a run, for pass@K and pass^K.",
+            Weaker.NEVER,
+            shapes_outputs=True,
+        ),
+    ] = 1
+    confirm: Annotated[
+        int,
+        Meta(ge=1, le=100),
+        setting(
+            "How many runs in all decide, once one has missed a measured floor.",
+            Weaker.LOWERED,
+            matters="measured",
+        ),
+    ] = 3
+    false_alarm: Annotated[
+        float,
+        Meta(ge=1e-9, le=0.5),
+        setting("The suite's chance of a false red.", Weaker.LOWERED, matters="measured"),
+    ] = 0.01
+    margin: Annotated[
+        float, Meta(ge=0, lt=1), setting("Extra room under every measured floor.", Weaker.NEVER)
+    ] = 0.0
+    max_cost: Annotated[
+        Annotated[float, Meta(ge=0)] | None,
+        setting("Stop a run before it spends more than this.", Weaker.NEVER),
+    ] = None
+    max_calls: Annotated[
+        Annotated[int, Meta(ge=0)] | None,
+        setting("Stop a run before it makes more calls than this.", Weaker.NEVER),
+    ] = None
+    max_age_days: Annotated[
+        Count | None,
+        setting("How old a live suite's recording may grow.", Weaker.RAISED, matters="feeds"),
+    ] = None
+    live_on_pull_request: Annotated[
+        bool, setting("Let this live suite run on a pull request.", Weaker.NEVER)
+    ] = False
+    held_out: Annotated[
+        bool, setting("Run only when named, and count each use.", Weaker.RAISED)
+    ] = False
+    never_mention: Annotated[
+        tuple[Text, ...], setting("Words that the prompts must not give away.", Weaker.NARROWED)
+    ] = ()
+    rehearsals: Annotated[
+        tuple[Rehearsal, ...],
+        setting(
+            "Patches that must turn the gate red; `floorline prove` tries them.", Weaker.NARROWED
+        ),
+    ] = ()
+    gate: Annotated[
+        bool, setting("With false, the suite is reported and never judged.", Weaker.LOWERED)
+    ] = True
 
 
 class Suite(SuiteSettings, frozen=True, kw_only=True):
     """Cases, a target and a grader. An arm is a suite named `suite/arm`."""
 
     name: str
-    target: TargetSpec
-    grader: GraderSpec
-    lane: Lane = "offline"
-    concurrency: Concurrency = 1
+    target: Annotated[
+        TargetSpec,
+        setting(
+            "The system under test. With none, the `output` field of the cases is graded.",
+            Weaker.BY_EFFECT,
+        ),
+    ]
+    grader: Annotated[
+        GraderSpec,
+        setting("A grader's name, a table with its options, or module:Name.", Weaker.BY_EFFECT),
+    ]
+    lane: Annotated[
+        Lane, setting("A live suite costs money, and runs only under --live.", Weaker.BY_EFFECT)
+    ] = "offline"
+    concurrency: Annotated[
+        Concurrency,
+        setting("Cases in flight at once. By default 1 offline and 8 live.", Weaker.NEVER),
+    ] = 1
 
     @property
     def family(self) -> str:
@@ -129,8 +236,16 @@ class Project(Struct, frozen=True, kw_only=True):
     def evals(self) -> Path:
         return self.root / self.dir
 
+    def chain(self, suite: Suite) -> list[Suite]:
+        """The suite, then in turn each one whose outputs it grades."""
+        if isinstance(suite.target, SuiteSpec):
+            return [suite, *self.chain(self.suites[suite.target.suite])]
+        return [suite]
+
     def source_of(self, suite: Suite) -> Suite:
         """The suite whose target makes the outputs that `suite` grades: most often itself."""
-        while isinstance(suite.target, SuiteSpec):
-            suite = self.suites[suite.target.suite]
-        return suite
+        return self.chain(suite)[-1]
+
+    def payer(self, suite: Suite) -> Suite | None:
+        """The nearest suite of the chain that is live."""
+        return next((link for link in self.chain(suite) if link.lane == "live"), None)

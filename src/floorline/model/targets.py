@@ -11,7 +11,7 @@ from msgspec import Meta, Struct, field
 
 from floorline.errors import DataError
 from floorline.model.cases import Case
-from floorline.model.settings import Misfit
+from floorline.model.settings import Misfit, Weaker, setting
 
 # What the `target` table of a suite can say. `floorline.running.targets` acts on it.
 
@@ -19,6 +19,10 @@ Lane = Literal["offline", "live"]
 Text = Annotated[str, Meta(min_length=1)]
 Command = Text | Annotated[list[str], Meta(min_length=1)]
 """Text for the shell, or a list of arguments."""
+OkExits = Annotated[
+    tuple[int, ...],
+    setting("The exit codes that are not a crash.", Weaker.WIDENED, matters="feeds"),
+]
 
 
 class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -43,6 +47,11 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
         """One call answers every case, so the cases of a run are one batch."""
         return False
 
+    @property
+    def takes_inputs(self) -> bool:
+        """Whether floorline hands it each case's input."""
+        return self.runs and not self.answers_all
+
     def files(self) -> list[str]:
         """Files that always shape the outputs, such as a prompt, relative to the project."""
         return []
@@ -66,7 +75,7 @@ class CommandSpec(TargetSpec, frozen=True):
     kind = "command"
     command: Command
     writes: Text | None = None
-    ok_exits: tuple[int, ...] = (0,)
+    ok_exits: OkExits = (0,)
 
     @property
     def module(self) -> str:
@@ -122,7 +131,7 @@ class AgentSpec(TargetSpec, frozen=True):
     follow_up: Command | None = None
     wrap: Command | None = None
     transcript: TranscriptFormat = "auto"
-    ok_exits: tuple[int, ...] = (0,)
+    ok_exits: OkExits = (0,)
 
     def files(self) -> list[str]:
         return [self.workspace] if isinstance(self.workspace, str) else []

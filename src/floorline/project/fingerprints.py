@@ -9,7 +9,8 @@ from floorline.files import read_or_none
 from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Case
-from floorline.model.suites import GraderSpec, Project, Suite
+from floorline.model.settings import declared
+from floorline.model.suites import GraderSpec, Project, Suite, SuiteSettings
 from floorline.model.targets import AgentSpec, Revision, Workspace, workspace_of
 from floorline.project.corpus import digest_corpus
 from floorline.project.dependencies import dependencies, files_in
@@ -22,12 +23,13 @@ ABSENT = "absent"
 
 def target_fingerprint(project: Project, suite: Suite, corpora: Mapping[str, Path]) -> Fingerprint:
     """Leaves out what cannot shape an output: concurrency, time-outs, retries, budgets."""
+    workspace = suite.target.workspace if isinstance(suite.target, AgentSpec) else None
+    shaping = [key for key, setting in declared(Suite).items() if setting.shapes_outputs]
+    usual = SuiteSettings(cases=suite.cases)
     settings = {
         "target": suite.target.identity(),
-        "workspace": _revision(getattr(suite.target, "workspace", None), project.root),
-        "args": suite.args,
-        "setup": suite.setup,
-        "trials": suite.trials > 1 and suite.trials,
+        "workspace": _revision(workspace, project.root),
+        **{key: value for key in shaping if (value := getattr(suite, key)) != getattr(usual, key)},
         "output field": not suite.target.runs and suite.fields.output,
     }
     parts = {f"({name})": digest(value) for name, value in settings.items() if value}

@@ -9,50 +9,19 @@ import msgspec
 
 from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
-from floorline.model.suites import Concurrency, SuiteSettings
-from floorline.model.targets import Lane
-from floorline.project.suite_tables import TARGETS
+from floorline.model.settings import declared
+from floorline.model.suites import Concurrency, Suite, SuiteSettings
+from floorline.model.targets import TARGETS, Lane
 
-# What an editor shows for each key of floorline.toml.
-
-KEY_HELP = {
+_OTHER_KEYS = {
     "requires": 'The versions of floorline that may judge this project, such as ">=0.1".',
     "dir": "The folder of floors.toml and the baselines.",
     "interpreter": "The Python that runs Python targets. By default the active environment's.",
     "suites": "Each suite by name: cases, a target and a grader.",
-    "cases": "The gold file, relative to floorline.toml.",
-    "target": "The system under test. With none, the `output` field of the cases is graded.",
-    "grader": "A grader's name, a table with its options, or module:Name.",
-    "fields": "The columns for id, input, expected and output, where they have other names.",
-    "exclude": 'Rows that are not cases: { label = ["na"] }.',
-    "metrics": "What to report and calibrate. By default the grader's.",
-    "slices": "Columns whose values each get their own metrics and floors.",
-    "args": "Keyword arguments for a Python target, or {name} values for any other.",
-    "lane": "A live suite costs money, and runs only under --live.",
-    "depends_on": "Globs of the files whose change makes a recording stale.",
-    "corpus": "Data outside the cases that the target reads.",
-    "setup": "A command that is run once before a run.",
-    "max_unjudged": 'How many cases may have no score: a count, or "2%".',
-    "on_missing": 'With "fail", a missing output is scored as wrong.',
-    "concurrency": "Cases in flight at once. By default 1 offline and 8 live.",
-    "timeout": "Seconds for one case. By default 60.",
-    "retries": "Further attempts after a passing fault, never after a wrong answer.",
-    "trials": "Attempts at each case in a run, for pass@K and pass^K.",
-    "confirm": "How many runs in all decide, once one has missed a measured floor.",
-    "false_alarm": "The suite's chance of a false red.",
-    "margin": "Extra room under every measured floor.",
-    "max_cost": "Stop a run before it spends more than this.",
-    "max_calls": "Stop a run before it makes more calls than this.",
-    "max_age_days": "How old a live suite's recording may grow.",
-    "live_on_pull_request": "Let this live suite run on a pull request.",
-    "held_out": "Run only when named, and count each use.",
-    "never_mention": "Words that the prompts must not give away.",
-    "rehearsals": "Patches that must turn the gate red; `floorline prove` tries them.",
-    "gate": "With false, the suite is reported and never judged.",
     "validated_by": "The suite that measures this judge against known labels.",
     "arms": "Variants of the suite, each with its own args or keys, named suite/arm.",
 }
-
+KEY_HELP = _OTHER_KEYS | {key: each.help for key, each in declared(Suite).items()}
 
 Schema = dict[str, Any]
 _CUSTOM: Schema = {"type": "string", "pattern": ":", "description": "Your own: module:Name."}
@@ -73,6 +42,7 @@ def config_schema() -> Schema:
     custom = {"type": "object", "properties": {"name": _CUSTOM}, "required": ["name"]}
     keys = types.pop(SuiteSettings.__name__)["properties"]
     for key in ("metrics", "slices", "depends_on", "never_mention"):
+        del keys[key]["description"]
         keys[key] = {"anyOf": [keys[key], {"type": "string"}]}
     keys |= {
         "target": {"anyOf": tables[: len(TARGETS)]},

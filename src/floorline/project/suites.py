@@ -1,5 +1,6 @@
-"""A suite made ready to grade: its grader built, its cases read, its metrics resolved."""
+"""Suites made ready to run and grade: graders built, cases read, metrics resolved."""
 
+import contextlib
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,25 +10,26 @@ import msgspec
 
 from floorline.digests import digest
 from floorline.errors import DataError, UsageError, suggest
-from floorline.gates.graded import Graded, grade_run
 from floorline.graders.base import Grader
 from floorline.graders.building import build
 from floorline.metrics.common import NAMES
 from floorline.metrics.metric import Metric
-from floorline.model.cases import AsRead, Case, GoldSet, Run
+from floorline.model.baselines import Baseline
+from floorline.model.cases import Case, GoldSet, Run
 from floorline.model.findings import Finding
 from floorline.model.floors import Floors, Limits
 from floorline.model.grades import Tier
 from floorline.model.suites import Project, Suite
-from floorline.model.targets import OutputsSpec, SuiteSpec
+from floorline.model.targets import OutputsSpec
 from floorline.project import corpus, fingerprints
+from floorline.project.baselines import load_baseline
 from floorline.project.columns import Layout
 from floorline.project.fingerprints import Fingerprint
+from floorline.project.floors_file import load_floors
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import gold_leaks
 from floorline.project.releases import check_release, is_deferred
-from floorline.project.slices import column_of, slices_of
-from floorline.runs.job import Job, RunOptions
+from floorline.project.slices import column_of
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,23 @@ class LoadedSuite:
     limits: Limits
     metrics: dict[str, Metric]
     source: "LoadedSuite | None" = None
+
+    @property
+    def chain(self) -> "list[LoadedSuite]":
+        """This suite, then in turn each one whose outputs it grades."""
+        return [self, *self.source.chain] if self.source else [self]
+
+    @property
+    def payer(self) -> "LoadedSuite | None":
+        """The nearest suite of the chain that is live."""
+        return next((link for link in self.chain if link.suite.lane == "live"), None)
+
+    @property
+    def can_repeat(self) -> bool:
+        """Recorded outputs give the same run every time, unless a grader looks at them anew."""
+        return any(
+            link.suite.target.runs or link.grader.observes == "output" for link in self.chain
+        )
 
     @property
     def deferred(self) -> int:
@@ -70,15 +89,6 @@ class LoadedSuite:
         suite = msgspec.structs.replace(self.suite, max_unjudged=allowance, slices=())
         return replace(self, suite=suite, gold=gold, cases=cases)
 
-    def grade(self, *runs: Run) -> Graded:
-        usage = any(metric.usage for metric in self.metrics.values())
-        read = self.gold.as_read
-        if read is None or len(read.cases) != len(self.cases):
-            read = AsRead(list(self.cases), range(len(self.cases)))
-        grades = (grade_run(self.grader, read.cases, run, self.suite, usage=usage) for run in runs)
-        slices = slices_of(read, self.columns, runs)
-        return Graded(self.cases, runs, list(map(read.by_id, grades)), slices)
-
     def other_outputs(self, run: Run) -> list[str]:
         """Where the cases file holds the outputs: the cases for which the run has others."""
         if self.suite.target != OutputsSpec() or self.gold.inline is None:
@@ -96,8 +106,8 @@ class LoadedSuite:
     def corpora(self) -> dict[str, Path]:
         """Where each corpus is. Raises DataError if one lacks anything that the gold names."""
         places = corpus.locate(self.suite, self.project.root)
-        if places and (relevant := getattr(self.grader, "relevant", None)):
-            corpus.check_documents(places, self.cases, relevant)
+        if places:
+            corpus.check_documents(places, self.cases, self.grader.relevant)
         return places
 
     @cached_property
@@ -112,12 +122,65 @@ class LoadedSuite:
         }
 
     @cached_property
-    def target_fingerprint(self) -> Fingerprint:
+    def fingerprint(self) -> Fingerprint:
+        """All that shapes the outputs, in this suite and in those that feed it."""
+        fed = {
+            f"{part} of {link.suite.name}": value
+            for link in self.chain[1:]
+            for part, value in link.own_fingerprint.items()
+        }
+        return self.own_fingerprint | fed
+
+    @cached_property
+    def own_fingerprint(self) -> Fingerprint:
         return fingerprints.target_fingerprint(self.project, self.suite, self.corpora)
+
+    @cached_property
+    def current_baseline(self) -> Baseline | None:
+        """The committed baseline, if it is whole and this very target made it."""
+        with contextlib.suppress(DataError):
+            baseline = load_baseline(self.project, self.suite)
+            if baseline.sidecar.fingerprints.target == self.fingerprint:
+                return baseline
+        return None
 
     @cached_property
     def grader_fingerprint(self) -> Fingerprint:
         return fingerprints.grader_fingerprint(self.suite.grader, self.built, self.project.root)
+
+
+class LoadedProject:
+    """A project with its floors. Each suite is loaded once, when it is first asked for."""
+
+    def __init__(
+        self, project: Project, release: str | None = None, floors: Floors | None = None
+    ) -> None:
+        self.project = project
+        self.release = release
+        self.floors = load_floors(project) if floors is None else floors
+        self._graders: dict[str, Grader] = {}
+        self._loaded: dict[str, LoadedSuite] = {}
+
+    def grader(self, suite: Suite) -> Grader:
+        if suite.name not in self._graders:
+            self._graders[suite.name] = build(suite.grader, self.project.root)
+        return self._graders[suite.name]
+
+    def tier(self, suite: Suite) -> Tier | None:
+        """None for a grader that cannot be imported: its suite must be taken, and fail."""
+        try:
+            return self.grader(suite).tier
+        except DataError:
+            return None
+
+    def load(self, suite: Suite) -> LoadedSuite:
+        if suite.name not in self._loaded:
+            limits = self.floors.suites.get(suite.name)
+            loaded = load_suite(self.project, suite, self.release, limits, self.grader(suite))
+            if sources := self.project.chain(suite)[1:]:
+                loaded = replace(loaded, source=self.load(sources[0]))
+            self._loaded[suite.name] = loaded
+        return self._loaded[suite.name]
 
 
 def load_suite(
@@ -150,7 +213,7 @@ def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = 
         grader.gold_columns,
         tuple(columns),
         needs_gold=grader.needs_gold,
-        needs_input=suite.target.runs and not getattr(suite.target, "writes", None),
+        needs_input=suite.target.takes_inputs,
     )
 
 
@@ -160,7 +223,7 @@ def known_metrics(grader: Grader) -> list[str]:
 
 def own_metrics(suite: Suite, grader: Grader) -> list[str]:
     """What the suite reports and calibrates."""
-    over_trials = [f"pass@{suite.trials}", f"pass^{suite.trials}"] * (suite.trials > 1)
+    over_trials = [f"pass@{suite.trials}", f"pass^{suite.trials}"] if suite.trials > 1 else []
     return list(suite.metrics or [*grader.metrics(), *over_trials])
 
 
@@ -177,79 +240,3 @@ def _metrics(suite: Suite, grader: Grader, limited: Sequence[str]) -> dict[str, 
                 remedy=suggest(name, known_metrics(grader)),
             )
     return metrics
-
-
-def check_columns(loaded: LoadedSuite, graded: Graded) -> None:
-    """Refuse a slice column that no row has, which would silently get no floor."""
-    for column in loaded.suite.slices:
-        is_used = any(column_of(name) == column for name in graded.slices)
-        if not is_used and not any(column in case.fields for case in loaded.gold.cases):
-            raise DataError(
-                "unknown-slice",
-                f'no case has a field "{column}" to slice by',
-                remedy=suggest(column, loaded.gold.cases[0].fields),
-            )
-
-
-# A project's suites, each loaded once, and how they feed one another.
-
-
-class Catalogue:
-    def __init__(self, project: Project, floors: Floors, options: RunOptions) -> None:
-        self.project = project
-        self.floors = floors
-        self.options = options
-        self._graders: dict[str, Grader] = {}
-        self._loaded: dict[str, LoadedSuite] = {}
-
-    def grader(self, suite: Suite) -> Grader:
-        if suite.name not in self._graders:
-            self._graders[suite.name] = build(suite.grader, self.project.root)
-        return self._graders[suite.name]
-
-    def tier(self, suite: Suite) -> Tier | None:
-        """None for a grader that cannot be imported: its suite must be taken, and fail."""
-        try:
-            return self.grader(suite).tier
-        except DataError:
-            return None
-
-    def loaded(self, suite: Suite) -> LoadedSuite:
-        if suite.name not in self._loaded:
-            limits = self.floors.suites.get(suite.name)
-            loaded = load_suite(
-                self.project, suite, self.options.release, limits, self.grader(suite)
-            )
-            if sources := self.chain(suite)[1:]:
-                loaded = replace(loaded, source=self.loaded(sources[0]))
-            self._loaded[suite.name] = loaded
-        return self._loaded[suite.name]
-
-    def chain(self, suite: Suite) -> list[Suite]:
-        """The suite, then in turn each one whose outputs it grades."""
-        if isinstance(suite.target, SuiteSpec):
-            return [suite, *self.chain(self.project.suites[suite.target.suite])]
-        return [suite]
-
-    def payer(self, suite: Suite) -> Suite | None:
-        """The nearest suite of the chain that is live."""
-        return next((link for link in self.chain(suite) if link.lane == "live"), None)
-
-    def fingerprint(self, suite: Suite) -> Fingerprint:
-        parts: Fingerprint = {}
-        for link in self.chain(suite):
-            own = self.loaded(link).target_fingerprint
-            parts |= {p if link is suite else f"{p} of {link.name}": d for p, d in own.items()}
-        return parts
-
-    def job(self, suite: Suite) -> Job:
-        loaded = self.loaded(suite)
-        return Job(
-            project=self.project,
-            suite=suite,
-            grader=loaded.grader,
-            gold=loaded.gold,
-            env=corpus.environment(suite, loaded.corpora),
-            fingerprint=digest(self.fingerprint(suite)),
-            options=self.options,
-        )

@@ -1,5 +1,6 @@
 """The runs that `--from` offers: saved runs, shards of them, and plain outputs files."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,7 +11,8 @@ from floorline.digests import digest
 from floorline.errors import DataError, counted, listed
 from floorline.model.cases import Record, Run, Source
 from floorline.model.suites import Project, Suite
-from floorline.project.fingerprints import Fingerprint, differences
+from floorline.project.config import StrPath
+from floorline.project.fingerprints import differences
 from floorline.project.outputs import load_outputs
 from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
 from floorline.project.suites import LoadedSuite
@@ -25,8 +27,9 @@ class Offered:
     files: list[Path] = field(default_factory=list)
 
     @classmethod
-    def read(cls, paths: Sequence[Path], project: Project) -> "Offered":
-        paths = [path.absolute() for path in paths]
+    def read(cls, given: StrPath | Sequence[StrPath], project: Project) -> "Offered":
+        named = [given] if isinstance(given, str | os.PathLike) else given
+        paths = [Path(path).absolute() for path in named]
         files = [path for path in paths if not is_saved_run(path)]
         saved = [run for p in paths if p not in files for run in load_saved(p, project.root)]
         if foreign := sorted({run.suite for run in saved} - project.suites.keys()):
@@ -37,8 +40,10 @@ class Offered:
             )
         return cls(merge(saved), files)
 
-    def covers(self, suite: str) -> bool:
-        return bool(self.files) or any(run.suite == suite for run in self.saved)
+    def link_for(self, chain: Sequence[Suite]) -> Suite | None:
+        """The nearest suite of a chain that there are runs for."""
+        names = {run.suite for run in self.saved}
+        return next((link for link in chain if self.files or link.name in names), None)
 
     def check_one_system(self, project: Project, suites: Sequence[Suite]) -> None:
         """A plain file cannot be what each of two different targets put out."""
@@ -52,17 +57,21 @@ class Offered:
                 remedy="Name the one suite or arm that it came from.",
             )
 
-    def runs(self, loaded: LoadedSuite, fingerprint: Fingerprint) -> list[Run]:
-        saved = [run for run in self.saved if run.suite == loaded.suite.name]
-        return [
-            *(checked(run, loaded, fingerprint) for run in saved),
-            *(load_outputs(path, loaded.gold, loaded.layout) for path in self.files),
-        ]
+    def runs(self, loaded: LoadedSuite) -> list[Run]:
+        """The runs that stand for this suite's outputs, if any."""
+        suite = self.link_for([link.suite for link in loaded.chain])
+        if suite is None:
+            return []
+        link = next(link for link in loaded.chain if link.suite is suite)
+        runs = [checked(run, link) for run in self.saved if run.suite == suite.name]
+        runs += [load_outputs(path, link.gold, link.layout) for path in self.files]
+        refuse_repeats(runs)
+        return runs
 
 
-def checked(saved: SavedRun, loaded: LoadedSuite, fingerprint: Fingerprint) -> Run:
+def checked(saved: SavedRun, loaded: LoadedSuite) -> Run:
     """The run, provided that this very target made it from these very inputs."""
-    changed = [part for part, _, _ in differences(saved.fingerprint, fingerprint)]
+    changed = [part for part, _, _ in differences(saved.fingerprint, loaded.fingerprint)]
     inputs = [case for case, now in loaded.inputs.items() if saved.inputs.get(case, now) != now]
     if inputs:
         changed.append(f"the input of {counted(len(inputs), 'case')} ({listed(inputs)})")

@@ -19,8 +19,8 @@ from floorline.project import git
 from floorline.project.config import StrPath
 from floorline.project.floors_file import floors_path
 from floorline.project.paths import own_paths
+from floorline.project.suites import LoadedProject
 from floorline.runs.checkout import NEVER_COPIED, remove_tree
-from floorline.runs.plan import Supply
 from floorline.tools.optimize.rule import ORIGINAL
 
 # Which files a search may change, and which it must keep from proposers and candidates.
@@ -57,13 +57,13 @@ class Scope:
         return shown(_real(path), self.top)
 
 
-def scope_of(supply: Supply, edit: Sequence[StrPath]) -> Scope:
+def scope_of(loader: LoadedProject, edit: Sequence[StrPath]) -> Scope:
     """Raises UsageError for a path that is missing, or by which a candidate could grade itself."""
-    project = supply.project
+    project = loader.project
     top = git.top_level(project.root)
     if top is None or git.ignored(project.root, [project.config.name]):
         top = project.root
-    gold = {_real(path): what for path, what in _gold(supply)}
+    gold = {_real(path): what for path, what in _gold(loader)}
     grading = {_real(path): what for path, what in _grading(project)}
     top = _real(top)
     paths = (_editable(Path(path), project.root, top, gold | grading) for path in edit)
@@ -74,8 +74,8 @@ def _real(path: Path) -> Path:
     return Path(os.path.realpath(path))
 
 
-def _gold(supply: Supply) -> Iterator[tuple[Path, str]]:
-    project = supply.project
+def _gold(loader: LoadedProject) -> Iterator[tuple[Path, str]]:
+    project = loader.project
     for path in own_paths(project):
         if path != floors_path(project):  # the floors may be read
             yield path, "a record of earlier runs"
@@ -84,7 +84,7 @@ def _gold(supply: Supply) -> Iterator[tuple[Path, str]]:
         for key in ("outputs", "writes"):
             if outputs := getattr(suite.target, key, None):
                 yield project.root / outputs, f"the outputs of {suite.name}"
-        for name in supply.grader(suite).files() if supply.tier(suite) else ():
+        for name in loader.grader(suite).files() if loader.tier(suite) else ():
             yield project.root / name, f"part of the grader of {suite.name}"
 
 

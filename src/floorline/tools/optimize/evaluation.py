@@ -12,9 +12,11 @@ import msgspec
 from floorline.digests import digest
 from floorline.errors import DataError
 from floorline.gates import freshness
-from floorline.gates.graded import Graded
-from floorline.gates.judgement import Terms, assess
-from floorline.gates.suite import standing
+from floorline.gates.evidence import Terms
+from floorline.gates.freshness import standing
+from floorline.gates.graded import Graded, grade
+from floorline.gates.judgement import judge
+from floorline.gates.report import checked_suite
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Case, Records, Run, Spend
 from floorline.model.findings import Finding
@@ -23,9 +25,10 @@ from floorline.model.report import Measurement
 from floorline.model.suites import Suite
 from floorline.model.targets import SuiteSpec
 from floorline.project.dependencies import dependencies
-from floorline.project.suites import LoadedSuite
+from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs.checkout import remove_tree
-from floorline.runs.plan import Supply
+from floorline.runs.executor import job_of
+from floorline.runs.job import RunOptions
 from floorline.runs.runner import Runner
 from floorline.tools.optimize.edits import Files, Scope
 from floorline.tools.optimize.journal import Calls, Journal, Purse, Ran, answered
@@ -60,9 +63,17 @@ class Evaluator:
     One version is set up at a time, since two could want the same port.
     """
 
-    def __init__(self, supply: Supply, stage: Stage, journal: Journal, purse: Purse) -> None:
+    def __init__(
+        self,
+        loader: LoadedProject,
+        options: RunOptions,
+        stage: Stage,
+        journal: Journal,
+        purse: Purse,
+    ) -> None:
+        self._options = options
         self.versions: dict[str, Files] = {ORIGINAL: {}}
-        self._supply, self._stage, self._journal, self._purse = supply, stage, journal, purse
+        self._loader, self._stage, self._journal, self._purse = loader, stage, journal, purse
         self._open = ExitStack()
         self._current: tuple[tuple[str, str], Runner, Path] | None = None
 
@@ -73,14 +84,14 @@ class Evaluator:
 
     def graded(self, version: str, suite: Suite, cases: Sequence[Case], runs: int) -> Graded:
         made = [Run(self.records(version, suite, cases, index), "fresh") for index in range(runs)]
-        return dataclasses.replace(self._supply.loaded(suite), cases=cases).grade(*made)
+        return grade(dataclasses.replace(self._loader.load(suite), cases=cases), *made)
 
     def records(self, version: str, suite: Suite, cases: Sequence[Case], index: int) -> Records:
         """Raises Unfit, OutOfBudget, or DataError for a fault that is not the version's."""
         given = None
         if isinstance(suite.target, SuiteSpec):
-            source, wanted = self._supply.chain(suite)[1], {case.id for case in cases}
-            theirs = [case for case in self._supply.loaded(source).cases if case.id in wanted]
+            source, wanted = self._loader.project.chain(suite)[1], {case.id for case in cases}
+            theirs = [case for case in self._loader.load(source).cases if case.id in wanted]
             given = self.records(version, source, theirs, index)
             if suite.grader.name != "judge":
                 return given
@@ -96,7 +107,7 @@ class Evaluator:
     def _run(
         self, version: str, suite: Suite, cases: Sequence[Case], index: int, given: Records | None
     ) -> None:
-        calls = calls_of(self._supply.chain(suite), len(cases))[suite.name]
+        calls = calls_of(self._loader.project.chain(suite), len(cases))[suite.name]
         self._purse.afford({suite.name: calls})
         runner, copy = self._runner(version, suite)
         try:
@@ -118,7 +129,7 @@ class Evaluator:
             raise self._stopped(halt, suite)
 
     def _finished(self, suite: Suite, cases: Sequence[Case], records: Records) -> Records:
-        whole, is_current = answered(records), self._supply.loaded(suite).grader.is_current
+        whole, is_current = answered(records), self._loader.load(suite).grader.is_current
         return {
             case.id: whole[case.id]
             for case in cases
@@ -134,7 +145,7 @@ class Evaluator:
     def _runner(self, version: str, suite: Suite) -> tuple[Runner, Path]:
         if self._current is None or self._current[0] != (version, suite.name):
             self.rest()
-            job, folder = self._supply.job(suite), self._journal.unfinished
+            job, folder = job_of(self._loader.load(suite), self._options), self._journal.unfinished
             edits, needs = self.versions[version], self._gold_needed(suite)
             copy = self._open.enter_context(self._stage.for_run(edits, needs))
             job = dataclasses.replace(
@@ -150,8 +161,11 @@ class Evaluator:
 
     def _gold_needed(self, suite: Suite) -> list[Path]:
         """A harness reads the cases itself. Another target gets only what `depends_on` names."""
-        project, scope = self._supply.project, self._stage.scope
-        names = [*dependencies(project, suite), *[suite.cases] * suite.target.answers_all]
+        project, scope = self._loader.project, self._stage.scope
+        names = [
+            *dependencies(project, suite),
+            *([suite.cases] if suite.target.answers_all else []),
+        ]
         paths = ((project.root / name).resolve() for name in names)
         return [path for path in paths if scope.is_gold(path) and path.is_relative_to(scope.top)]
 
@@ -190,13 +204,13 @@ class Guard:
     is_certain: bool = True
 
     @classmethod
-    def of(cls, supply: Supply, suite: Suite, *, is_certain: bool = True) -> "Guard":
+    def of(cls, loader: LoadedProject, suite: Suite, *, is_certain: bool = True) -> "Guard":
         """Raises DataError if the floors no longer belong to the suite's cases and grader."""
-        files = standing(supply, suite, None)
-        for stale in files.obstacles(supply.floors.excused):
+        files = standing(loader.load(suite), None)
+        for stale in files.obstacles(loader.floors.waivers):
             raise DataError(stale.code, stale.message, remedy=stale.remedy, details=stale.details)
-        supply.fingerprint(suite)
-        return cls(supply.loaded(suite), files.baseline, is_certain)
+        checked_suite(loader.load(suite))
+        return cls(loader.load(suite), files.baseline, is_certain)
 
     def among(self, questions: Collection[str]) -> list[Case]:
         return [case for case in self.loaded.cases if question(case) in questions]
@@ -232,18 +246,17 @@ class Guard:
         if not runnable:
             return {}
 
-        def run(index: int) -> Run:
+        def run(index: int, _: object = None) -> Run:
             old = {id: recorded[index % len(recorded)].records[id] for id in known}
             return Run(old | evaluator.records(version, loaded.suite, runnable, index), "fresh")
 
         cases = [case for case in loaded.cases if case.id in known or case.id not in closed]
         terms = Terms(limits=loaded.limits, calibrated=freshness.calibration(loaded, self.baseline))
-        outcome = assess(dataclasses.replace(loaded, cases=cases), [run(0)], terms, run)
-        assert outcome.report is not None
+        outcome = judge(dataclasses.replace(loaded, cases=cases), [run(0)], terms, run)
         for finding in outcome.findings:
             if finding.verdict == "cannot_judge":
                 raise Unfit(finding.message)
-        table = outcome.report.metrics
+        table = outcome.metrics
         return {
             (found.slice, found.metric): (_gap(table[found.slice][found.metric]), found.message)
             for found in outcome.findings
@@ -258,27 +271,27 @@ def _gap(missed: Measurement) -> float:
 
 
 def neighbours(
-    supply: Supply, scope: Scope, taken: Collection[str]
+    loader: LoadedProject, scope: Scope, taken: Collection[str]
 ) -> tuple[list[Guard], list[Finding]]:
     """The other gated suites that an edit could reach, and a warning for any that is left out.
 
     An offline unit suite need not list what it imports, so it is always taken: it is free.
     """
     guards, findings = [], []
-    for suite in supply.project.suites.values():
-        if suite.name in taken or not suite.gate or not supply.floors.suites.get(suite.name):
+    for suite in loader.project.suites.values():
+        if suite.name in taken or not suite.gate or not loader.floors.suites.get(suite.name):
             continue
-        source, is_certain = supply.project.source_of(suite), False
+        source, is_certain = loader.project.source_of(suite), False
         try:
-            is_certain = _reads(supply, source, scope)
-            is_free = not supply.payer(suite) and (
-                supply.tier(suite) == "unit" or not source.depends_on
+            is_certain = _reads(loader, source, scope)
+            is_free = not loader.project.payer(suite) and (
+                loader.tier(suite) == "unit" or not source.depends_on
             )
             if is_certain and (suite.held_out or not source.target.runs):
                 why = "it is held out" if suite.held_out else "its target cannot be run"
                 findings.append(unchecked(suite, why))
             elif source.target.runs and not suite.held_out and (is_certain or is_free):
-                guards.append(Guard.of(supply, suite, is_certain=is_certain))
+                guards.append(Guard.of(loader, suite, is_certain=is_certain))
         except DataError as error:
             if is_certain:
                 raise
@@ -286,9 +299,9 @@ def neighbours(
     return guards, findings
 
 
-def _reads(supply: Supply, source: Suite, scope: Scope) -> bool:
-    root = supply.project.root
-    files = (scope.name_of(root / name) for name in dependencies(supply.project, source))
+def _reads(loader: LoadedProject, source: Suite, scope: Scope) -> bool:
+    root = loader.project.root
+    files = (scope.name_of(root / name) for name in dependencies(loader.project, source))
     if any(map(scope.allows, files)):
         return True
     corpora = [scope.name_of(root / each.path) for each in source.corpus.values() if each.path]

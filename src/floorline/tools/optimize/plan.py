@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from floorline.errors import DataError, UsageError, counted, listed, suggest
-from floorline.gates.judgement import as_calibrated
-from floorline.gates.scenarios import check_scenarios
+from floorline.gates.graded import as_calibrated, grade
+from floorline.gates.report import checked_suite
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case
 from floorline.model.findings import Finding
 from floorline.model.suites import Project, Suite
 from floorline.project.baselines import fix_command
 from floorline.project.selection import named
-from floorline.project.suites import LoadedSuite, known_metrics
+from floorline.project.suites import LoadedProject, LoadedSuite, known_metrics
+from floorline.runs.executor import job_of
+from floorline.runs.job import RunOptions
 from floorline.runs.permission import require_live
-from floorline.runs.plan import Supply
 from floorline.tools.optimize.edits import Scope
 from floorline.tools.optimize.evaluation import Guard, calls_of, neighbours
 from floorline.tools.optimize.journal import Calls
@@ -52,23 +53,29 @@ def one_suite(project: Project, name: str) -> Suite:
 
 
 def plan_of(
-    supply: Supply, suite: Suite, held: Suite | None, scope: Scope, metric: str | None, rounds: int
+    loader: LoadedProject,
+    options: RunOptions,
+    suite: Suite,
+    held: Suite | None,
+    scope: Scope,
+    metric: str | None,
+    rounds: int,
 ) -> Plan:
-    loaded = supply.loaded(suite)
+    loaded = loader.load(suite)
     goal = _metric(loaded, metric)
-    own = _judgeable(supply, loaded)
-    final = None if held is None else _held_out(supply, loaded, held, goal)
+    own = _judgeable(loader, loaded)
+    final = None if held is None else _held_out(loader, loaded, held, goal)
     parts = split(loaded.cases, suite.slices, final)
     assert own.baseline is not None and own.baseline.sidecar.calibrated is not None
-    calibration = as_calibrated(own.baseline.sidecar.calibrated, loaded.grade())
+    calibration = as_calibrated(own.baseline.sidecar.calibrated, grade(loaded))
     rule = Rule.measured(goal, rounds, calibration, suite.confirm)
-    others, findings = neighbours(supply, scope, {suite.name, (held or suite).name})
+    others, findings = neighbours(loader, scope, {suite.name, (held or suite).name})
     guards = [own, *others]
-    guards += [Guard.of(supply, held)] if held and held.gate and supply.loaded(held).limits else []
+    guards += [Guard.of(loader, held)] if held and held.gate and loader.load(held).limits else []
     for each in (held or suite, *(guard.loaded.suite for guard in guards)):
-        _require_live(supply, each, suite)
+        _require_live(loader, options, each, suite)
     findings += _small_parts(suite, parts, rule)
-    reserve = _reserve(supply, held or suite, parts["final"], guards, rule.runs)
+    reserve = _reserve(loader, held or suite, parts["final"], guards, rule.runs)
     return Plan(suite, held or suite, scope, parts, rule, guards, reserve, findings)
 
 
@@ -91,9 +98,9 @@ def _metric(loaded: LoadedSuite, name: str | None) -> Metric:
     return metric
 
 
-def _judgeable(supply: Supply, loaded: LoadedSuite) -> Guard:
+def _judgeable(loader: LoadedProject, loaded: LoadedSuite) -> Guard:
     """The suite's own floors. Raises DataError where the loop's verdicts would mean nothing."""
-    project, suite = supply.project, loaded.suite
+    project, suite = loader.project, loaded.suite
     if suite.held_out or not project.source_of(suite).target.runs:
         why = "it is held out" if suite.held_out else "its outputs are read, so no edit moves them"
         raise DataError(
@@ -107,9 +114,9 @@ def _judgeable(supply: Supply, loaded: LoadedSuite) -> Guard:
             "has no measured floor, so a gain could not be told from noise",
             remedy=f"Run `{fix_command('calibrate', project, suite)}` first.",
         )
-    check_scenarios(loaded)
-    guard = Guard.of(supply, suite)
-    _, findings = prove_suite(supply, suite)
+    checked_suite(loaded)
+    guard = Guard.of(loader, suite)
+    _, findings = prove_suite(loader, suite)
     if faults := [finding for finding in findings if finding.level == "error"]:
         raise DataError(
             "unproven-suite",
@@ -120,8 +127,10 @@ def _judgeable(supply: Supply, loaded: LoadedSuite) -> Guard:
     return guard
 
 
-def _held_out(supply: Supply, loaded: LoadedSuite, held: Suite, goal: Metric) -> Sequence[Case]:
-    theirs = supply.loaded(held)
+def _held_out(
+    loader: LoadedProject, loaded: LoadedSuite, held: Suite, goal: Metric
+) -> Sequence[Case]:
+    theirs = loader.load(held)
     _metric(theirs, goal.name)
     asked = set(map(question, loaded.cases))
     if shared := [case.id for case in theirs.cases if question(case) in asked]:
@@ -131,20 +140,22 @@ def _held_out(supply: Supply, loaded: LoadedSuite, held: Suite, goal: Metric) ->
             f"{listed(shared)}",
             remedy="A case that was tuned against is not held out. Replace it with a new one.",
         )
-    if not supply.project.source_of(held).target.runs:
+    if not loader.project.source_of(held).target.runs:
         raise DataError(
             "cannot-optimize",
             f'the outputs of "{held.name}" are read, so no edit moves them',
             remedy="Give --held-out a suite that runs the same target.",
         )
-    check_scenarios(theirs)
+    checked_suite(theirs)
     return theirs.cases
 
 
-def _require_live(supply: Supply, suite: Suite, optimized: Suite) -> None:
+def _require_live(
+    loader: LoadedProject, options: RunOptions, suite: Suite, optimized: Suite
+) -> None:
     try:
-        for link in supply.chain(suite):
-            require_live(supply.job(link))
+        for link in loader.project.chain(suite):
+            require_live(job_of(loader.load(link), options))
     except DataError as error:
         if suite is not optimized:
             error.details = (f"{suite.name} has to be run too, and it is live.", *error.details)
@@ -176,14 +187,14 @@ def _small_parts(suite: Suite, parts: dict[Part, list[Case]], rule: Rule) -> lis
 
 
 def _reserve(
-    supply: Supply, suite: Suite, final: Sequence[Case], guards: Sequence[Guard], runs: int
+    loader: LoadedProject, suite: Suite, final: Sequence[Case], guards: Sequence[Guard], runs: int
 ) -> Calls:
     """Both versions on the final part, and the winner on any other suite that has those cases."""
-    once = calls_of(supply.chain(suite), len(final))
+    once = calls_of(loader.project.chain(suite), len(final))
     calls = Counter({payer: 2 * runs * number for payer, number in once.items()})
     asked = set(map(question, final))
     for guard in guards:
         if guard.loaded.suite is not suite:
-            theirs = calls_of(supply.chain(guard.loaded.suite), len(guard.among(asked)))
+            theirs = calls_of(loader.project.chain(guard.loaded.suite), len(guard.among(asked)))
             calls.update({payer: n for payer, n in theirs.items() if payer not in once})
     return calls

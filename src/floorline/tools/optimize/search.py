@@ -15,7 +15,7 @@ from floorline.errors import DataError, counted, listed
 from floorline.files import shown, write_whole, writing
 from floorline.gates.graded import Graded
 from floorline.gates.health import health_findings, worst_run
-from floorline.gates.scenarios import announce_look
+from floorline.gates.report import announce_look
 from floorline.graders.base import apply
 from floorline.model.cases import Record
 from floorline.model.findings import Finding
@@ -25,10 +25,11 @@ from floorline.model.targets import ModelSpec
 from floorline.model.text import figure
 from floorline.model.tool_results import Candidate, Gain, Search
 from floorline.project.baselines import fix_command
+from floorline.project.suites import LoadedProject
 from floorline.runs.checkout import scratch_copy
-from floorline.runs.job import Job
+from floorline.runs.executor import job_of
+from floorline.runs.job import Job, RunOptions
 from floorline.runs.permission import require_live
-from floorline.runs.plan import Supply
 from floorline.runs.process import interruptible
 from floorline.runs.secrets import Redactor
 from floorline.tools.optimize.edits import Files, patch, set_executable, version_of
@@ -73,7 +74,8 @@ _LONGEST_DIFF = 200_000
 class ProjectLab:
     """`original` are the editable files as the search found them."""
 
-    supply: Supply
+    loader: LoadedProject
+    options: RunOptions
     plan: Plan
     original: Files
     purse: Purse
@@ -97,7 +99,7 @@ class ProjectLab:
 
     def scores(self, version: str, part: Part, runs: int) -> Scores:
         graded = self._healthy(version, part, runs)
-        grader = self.supply.loaded(
+        grader = self.loader.load(
             self.plan.final_suite if part == "final" else self.plan.suite
         ).grader
         losses = [apply(grader, case, Record(), fail_missing=True).tally for case in graded.cases]
@@ -123,7 +125,7 @@ class ProjectLab:
         journal = self.purse.journal
         self.evaluator.rest()
         if journal.looked is None:
-            counted = announce_look(self.supply, self.plan.final_suite, "optimize")
+            counted = announce_look(self.loader.load(self.plan.final_suite), "optimize")
             journal.add(Looked(self.purse.stopped, counted))
         self.purse.is_final, self.purse.round = True, 0
 
@@ -131,13 +133,13 @@ class ProjectLab:
         last = search.candidates[-1]
         last.spend, search.spend = self.purse.spent(last.round), self.purse.spent()
         self.purse.journal.publish(search)
-        if log := self.supply.options.log:
+        if log := self.options.log:
             log(f"round {last.round} of {self.plan.rule.rounds}: {last.fate}: {last.reason}")
 
     def _healthy(self, version: str, part: Part, runs: int) -> Graded:
         suite = self.plan.final_suite if part == "final" else self.plan.suite
         graded = self.evaluator.graded(version, suite, self.plan.parts[part], runs)
-        allowance = suite.allowance(len(self.supply.loaded(suite).cases))
+        allowance = suite.allowance(len(self.loader.load(suite).cases))
         for found in health_findings(suite, graded, *worst_run(graded, 0), allowance):
             if found.level == "error":
                 problem = f"in the {part} part, {found.message.partition('cannot be judged, ')[2]}"
@@ -214,7 +216,7 @@ def require_a_verdict(search: Search) -> None:
 def write_patch(lab: ProjectLab, search: Search) -> Path:
     assert search.winner is not None
     content = patch(lab.original, lab.files(search.winner.version))
-    write_whole({lab.purse.journal.patch: content}, lab.supply.project.root)
+    write_whole({lab.purse.journal.patch: content}, lab.loader.project.root)
     search.patch = lab.redactor.value(content.decode(errors="replace"))
     return lab.purse.journal.patch
 
@@ -237,7 +239,7 @@ def apply_patch(lab: ProjectLab, stage: Stage, search: Search) -> list[Path]:
 
 
 def next_step(lab: ProjectLab, search: Search) -> Finding:
-    project, suite = lab.supply.project, lab.plan.suite
+    project, suite = lab.loader.project, lab.plan.suite
     record, calibrate = (
         fix_command(command, project, suite) for command in ("record", "calibrate")
     )
@@ -245,7 +247,7 @@ def next_step(lab: ProjectLab, search: Search) -> Finding:
         f"record a new baseline with `{record}`, and recalibrate with `{calibrate}` so that the "
         "floors hold the gain."
     )
-    live = [g.loaded.suite for g in lab.plan.guards[1:] if lab.supply.payer(g.loaded.suite)]
+    live = [g.loaded.suite for g in lab.plan.guards[1:] if lab.loader.project.payer(g.loaded.suite)]
     details = [
         f"{each.name} goes stale too: `{fix_command('record', project, each)}`" for each in live
     ]
@@ -297,29 +299,33 @@ class Settings:
     apply: bool
 
 
-def search_with(supply: Supply, plan: Plan, settings: Settings) -> Report:
-    job, root = _proposers_job(supply, plan, settings), supply.project.root
+def search_with(
+    loader: LoadedProject, options: RunOptions, plan: Plan, settings: Settings
+) -> Report:
+    job, root = _proposers_job(loader, options, plan, settings), loader.project.root
     hidden = [*plan.parts["selection"], *plan.parts["final"]]
     with contextlib.ExitStack() as stack:
         stack.enter_context(interruptible())
-        copy = scratch_copy(supply.project, without=plan.scope.gold, top=plan.scope.top)
+        copy = scratch_copy(loader.project, without=plan.scope.gold, top=plan.scope.top)
         stage = Stage(plan.scope, stack.enter_context(copy), hidden)
-        identity, resume = _identity(supply, plan, settings, stage), supply.options.resume
+        identity, resume = _identity(loader, plan, settings, stage), options.resume
         journal = stack.enter_context(
             opened_journal(root, plan.suite.name, identity, resume=resume)
         )
         purse = Purse(journal, settings.max_calls, settings.max_cost, plan.reserve)
-        evaluator = Evaluator(supply, stage, journal, purse)
+        evaluator = Evaluator(loader, options, stage, journal, purse)
         stack.callback(evaluator.rest)
         proposer = _proposer(settings, job, stage, purse, evaluator)
         models = [settings.proposer] if isinstance(settings.proposer, ModelSpec) else []
         redactor = Redactor(job, *models)
-        lab = ProjectLab(supply, plan, stage.original, purse, evaluator, proposer, redactor)
+        lab = ProjectLab(
+            loader, options, plan, stage.original, purse, evaluator, proposer, redactor
+        )
         return _report(lab, stage, apply=settings.apply)
 
 
 def _report(lab: ProjectLab, stage: Stage, *, apply: bool) -> Report:
-    plan, journal, project = lab.plan, lab.purse.journal, lab.supply.project
+    plan, journal, project = lab.plan, lab.purse.journal, lab.loader.project
     search = Search(
         suite=plan.suite.name,
         metric=plan.rule.metric.name,
@@ -347,9 +353,11 @@ def _report(lab: ProjectLab, stage: Stage, *, apply: bool) -> Report:
     return report
 
 
-def _proposers_job(supply: Supply, plan: Plan, settings: Settings) -> Job:
+def _proposers_job(
+    loader: LoadedProject, options: RunOptions, plan: Plan, settings: Settings
+) -> Job:
     """Raises DataError, before anything is spent, for a model that cannot be asked."""
-    job = supply.job(plan.suite)
+    job = job_of(loader.load(plan.suite), options)
     if not isinstance(settings.proposer, ModelSpec):
         return job
     from floorline.runs.providers.chat import Chat
@@ -386,13 +394,13 @@ def _proposer(
     return GepaProposer(ask) if settings.gepa else ModelProposer(ask, stage.scope)
 
 
-def _identity(supply: Supply, plan: Plan, settings: Settings, stage: Stage) -> str:
+def _identity(loader: LoadedProject, plan: Plan, settings: Settings, stage: Stage) -> str:
     """What a resumed search must share with the broken one. Budgets may differ."""
     proposer = settings.proposer
     return digest(
         [
             stage.identity(),
-            [supply.fingerprint(suite) for suite in (plan.suite, plan.final_suite)],
+            [loader.load(suite).fingerprint for suite in (plan.suite, plan.final_suite)],
             {part: [case.id for case in cases] for part, cases in plan.parts.items()},
             [plan.final_suite.name, plan.scope.editable, plan.rule.metric.name, plan.rule.rounds],
             [proposer.model if isinstance(proposer, ModelSpec) else proposer, settings.gepa],

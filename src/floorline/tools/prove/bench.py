@@ -11,9 +11,9 @@ import msgspec
 
 from floorline.errors import DataError
 from floorline.gates import freshness
-from floorline.gates.graded import Graded
-from floorline.gates.judgement import Outcome, Terms, assess
-from floorline.gates.suite import can_repeat
+from floorline.gates.evidence import Terms
+from floorline.gates.graded import Graded, grade
+from floorline.gates.judgement import Judgement, judge
 from floorline.graders.base import Grader, apply, extracted
 from floorline.graders.custom import Custom
 from floorline.graders.value import Value
@@ -29,8 +29,7 @@ from floorline.model.targets import OutputsSpec
 from floorline.model.tool_results import Probe
 from floorline.project.baselines import load_baseline
 from floorline.project.outputs import load_outputs
-from floorline.project.suites import LoadedSuite
-from floorline.runs.plan import Supply
+from floorline.project.suites import LoadedProject, LoadedSuite
 
 Answers = Sequence[Record | None]
 """What a made-up system says to each case, in the order of the cases. None drops the row."""
@@ -38,12 +37,12 @@ Answers = Sequence[Record | None]
 
 @dataclass(frozen=True)
 class Bench:
-    supply: Supply
+    loader: LoadedProject
     suite: Suite
 
     @cached_property
     def loaded(self) -> LoadedSuite:
-        return self.supply.loaded(self.suite)
+        return self.loader.load(self.suite)
 
     @cached_property
     def bare(self) -> LoadedSuite:
@@ -96,19 +95,19 @@ class Bench:
         return Run(records, "fresh")
 
     def grade(self, answers: Answers) -> Graded:
-        return self._measuring(self.bare, self.quality).grade(self.run(answers))
+        return grade(self._measuring(self.bare, self.quality), self.run(answers))
 
     def judge(
         self, answers: Answers, limits: Limits | None = None, *, extract: bool = False
-    ) -> Outcome:
+    ) -> Judgement:
         """What the gate says of a system that gives these answers every time."""
         limits = self.quality if limits is None else limits
         loaded = self._measuring(self.loaded if extract else self.bare, limits)
         run = self.run(answers)
         # Equal repeats change no mean. They matter only to a floor that is widened without them.
         is_noisy = any(limit.basis == "noise" for limit in limits.values())
-        again = (lambda _: run) if is_noisy and can_repeat(self.supply, self.suite) else None
-        return assess(loaded, [run], Terms(limits=limits, calibrated=self.calibrated), again)
+        again = (lambda *_: run) if is_noisy and loaded.can_repeat else None
+        return judge(loaded, [run], Terms(limits=limits, calibrated=self.calibrated), again)
 
     def _measuring(self, loaded: LoadedSuite, limits: Limits) -> LoadedSuite:
         limited = {metric for _, metric in limits}
@@ -118,7 +117,7 @@ class Bench:
     def _trials(self) -> int:
         """A file of outputs brings its own number of trials, so it gets what the limits need."""
         source = self.loaded.project.source_of(self.suite)
-        if source.target.runs and not source.target.answers_all:
+        if source.target.takes_inputs:
             return max(self.suite.trials, source.trials)
         names = (spelling(metric) for _, metric in self.loaded.limits)
         return max([self.suite.trials, *(min(n.k, 1000) for n in names if n.base == "pass")])

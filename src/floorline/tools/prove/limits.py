@@ -10,8 +10,8 @@ from functools import cache, cached_property
 import msgspec
 
 from floorline.errors import counted
-from floorline.gates.graded import Sample, mean
-from floorline.gates.judgement import Outcome
+from floorline.gates.graded import Sample, grade, mean
+from floorline.gates.judgement import Judgement
 from floorline.metrics.metric import Metric, count, spelling, total
 from floorline.model.cases import Record
 from floorline.model.findings import Finding
@@ -92,7 +92,7 @@ _CODES: dict[Side, str] = {"floor": "below-floor", "ceiling": "above-ceiling"}
 class _Attack:
     """The gate's word on one set of answers, and the limits that it found missed."""
 
-    outcome: Outcome
+    outcome: Judgement
     tripped: set[tuple[str, str | None, str | None]]
 
 
@@ -120,9 +120,9 @@ class Breaching:
         if (metric.name, side) not in self._by_metric:
             self._by_metric[metric.name, side] = self._attack(metric, side)
         attack = self._by_metric[metric.name, side]
-        report, graded = attack.outcome.report, attack.outcome.graded
-        assert report is not None and graded is not None
-        measured = report.metrics[slice][metric.name]
+        graded = attack.outcome.graded
+        assert graded is not None
+        measured = attack.outcome.metrics[slice][metric.name]
         places = [
             at
             for at in graded.slices.get(slice, ())
@@ -144,7 +144,7 @@ class Breaching:
     @cached_property
     def _now(self) -> Sample | None:
         baseline = self.bench.baseline
-        return self.bench.loaded.grade(*baseline.runs).sample if baseline else None
+        return grade(self.bench.loaded, *baseline.runs).sample if baseline else None
 
     def _attack(self, metric: Metric, side: Side) -> _Attack:
         if metric.usage:
@@ -192,7 +192,7 @@ class Breaching:
         return next((r.record for r in rights if metric.value(dict(r.grade.tally or ()))), None)
 
 
-def _attack_of(outcome: Outcome) -> _Attack:
+def _attack_of(outcome: Judgement) -> _Attack:
     return _Attack(outcome, {(f.code, f.slice, f.metric) for f in outcome.findings})
 
 

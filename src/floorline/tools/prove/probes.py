@@ -11,9 +11,9 @@ import msgspec
 
 from floorline.errors import DataError, counted, listed
 from floorline.files import write_whole, writing
-from floorline.gates.judgement import Outcome
-from floorline.gates.scenarios import check_scenarios
-from floorline.gates.suite import standing
+from floorline.gates.freshness import standing
+from floorline.gates.judgement import Judgement
+from floorline.gates.report import checked_suite
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import Custom
 from floorline.graders.support.values import as_text, shown
@@ -32,7 +32,9 @@ from floorline.model.tool_results import Breach, Proof
 from floorline.project import baselines
 from floorline.project.baselines import fix_command
 from floorline.project.collector import paused
-from floorline.runs.plan import Supply
+from floorline.project.suites import LoadedProject
+from floorline.runs.executor import job_of
+from floorline.runs.job import RunOptions
 from floorline.tools.prove.bench import (
     MOST_IDS,
     Answer,
@@ -65,7 +67,7 @@ def untouched_repo_fails(bench: Bench, cases: Sequence[Case]) -> Result:
     from floorline.runs.targets.agent import untouched_records
 
     name, grader = bench.suite.name, bench.loaded.grader
-    records = untouched_records(bench.supply.job(bench.suite), list(cases))
+    records = untouched_records(job_of(bench.loaded, RunOptions()), list(cases))
     if passing := [case.id for case in cases if apply(grader, case, records[case.id]).ok]:
         said = f"it already passes the tests of {counted(len(passing), 'case')}: {listed(passing)}"
         finding = Finding.worse(
@@ -109,7 +111,7 @@ _RIGHT, _WRONG = "right answers", "wrong answers"
 _Examples = Sequence[tuple[Sheet, Answer]]
 
 
-def right_answers_pass(bench: Bench, sheets: Sequence[Sheet], outcome: Outcome) -> Result:
+def right_answers_pass(bench: Bench, sheets: Sequence[Sheet], outcome: Judgement) -> Result:
     """`outcome` is the gate's word on them. A ceiling on quality is meant to stop a perfect run."""
     name, grader = bench.suite.name, bench.bare.grader
     short = [(sheet, sheet.right) for sheet in sheets if _falls_short(grader, sheet)]
@@ -294,7 +296,7 @@ def _blind(bench: Bench, probe: str, does: str, system: System) -> Result:
     return _result(bench, probe, does, outcome)
 
 
-def _judged(bench: Bench, system: System) -> Outcome:
+def _judged(bench: Bench, system: System) -> Judgement:
     """To the trajectory grader, it is an agent that says this and calls no tool."""
     said = map(system, bench.loaded.cases)
     if bench.loaded.grader.name == "trajectory":
@@ -303,23 +305,22 @@ def _judged(bench: Bench, system: System) -> Outcome:
 
 
 def _peers(bench: Bench) -> Iterator[Bench]:
-    project = bench.supply.project
+    project = bench.loader.project
     for suite in project.suites.values():
         shares_outputs = project.source_of(suite) is project.source_of(bench.suite)
         if shares_outputs and suite is not bench.suite and suite.gate and not suite.held_out:
-            yield Bench(bench.supply, suite)
+            yield Bench(bench.loader, suite)
 
 
-def _result(bench: Bench, probe: str, does: str, outcome: Outcome) -> Result:
+def _result(bench: Bench, probe: str, does: str, outcome: Judgement) -> Result:
     if caught := missed(outcome.findings):
         return held(probe, f"red: {gist(caught[0])}")
     if refusals := errors(outcome.findings):
         return untried(probe, f"no verdict: {gist(refusals[0])}")
-    assert outcome.report is not None
     details = [
         f"It gets {name} {figure(found.value, found.floor)}"
         f"{'' if slice == OVERALL else f' in {slice}'}; the floor is {limit_figure(found.floor)}."
-        for slice, row in outcome.report.metrics.items()
+        for slice, row in outcome.metrics.items()
         for name, found in row.items()
         if found.floor is not None
     ]
@@ -380,15 +381,16 @@ def _accepted(bench: Bench, probe: str, run: str) -> Result:
 
 def removed_sidecar(bench: Bench) -> Result:
     """On a baseline written for the purpose, in a temporary folder, so that none is needed."""
-    supply, suite = bench.supply, bench.suite
-    root = supply.project.root
+    loader, suite = bench.loader, bench.suite
+    root = loader.project.root
     with writing(Path("the temp folder"), Path()), tempfile.TemporaryDirectory() as folder:
-        project = msgspec.structs.replace(supply.project, dir=folder)
+        project = msgspec.structs.replace(loader.project, dir=folder)
         write_whole(baselines.files_of(_token_baseline(bench), project.evals), root)
         baselines.load_baseline(project, suite)  # whole, it is accepted
         baselines.sidecar_path(project.evals, suite.name).unlink()
         try:
-            standing(Supply(project, supply.floors, supply.options), suite, supply.payer(suite))
+            moved = LoadedProject(project, loader.release, loader.floors).load(suite)
+            standing(moved, moved.payer)
         except DataError as error:
             if error.code != "stale-baseline":
                 raise
@@ -411,11 +413,11 @@ def _token_baseline(bench: Bench) -> Baseline:
     return Baseline(sidecar, {cases[0].id: ""}, [bench.run([Record("")] * len(cases))])
 
 
-def prove_suite(supply: Supply, suite: Suite) -> tuple[Proof, list[Finding]]:
+def prove_suite(loader: LoadedProject, suite: Suite) -> tuple[Proof, list[Finding]]:
     """The gate is proven unless a finding is an error. Bad data is such a finding."""
     proof = Proof([])
     with paused():
-        return proof, entered(proof, suite, _probes(supply, suite, proof.limits))
+        return proof, entered(proof, suite, _probes(loader, suite, proof.limits))
 
 
 def entered(proof: Proof, suite: Suite, results: Iterable[Result]) -> list[Finding]:
@@ -430,26 +432,26 @@ def entered(proof: Proof, suite: Suite, results: Iterable[Result]) -> list[Findi
     return [msgspec.structs.replace(finding, suite=suite.name) for finding in findings]
 
 
-def _bench(supply: Supply, suite: Suite) -> tuple[Bench, list[Finding]]:
+def _bench(loader: LoadedProject, suite: Suite) -> tuple[Bench, list[Finding]]:
     """Only the target needs the cases' input, so a gold set can be proven before it has one."""
     try:
-        supply.loaded(suite)
+        loader.load(suite)
     except DataError as error:
         if error.code != "missing-column" or not suite.target.runs:
             raise
         unrun = msgspec.structs.replace(suite, target=OutputsSpec())
-        suites = supply.project.suites | {suite.name: unrun}
-        project = msgspec.structs.replace(supply.project, suites=suites)
+        suites = loader.project.suites | {suite.name: unrun}
+        project = msgspec.structs.replace(loader.project, suites=suites)
         message = f"{suite.name}: the target cannot be run yet: {error}"
         warning = Finding.warning("no-input", message, error.remedy, details=error.details)
-        return Bench(Supply(project, supply.floors, supply.options), unrun), [warning]
-    return Bench(supply, suite), []
+        return Bench(LoadedProject(project, loader.release, loader.floors), unrun), [warning]
+    return Bench(loader, suite), []
 
 
-def _probes(supply: Supply, suite: Suite, breaches: list[Breach]) -> Iterator[Result]:
+def _probes(loader: LoadedProject, suite: Suite, breaches: list[Breach]) -> Iterator[Result]:
     """The other probes start from a perfect run, so they wait until the gate can judge one."""
-    bench, warnings = _bench(supply, suite)
-    check_scenarios(bench.loaded)
+    bench, warnings = _bench(loader, suite)
+    checked_suite(bench.loaded)
     sheets = sheets_of(bench)
     perfect = bench.judge(right_answers(sheets))
     accepted = right_answers_pass(bench, sheets, perfect)
@@ -459,12 +461,12 @@ def _probes(supply: Supply, suite: Suite, breaches: list[Breach]) -> Iterator[Re
     yield wrong_answers_lose(bench, sheets)
     if errors(perfect.findings, "cannot_judge"):
         return
-    assert perfect.graded is not None and perfect.report is not None
+    assert perfect.graded is not None and perfect.evidence is not None
     if bench.loaded.limits:
         breaches += Breaching(bench, sheets, perfect.graded.sample).breaches()
         yield every_limit_trips(bench.suite.name, breaches)
         yield from lazy_systems(bench, sheets)
-        yield dropped_rows(bench, sheets, perfect.report.health)
+        yield dropped_rows(bench, sheets, perfect.evidence.worst[0])
         yield empty_run(bench)
         yield removed_sidecar(bench)
     else:

@@ -20,11 +20,12 @@ from floorline.project import git
 from floorline.project.dependencies import dependencies
 from floorline.project.floors_file import floors_path
 from floorline.project.paths import BASELINES
-from floorline.project.suites import LoadedSuite
+from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs import process
 from floorline.runs.checkout import ScratchCopy, scratch_copy
+from floorline.runs.executor import job_of
+from floorline.runs.job import RunOptions
 from floorline.runs.permission import require_live
-from floorline.runs.plan import Supply
 from floorline.runs.process import interruptible
 from floorline.tools.prove.bench import Result, errors, failed, gist, held, missed, untried
 
@@ -149,20 +150,21 @@ class _Report(Struct):
 class Rehearsals:
     """Each run of the gate gets a copy of its own, so that none sees what another built."""
 
-    supply: Supply
+    loader: LoadedProject
+    options: RunOptions
     _unpatched: dict[str, list[Finding]] = field(default_factory=dict)
 
     def why_not(self, suite: Suite) -> str | None:
         """What keeps a suite's target from being run for a rehearsal."""
-        if any(link.held_out for link in self.supply.chain(suite)):
+        if any(link.held_out for link in self.loader.project.chain(suite)):
             return "it is held out, and a rehearsal would be an uncounted look"
-        if self.supply.payer(suite) and not self.supply.options.live:
+        if self.loader.project.payer(suite) and not self.options.live:
             return "it is live, and --live was not given"
         return None
 
     def configured(self, suite: Suite) -> Iterator[Result]:
         """The suite's own `rehearsals`."""
-        root = self.supply.project.root
+        root = self.loader.project.root
         for rehearsal in suite.rehearsals:
             patch = Patch.read(root / rehearsal.patch, root)
             if why := self.why_not(suite):
@@ -178,13 +180,13 @@ class Rehearsals:
     def rehearse(self, suite: Suite, patch: Patch, breaks: str | None) -> Result:
         """With no slice in `breaks`, any limit will do. Raises DataError if it cannot be held."""
         name = f"rehearsal {patch.name}"
-        limited = {slice for slice, _ in self.supply.loaded(suite).limits}
+        limited = {slice for slice, _ in self.loader.load(suite).limits}
         if breaks is not None and breaks not in limited:
             said = f"{breaks} has no limit, so it cannot go red"
             return _missed(suite, patch, said, suggest(breaks, limited))
-        for link in self.supply.chain(suite):
-            require_live(self.supply.job(link))
-        with interruptible(), _copy_for(self.supply.project, self._chain(suite)) as copy:
+        for link in self.loader.project.chain(suite):
+            require_live(job_of(self.loader.load(link), self.options))
+        with interruptible(), _copy_for(self.loader.project, self._chain(suite)) as copy:
             patch.apply(copy)
             self._require_green(suite)
             findings = self._gate(copy, suite, f"with {patch.name}")
@@ -194,11 +196,11 @@ class Rehearsals:
         return _uncaught(suite, patch, breaks, findings)
 
     def _chain(self, suite: Suite) -> list[LoadedSuite]:
-        return [self.supply.loaded(link) for link in self.supply.chain(suite)]
+        return [self.loader.load(link) for link in self.loader.project.chain(suite)]
 
     def _require_green(self, suite: Suite) -> None:
         if suite.name not in self._unpatched:
-            with _copy_for(self.supply.project, self._chain(suite)) as copy:
+            with _copy_for(self.loader.project, self._chain(suite)) as copy:
                 self._unpatched[suite.name] = errors(self._gate(copy, suite, "unpatched"))
         if objections := self._unpatched[suite.name]:
             raise DataError(
@@ -210,7 +212,7 @@ class Rehearsals:
             )
 
     def _gate(self, copy: ScratchCopy, suite: Suite, label: str) -> list[Finding]:
-        options, out = self.supply.options, copy.holder / _REPORT
+        options, out = self.options, copy.holder / _REPORT
         command = [sys.executable, "-P", "-m", "floorline", "gate", "--no-cache", f"--out={out}"]
         command += [
             f"--config={copy.at(copy.project.config)}",

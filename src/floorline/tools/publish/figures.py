@@ -16,13 +16,12 @@ from floorline.digests import digest
 from floorline.errors import DataError, newer_format
 from floorline.files import shown
 from floorline.gates import suite as gating
-from floorline.gates.judgement import Outcome
+from floorline.gates.judgement import Judgement
 from floorline.gates.report import attend
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL, Basis
-from floorline.model.suites import Suite
 from floorline.project.baselines import fix_command, has_baseline
-from floorline.runs.plan import Supply
+from floorline.project.suites import LoadedProject, LoadedSuite
 
 FORMAT = 1
 GENERATOR = "floorline publish"
@@ -128,24 +127,24 @@ def not_published(file: str) -> DataError:
 class Gathering:
     """`published` may be used only if no finding is an error."""
 
-    supply: Supply
+    suites: LoadedProject
     published: Published = field(default_factory=lambda: Published(FORMAT, GENERATOR, {}))
-    outcomes: dict[str, Outcome] = field(default_factory=dict)
+    judgements: dict[str, Judgement] = field(default_factory=dict)
     skipped: dict[str, str] = field(default_factory=dict)
     findings: list[Finding] = field(default_factory=list)
 
     def gather(self) -> None:
-        project = self.supply.project
+        project = self.suites.project
         for name, suite in project.suites.items():
-            limits = self.supply.floors.suites.get(name, {}).values()
+            limits = self.suites.floors.suites.get(name, {}).values()
             if has_baseline(project, suite) or any(limit.is_measured for limit in limits):
-                self.outcomes[name] = attend(self.supply, suite, self._suite)
-                self.findings += self.outcomes[name].findings
+                self.judgements[name] = attend(self.suites, suite, self._suite)
+                self.findings += map(_as_warning, self.judgements[name].findings)
             else:
                 self.skipped[name] = (
                     f"it has no baseline; run `{fix_command('record', project, suite)}`"
                 )
-        if not self.outcomes:
+        if not self.judgements:
             self.findings.append(
                 Finding.unjudged(
                     "nothing-to-publish",
@@ -154,23 +153,21 @@ class Gathering:
                 )
             )
 
-    def _suite(self, suite: Suite) -> Outcome:
-        outcome, baseline = gating.published(self.supply, suite)
-        outcome.findings = [_as_warning(finding) for finding in outcome.findings]
-        assert outcome.report is not None
+    def _suite(self, loaded: LoadedSuite) -> Judgement:
+        judgement, baseline = gating.published(loaded)
         made = baseline.sidecar.fingerprints
-        self.published.suites[suite.name] = PublishedSuite(
-            runs=outcome.report.runs,
+        self.published.suites[loaded.suite.name] = PublishedSuite(
+            runs=len(baseline.runs),
             fingerprint={"target": digest(made.target), "grader": digest(made.grader)},
             metrics={
                 slice: {
                     metric: msgspec.convert(found, Figure, from_attributes=True)
                     for metric, found in row.items()
                 }
-                for slice, row in outcome.report.metrics.items()
+                for slice, row in judgement.metrics.items()
             },
         )
-        return outcome
+        return judgement
 
 
 def _as_warning(finding: Finding) -> Finding:

@@ -1,0 +1,124 @@
+"""What a rule looks at: a suite's graded runs, and the terms that they are held to."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from floorline.gates.casebook import Before, Casebook
+from floorline.gates.graded import Graded, Sample, as_calibrated, grade
+from floorline.gates.health import worst_run
+from floorline.gates.limits import Check, check_limits
+from floorline.model.baselines import Calibrated
+from floorline.model.cases import Run
+from floorline.model.findings import Finding
+from floorline.model.floors import Limits
+from floorline.model.grades import Grade
+from floorline.model.report import Health
+from floorline.project.suites import LoadedSuite
+
+
+@dataclass(frozen=True)
+class BaseFloors:
+    """The base's measured floors and the cases that they were measured on."""
+
+    limits: Limits
+    calibrated: Calibrated
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """What runs are held to. The default is health alone.
+
+    With `calibrated`, cases outside it stay out of measured floors and of health. `earlier` are the
+    baseline's runs, to show changes against. `obstacles` say why the runs do not speak for the
+    system, and `doubts` why their grades cannot be trusted: either rules out a verdict.
+    `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
+    """
+
+    limits: Limits = field(default_factory=dict)
+    calibrated: Calibrated | None = None
+    base: BaseFloors | None = None
+    earlier: Sequence[Run] = ()
+    obstacles: Sequence[Finding] = ()
+    doubts: Sequence[Finding] = ()
+    is_replay: bool = False
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`graded` are the whole runs so far, and `reruns` those of only some cases, which count
+    towards no mean and no health. With `can_ask`, a rule may ask for more."""
+
+    loaded: LoadedSuite
+    graded: Graded
+    terms: Terms
+    can_ask: bool = False
+    reruns: Sequence[Graded] = ()
+
+    @cached_property
+    def added(self) -> Collection[str]:
+        """The ids of the cases that are newer than the calibration."""
+        calibrated = self.terms.calibrated
+        if calibrated is None:
+            return ()
+        return {case.id for case in self.graded.cases} - calibrated.cases.keys()
+
+    @cached_property
+    def core(self) -> Graded:
+        """What measured floors hold: the calibrated cases."""
+        calibrated = self.terms.calibrated
+        return self.graded.only(calibrated.cases if calibrated else None)
+
+    @cached_property
+    def whole(self) -> Graded:
+        """What declared limits hold: the added cases too, unless a replay has no record of them."""
+        if not self.added or not self.terms.is_replay:
+            return self.graded
+        return self.graded.only({*self.core.sample.ids, *self.graded.runs[0].records})
+
+    @cached_property
+    def due(self) -> Graded:
+        """The cases that health counts: all that any limit holds."""
+        declared, whole = {slice for slice, _ in self._limits(measured=False)}, self.whole
+        if not self.added or not declared:
+            return self.core
+        held = (at for slice in declared for at in whole.slices.get(slice, ()))
+        return whole.only({*self.core.sample.ids, *(whole.cases[at].id for at in held)})
+
+    @cached_property
+    def worst(self) -> tuple[Health, Sequence[Grade]]:
+        return worst_run(self.due, self.loaded.deferred)
+
+    @cached_property
+    def checks(self) -> list[tuple[Check, Sample]]:
+        """Each limit set against the runs so far, with the cases that it holds."""
+        loaded, calibrated, checks = self.loaded, self.terms.calibrated, []
+        count = len(self.graded.runs)
+        final = not self.can_ask or (count > 1 and count >= loaded.suite.confirm)
+        for measured, graded in ((True, self.core), (False, self.whole)):
+            if limits := self._limits(measured=measured):
+                then = as_calibrated(calibrated, graded) if calibrated and measured else None
+                found = check_limits(
+                    limits, loaded.metrics, graded.sample, then, loaded.suite, final=final
+                )
+                checks += [(check, graded.sample) for check in found]
+        return checks
+
+    @cached_property
+    def casebook(self) -> Casebook:
+        return Casebook(self.graded, self.before(self.graded), self.added)
+
+    def before(self, graded: Graded) -> Before | None:
+        """How these cases did in the baseline. A replay is set against the calibration."""
+        if self._earlier is not None:
+            same = self._earlier.only(None if graded is self.graded else set(graded.sample.ids))
+            return Before(Sample(same.sample.ids, same.sample.runs, graded.slices), same.runs)
+        calibrated = self.terms.calibrated
+        return Before(as_calibrated(calibrated, graded)) if calibrated else None
+
+    @cached_property
+    def _earlier(self) -> Graded | None:
+        return grade(self.loaded, *self.terms.earlier) if self.terms.earlier else None
+
+    def _limits(self, *, measured: bool) -> Limits:
+        return {k: limit for k, limit in self.terms.limits.items() if limit.is_measured == measured}

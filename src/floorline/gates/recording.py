@@ -1,0 +1,123 @@
+"""Turning healthy runs into a baseline, and writing it where it belongs."""
+
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import msgspec
+
+from floorline.errors import DataError
+from floorline.files import read_or_none, remove_drafts, shown, write_whole
+from floorline.gates.freshness import gold_digest, slices_digest
+from floorline.gates.graded import Graded, mean
+from floorline.metrics.keys import without_usage
+from floorline.model.baselines import Baseline, Calibrated, Fingerprints, Pinned, Sidecar
+from floorline.model.cases import Origin, Record, Run
+from floorline.model.floors import OVERALL, Limits
+from floorline.model.suites import Project
+from floorline.project import baselines, git
+from floorline.project.ci import in_ci
+from floorline.project.fingerprints import Fingerprint
+from floorline.project.floors_file import floors_path, with_limits
+from floorline.project.locks import exclusive
+from floorline.project.suites import LoadedProject, LoadedSuite
+
+
+def destination(project: Project, command: str, save: Path | None) -> Path:
+    """The folder to write into. In CI it is never the committed one."""
+    folder = project.evals if save is None else save.absolute()
+    if in_ci() and (folder.resolve() == project.evals.resolve() or _holds_tracked(folder)):
+        raise DataError(
+            "writes-in-ci",
+            f"`{command}` does not write the committed files in CI, where a regression would "
+            "become the new baseline",
+            remedy="Give --save a new folder, upload it, and have a person commit its files.",
+        )
+    return folder
+
+
+def _holds_tracked(folder: Path) -> bool:
+    return folder.is_dir() and bool(git.ask(folder, "ls-files", "--", "floors.toml", "baselines"))
+
+
+def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calibrated:
+    runs = [[tally and without_usage(tally) for tally in run] for run in graded.sample.runs]
+    tallies = sorted({tally for run in runs for tally in run if tally})
+    places = {tally: place for place, tally in enumerate(tallies)}
+    cases = {
+        case.id: Pinned(
+            loaded.inputs[case.id],
+            gold_digest(loaded, case),
+            slices_digest(case, columns),
+            [places[tally] if tally else None for tally in did],
+        )
+        for case, *did in zip(graded.cases, *runs, strict=True)
+    }
+    return Calibrated(all(run.origin.ci for run in graded.runs), list(columns), tallies, cases)
+
+
+def baseline_of(
+    loaded: LoadedSuite,
+    graded: Graded,
+    grader: Fingerprint,
+    calibrated: Calibrated | None,
+) -> Baseline:
+    metrics = {name: metric for name, metric in loaded.metrics.items() if not metric.usage}
+    runs = [_for_keeping(loaded, run) for run in graded.runs]
+    sidecar = Sidecar(
+        format=baselines.FORMAT,
+        suite=loaded.suite.name,
+        fingerprints=Fingerprints(loaded.fingerprint, grader),
+        runs=[run.origin for run in runs],
+        metrics={name: mean(graded.sample.values(OVERALL, m)) for name, m in metrics.items()},
+        calibrated=calibrated,
+    )
+    return Baseline(sidecar, loaded.inputs, runs)
+
+
+def _for_keeping(loaded: LoadedSuite, run: Run) -> Run:
+    """Less what would differ every time for no reason: timings, and an offline run's id."""
+    origin: Origin = run.origin
+    if loaded.suite.lane == "offline" and run.source == "fresh":
+        origin = msgspec.structs.replace(origin, id="")
+    if "latency_p95" in loaded.metrics:
+        return Run(run.records, "baseline", origin)
+    records = {case: list(map(_untimed, trials)) for case, trials in run.records.items()}
+    return Run(records, "baseline", origin)
+
+
+def _untimed(record: Record) -> Record:
+    return record if record.latency is None else msgspec.structs.replace(record, latency=None)
+
+
+def write(project: Project, files: Mapping[Path, bytes]) -> list[str]:
+    """All of the files or none. Gives their names. Call it under `locks.exclusive`."""
+    remove_drafts(files)
+    changed = {path: content for path, content in files.items() if read_or_none(path) != content}
+    write_whole(changed, project.root)
+    return [shown(path, project.root) for path in files]
+
+
+def write_recordings(
+    suites: LoadedProject, folder: Path, recorded: Sequence[Baseline], limits: Mapping[str, Limits]
+) -> list[str]:
+    """The sidecars go last, so that a kill between two files leaves a baseline that is stale."""
+    project = suites.project
+    pairs = [list(baselines.files_of(baseline, folder).items()) for baseline in recorded]
+    with exclusive(project.root):
+        files = dict(pair[0] for pair in pairs)
+        if limits:
+            files[folder / floors_path(project).name] = with_limits(project, limits, suites.floors)
+        return write(project, files | dict(pair[1] for pair in pairs))
+
+
+def check_floors_file(suites: LoadedProject, folder: Path) -> None:
+    """Under `--save`, a floors.toml that is there must be one of floorline's."""
+    path = folder / floors_path(suites.project).name
+    content = read_or_none(path)
+    if path != floors_path(suites.project) and content and b"format = " not in content:
+        raise DataError(
+            "would-overwrite",
+            "is already there, and floorline did not write it",
+            file=shown(path, suites.project.root),
+            remedy="Give --save a new folder.",
+        )
