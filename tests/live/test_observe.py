@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from floorline.graders.base import Grader
-from floorline.model.cases import Case, Record
+from floorline.model.cases import Case, GoldSet, Record
 from floorline.model.grades import Grade
 from floorline.model.targets import ModelSpec
 from floorline.runs.runner import Runner
@@ -88,6 +88,14 @@ def test_what_was_observed_is_replayed(voted, server):
     voted(replay=True)
     _, run, _ = voted(replay=True)
     assert (run.source, len(server.calls)) == ("cache", 6)
+
+
+def test_a_harness_with_no_price_is_not_taken_to_be_free(job, box, server):
+    box.write("made.jsonl", [{"id": case.id, "output": case.input} for case in CASES])
+    keys = 'target = { command = "cp made.jsonl out.jsonl", writes = "out.jsonl" }\nmax_cost = 1'
+    with Runner(dataclasses.replace(job(keys), grader=Votes(), gold=GoldSet(CASES))) as runner:
+        run = runner.run(CASES)
+    assert (codes(run), server.calls) == (["unknown-price"], [])
 
 
 def ran(job, source, keys=""):

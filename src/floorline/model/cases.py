@@ -24,7 +24,8 @@ class Record(Struct, omit_defaults=True, gc=False):
     """One trial of one case. With an `error` it is errored; with no `output`, unscored.
 
     `extra` holds whatever else grading needs or a report shows, as JSON values: the model that
-    served the call, a judge's reply, an agent's transcript and diff.
+    served the call, a judge's reply, an agent's transcript and diff. `model.extra` declares
+    floorline's own keys.
     """
 
     output: Any = None

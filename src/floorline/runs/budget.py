@@ -32,7 +32,10 @@ class Stopped(Exception):
 
 
 def target_callee(job: Job) -> Callee:
-    return "free" if job.grader.asks_model and job.suite.target.lane != "live" else "target"
+    """A harness is held to a price: it may well call a model of its own."""
+    target = job.suite.target
+    is_free = job.grader.asks_model and target.lane != "live" and not target.answers_all
+    return "free" if is_free else "target"
 
 
 def unpriced_target(job: Job, calls: Sequence[Call]) -> list[Finding]:

@@ -274,8 +274,7 @@ class Runner:
         except DataError as error:
             self._scrubber.error(error)
             raise
-        if not self._answers_all:
-            making.findings += unpriced_target(self._job, calls)
+        making.findings += unpriced_target(self._job, calls)
         records: Records = {}
         for call in calls:
             records.setdefault(call.case.id, []).append(call.record or self._not_run())

@@ -31,9 +31,9 @@ from floorline.runs.process import (
 )
 from floorline.runs.targets.base import Halt, Lost
 
-# Which interpreter hosts a Python target, and what it is told to import.
-
 _HOME = Path(__file__).resolve().parent
+_AHEAD = 512
+"""Requests are sent this far ahead, so that no case waits on a round trip."""
 
 
 @dataclass(frozen=True)
@@ -112,8 +112,6 @@ def _locate(where: str, root: Path) -> dict[str, Any]:
     }
 
 
-# One worker process, seen from floorline: requests go in, and replies come to a listener.
-
 Reply = tuple[int, Record]
 Listener = Callable[[list[Reply]], object]
 """Given each batch of replies, and an empty one when the worker is gone."""
@@ -127,7 +125,10 @@ def timed_out(seconds: float) -> Record:
 
 
 class Worker:
-    """Building one waits until the target is imported, and raises Halt if it cannot be."""
+    """One worker process: requests go in, and replies come to a listener.
+
+    Building one waits until the target is imported, and raises Halt if it cannot be.
+    """
 
     def __init__(
         self, launch: Launch, processes: Processes, threads: int, listener: Listener
@@ -240,13 +241,11 @@ def _unusable(launch: Launch, problem: str) -> Halt:
     )
 
 
-# One case at a time in one worker. Requests are sent ahead, so no case waits on a round trip.
-
-_AHEAD = 512
-
-
 class Serial:
-    """Replies come in order, so a crash or a hang belongs to the first case without one."""
+    """One case at a time in one worker.
+
+    Replies come in order, so a crash or a hang belongs to the first case without one.
+    """
 
     def __init__(self, launch: Launch, processes: Processes) -> None:
         self._launch = launch
@@ -307,9 +306,6 @@ class Serial:
         return Record(error=f"the target {worker.death()}")
 
 
-# Many cases at once, each on a thread of one worker, so that the target is loaded once.
-
-
 @dataclass
 class _Waiting:
     woken: threading.Event = field(default_factory=threading.Event)
@@ -317,10 +313,11 @@ class _Waiting:
 
 
 class Shared:
-    """After a crash or a time-out the worker takes no more cases and is `spent`.
+    """Many cases at once, each on a thread of one worker, so that the target is loaded once.
 
-    When just one case is left without an answer, the fault is its own. When several are, one may
-    have taken the others with it, so each is `Lost`.
+    After a crash or a time-out the worker takes no more cases and is `spent`. When just one case
+    is left without an answer, the fault is its own. When several are, one may have taken the
+    others with it, so each is `Lost`.
     """
 
     def __init__(self, launch: Launch, processes: Processes, threads: int) -> None:
