@@ -75,7 +75,7 @@ FORKING = "f() { f; f; f; f; f; f; f; f; }\nf"
     ("text", "said"),
     [
         ("on: push\njobs:\n  a: [unclosed\n", "not valid YAML"),
-        ("on: push\non: pull_request\n", 'repeats the key "on"'),
+        ("on: push\non: pull_request\n", 'the key "on" is already used on line 1'),
         ("- a\n- list\n", "not a mapping"),
         ("on: push\n", "has no `jobs`"),
         ("on: push\njobs:\n  a: {}\n", "has no steps"),
@@ -83,7 +83,8 @@ FORKING = "f() { f; f; f; f; f; f; f; f; }\nf"
         (steps("- run: x", keys="needs: evals"), "need each other"),
         (steps("- run: x\n  if: github.ref == "), "does not parse"),
         (BOMB, "past the limit"),
-        ("a: &a [*a]\n", "past the limit"),
+        ("a: &a [*a]\n", "*a names no finished anchor"),
+        (f"a: &a {'[' * 40}{']' * 40}\nb: {'[' * 40}*a{']' * 40}", "nested too deeply"),
         ("a: " + "[" * 600, "nested too deeply"),
         ("#" * (3 << 20), "larger than the limit"),
         (script(FORKING), "expands past"),

@@ -52,14 +52,15 @@ def read_yaml(content: bytes, request: Request) -> Table:
     return of_values(request.file, [each.value for each in found], lambda i: found[i].lines[()])
 
 
-def parse_all(text: str, file: str) -> list[Document]:
+def parse_all(text: str, file: str, builder: "type[Builder] | None" = None) -> list[Document]:
     """Every document that is not empty."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
     try:
         with warnings.catch_warnings(action="ignore"):
-            return list(_Builder(YAML(typ="safe", pure=True).parse(text), file).documents())
+            events = YAML(typ="safe", pure=True).parse(text)
+            return list((builder or Builder)(events, file).documents())
     except (YAMLError, ValueError, OverflowError, AssertionError) as error:
         mark = getattr(error, "problem_mark", None)
         problem = getattr(error, "problem", None) or str(error).partition("\n")[0]
@@ -76,47 +77,76 @@ class _Anchored:
     value: Any
     values: int
     size: int
+    height: int
 
 
-class _Builder:
+class Builder:
+    """A subclass may make values of its own kinds, and set its own limits."""
+
     def __init__(self, events: Iterator[Any], file: str) -> None:
         self.events = events
         self.file = file
         self.anchors: dict[str, _Anchored] = {}
         self.lines: dict[Steps, int] = {}
-        self.values = self.size = self.aliased_values = self.aliased_size = 0
+        self.values = self.size = self.aliased_values = self.aliased_size = self.deepest = 0
 
     def documents(self) -> Iterator[Document]:
         for event in self.events:
             if _kind(event) == "DocumentStart":
                 first = next(self.events)
-                self.lines = {(): _line(first)}
+                self.lines = {(): line_of(first)}
                 value = self._value(first, ())
-                if self.aliased_values and table.is_too_deep([value]):
-                    raise table.too_deep(self.file)
                 if value is not None:
                     yield Document(value, self.lines)
+
+    def scalar(self, event: Any) -> Any:
+        return _scalar(event)
+
+    def sequence(self, items: list[Any], event: Any) -> Any:
+        return items
+
+    def mapping(
+        self, own: dict[str, Any], merged: list[Any], steps: Steps, event: Any
+    ) -> dict[str, Any]:
+        """`merged` are the mappings that `<<` names. The first that has a key gives its value."""
+        return {key: item for source in (*reversed(merged), own) for key, item in source.items()}
+
+    def check_limits(self, line: int) -> None:
+        """Called as each value starts. The counts include all that aliases stand for."""
+        if self.deepest > table.DEPTH:
+            raise table.too_deep(self.file, line)
+        if self.aliased_values > table.ALIASED_VALUES or self.aliased_size > table.ALIASED_BYTES:
+            what = (
+                f"aliases stand for more than {table.ALIASED_VALUES:,} values "
+                f"or {table.ALIASED_BYTES // table.MIB} MiB"
+            )
+            raise table.exceeded(what, self.file, line)
 
     def _value(self, event: Any, steps: Steps) -> Any:
         kind = _kind(event)
         if kind == "Alias":
-            return self._aliased(event)
-        if kind != "Scalar" and len(steps) >= table.DEPTH:
-            raise table.too_deep(self.file, _line(event))
+            return self._aliased(event, steps)
         if str(event.tag).startswith(f"{_CORE}python/"):
             raise self._malformed("holds a Python object", "Write it with safe_dump.", event)
-        values, size = self.values, self.size
+        values, size, deepest = self.values, self.size, self.deepest
         self.values += 1
+        self.deepest = len(steps) if kind == "Scalar" else len(steps) + 1
+        self.check_limits(line_of(event))
         if kind == "Scalar":
             self.size += len(event.value)
-            value = _scalar(event)
+            value = self.scalar(event)
+        elif kind == "SequenceStart":
+            value = self.sequence(self._items(steps), event)
         else:
-            value = self._list(steps) if kind == "SequenceStart" else self._object(steps)
+            value = self.mapping(*self._members(steps), steps, event)
         if event.anchor:
-            self.anchors[event.anchor] = _Anchored(value, self.values - values, self.size - size)
+            self.anchors[event.anchor] = _Anchored(
+                value, self.values - values, self.size - size, self.deepest - len(steps)
+            )
+        self.deepest = max(deepest, self.deepest)
         return value
 
-    def _aliased(self, event: Any) -> Any:
+    def _aliased(self, event: Any, steps: Steps) -> Any:
         found = self.anchors.get(event.anchor)
         if found is None:
             raise self._malformed(
@@ -126,35 +156,31 @@ class _Builder:
         self.size += found.size
         self.aliased_values += found.values
         self.aliased_size += found.size
-        if self.aliased_values > table.ALIASED_VALUES or self.aliased_size > table.ALIASED_BYTES:
-            what = (
-                f"aliases stand for more than {table.ALIASED_VALUES:,} values "
-                f"or {table.ALIASED_BYTES // table.MIB} MiB"
-            )
-            raise table.exceeded(what, self.file, _line(event))
+        self.deepest = max(self.deepest, len(steps) + found.height)
+        self.check_limits(line_of(event))
         return found.value
 
-    def _list(self, steps: Steps) -> list[Any]:
+    def _items(self, steps: Steps) -> list[Any]:
         items: list[Any] = []
         while _kind(event := next(self.events)) != "SequenceEnd":
-            self.lines[*steps, len(items)] = _line(event)
+            self.lines[*steps, len(items)] = line_of(event)
             items.append(self._value(event, (*steps, len(items))))
         return items
 
-    def _object(self, steps: Steps) -> dict[str, Any]:
+    def _members(self, steps: Steps) -> tuple[dict[str, Any], list[Any]]:
         own: dict[str, Any] = {}
-        merged: dict[str, Any] = {}
+        merged: list[Any] = []
         while _kind(event := next(self.events)) != "MappingEnd":
             key = self._key(event, steps)
             if key in own:
-                raise repeated_key(key, self.file, self.lines[*steps, key], _line(event))
-            self.lines[*steps, key] = _line(event)
+                raise repeated_key(key, self.file, self.lines[*steps, key], line_of(event))
+            self.lines[*steps, key] = line_of(event)
             value = self._value(next(self.events), (*steps, key))
             if key == "<<" and not getattr(event, "style", None):
-                merged = self._merged(value, event) | merged
+                merged += self._merged(value, event)
             else:
                 own[key] = value
-        return merged | own if merged else own
+        return own, merged
 
     def _key(self, event: Any, steps: Steps) -> str:
         key = self._value(event, (*steps, "?"))
@@ -162,21 +188,21 @@ class _Builder:
             raise self._malformed("a key is not plain text", "Put quotes round `{{ }}`.", event)
         return whole_characters(event.value) if _kind(event) == "Scalar" else str(key)
 
-    def _merged(self, value: Any, event: Any) -> dict[str, Any]:
+    def _merged(self, value: Any, event: Any) -> list[Any]:
         sources = value if isinstance(value, list) else [value]
         if not all(isinstance(source, dict) for source in sources):
             raise self._malformed("`<<` takes only mappings", "Alias a mapping.", event)
-        return {key: item for source in reversed(sources) for key, item in source.items()}
+        return sources
 
     def _malformed(self, what: str, remedy: str, event: Any) -> DataError:
-        return malformed(what, self.file, remedy, _line(event))
+        return malformed(what, self.file, remedy, line_of(event))
 
 
 def _kind(event: Any) -> str:
     return type(event).__name__.removesuffix("Event")
 
 
-def _line(event: Any) -> int:
+def line_of(event: Any) -> int:
     return int(event.start_mark.line) + 1
 
 

@@ -2,7 +2,6 @@
 
 import os
 import posixpath
-import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -10,6 +9,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from floorline.errors import DataError
+from floorline.formats import yamls
+from floorline.formats.jsons import Steps
 from floorline.formats.text import read_text
 from floorline.project import git
 
@@ -17,6 +18,8 @@ T = TypeVar("T")
 WORKSPACE = "/<workspace>"
 """Stands for the checkout's absolute path on a CI runner."""
 MOST_BYTES = 2 << 20
+_MOST_VALUES = 50_000
+_MOST_LEVELS = 60
 _NOT_SOURCE = {".git", ".floorline", ".tox", ".nox", "node_modules", "__pycache__", "site-packages"}
 
 
@@ -117,13 +120,6 @@ def unreadable(file: str, line: int | None, what: str) -> DataError:
     )
 
 
-# A CI file as plain mappings, lists and text, each of which knows its line.
-
-MOST_NODES = 50_000
-MOST_DEPTH = 60
-_MERGE = "tag:yaml.org,2002:merge"
-
-
 @dataclass(frozen=True, order=True)
 class Place:
     file: str
@@ -187,60 +183,40 @@ def _flat(value: object) -> list[Any]:
 
 def read_yaml(text: str, file: str) -> Table:
     """The file's last document: GitLab allows a header before it. Raises DataError."""
-    from ruamel.yaml import YAML
-    from ruamel.yaml.error import YAMLError
-
     try:
-        with warnings.catch_warnings(action="ignore"):
-            nodes = list(YAML(typ="safe", pure=True).compose_all(text))
-        found = [value for value in map(_Builder(file).build, nodes) if value is not None]
-    except YAMLError as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or getattr(error, "reason", "")
-        raise unreadable(file, mark and mark.line + 1, f"is not valid YAML: {problem}") from error
-    except (RecursionError, ValueError, AssertionError, OverflowError) as error:
-        raise unreadable(file, None, "is nested too deeply, or is not valid YAML") from error
+        found = [document.value for document in yamls.parse_all(text, file, _PlacedBuilder)]
+    except DataError as error:
+        what = str(error).removeprefix(f"{file}:{error.line}: ").removeprefix(f"{file}: ")
+        raise unreadable(file, error.line, what) from error
     if found and not isinstance(found[-1], Table):
         raise unreadable(file, 1, "is not a mapping of keys to values")
     return found[-1] if found else Table(Place(file))
 
 
-class _Builder:
-    def __init__(self, file: str) -> None:
-        self.file = file
-        self.nodes = 0
+class _PlacedBuilder(yamls.Builder):
+    """Every scalar but a null stays text, and every value knows its place."""
 
-    def build(self, node: Any, depth: int = 0) -> Any:
-        place = Place(self.file, node.start_mark.line + 1)
-        self.nodes += 1
-        if self.nodes > MOST_NODES or depth > MOST_DEPTH:
-            limits = f"{MOST_NODES:,} values or {MOST_DEPTH} levels"
-            raise unreadable(self.file, place.line, f"expands past the limit of {limits}")
-        if node.id == "mapping":
-            return self._table(node, place, depth + 1)
-        if node.id == "sequence":
-            items = [self.build(item, depth + 1) for item in node.value]
-            return Reference(items) if node.tag == "!reference" else items
-        if node.tag == "tag:yaml.org,2002:null":
+    def scalar(self, event: Any) -> Text | None:
+        if super().scalar(event) is None:
             return None
-        text = Text(node.value.encode(errors="replace").decode())
-        text.place = place.down(node.style in ("|", ">"))
+        text = Text(event.value.encode(errors="replace").decode())
+        text.place = Place(self.file, yamls.line_of(event)).down(event.style in ("|", ">"))
         return text
 
-    def _table(self, node: Any, place: Place, depth: int) -> Table:
-        table, own = Table(place), set()
-        for key_node, value_node in node.value:
-            key, value = self.build(key_node, depth), self.build(value_node, depth)
-            line = key_node.start_mark.line + 1
-            if key_node.tag == _MERGE:
-                for merged in (item for item in _flat(value) if isinstance(item, Table)):
-                    for name in [name for name in merged if name not in table]:
-                        table.put(name, merged[name], merged.at(name))
-            elif not isinstance(key, str):
-                raise unreadable(self.file, line, "has a key that is not text")
-            elif key in own:
-                raise unreadable(self.file, line, f'repeats the key "{key}"')
-            else:
-                own.add(key)
-                table.put(str(key), value, Place(self.file, line))
+    def sequence(self, items: list[Any], event: Any) -> list[Any]:
+        return Reference(items) if str(event.tag) == "!reference" else items
+
+    def mapping(self, own: dict[str, Any], merged: list[Any], steps: Steps, event: Any) -> Table:
+        table = Table(Place(self.file, yamls.line_of(event)))
+        for source in merged:
+            for key in [key for key in source if key not in table]:
+                table.put(key, source[key], source.at(key))
+        for key, value in own.items():
+            table.put(key, value, Place(self.file, self.lines[*steps, key]))
         return table
+
+    def check_limits(self, line: int) -> None:
+        if self.values > _MOST_VALUES:
+            raise unreadable(self.file, line, f"expands past the limit of {_MOST_VALUES:,} values")
+        if self.deepest > _MOST_LEVELS:
+            raise unreadable(self.file, line, f"is nested too deeply: past {_MOST_LEVELS} levels")
