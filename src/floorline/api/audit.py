@@ -10,8 +10,7 @@ from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.model.tool_results import RepoAudit
 from floorline.tools.audit import ladder
-from floorline.tools.audit import protection as api
-from floorline.tools.audit.protection import Protection, add_saved
+from floorline.tools.audit.protection import Protection, add_saved, ask_github, slug_of
 from floorline.tools.audit.repo import Repo
 from floorline.tools.audit.survey import survey_of
 
@@ -93,8 +92,8 @@ def _repo(name: str, root: Path, branch: str | None) -> Repo:
 
 
 def _ask(known: Protection, repo: Repo, *, is_alone: bool, branch_is_given: bool) -> None:
-    if slug := api.slug_of(repo.root, is_alone=is_alone):
-        api.ask(known, repo, slug, branch_is_given=branch_is_given)
+    if slug := slug_of(repo.root, is_alone=is_alone):
+        ask_github(known, repo, slug, branch_is_given=branch_is_given)
     else:
         known.unknown.append("the checkout has no `origin` remote that names a repository")
 
@@ -103,7 +102,7 @@ def _below(found: RepoAudit, least: int | None) -> list[Finding]:
     """A repo with no eval is not on the ladder, so it is below nothing."""
     if least is None or found.rung is None or found.rung >= least:
         return []
-    shown = f" (its files show {found.mechanism})" * (found.mechanism != found.rung)
+    shown = f" (its files show {found.mechanism})" if found.mechanism != found.rung else ""
     message = f"{found.name} is at rung {found.rung}{shown}, below the minimum of {least}"
     return [Finding.worse("below-min-rung", message, found.next_step or "")]
 

@@ -1,1 +1,1 @@
-"""The one client of GitHub's API."""
+"""GitHub's REST API: the one client, and the pull request's comment."""

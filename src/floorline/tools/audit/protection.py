@@ -6,22 +6,20 @@ import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
 from floorline.errors import DataError
 from floorline.formats import paths
 from floorline.formats.text import read_text
+from floorline.github.client import Client, GitHubError
 from floorline.model.tool_results import Evidence
 from floorline.project import git
 from floorline.tools.audit.expressions import readable
 from floorline.tools.audit.repo import Repo
 
-if TYPE_CHECKING:
-    import httpx
-
 PIPELINE = "the pipeline"
 """GitLab requires the whole pipeline, not a job."""
+_SLUG = re.compile(r"[\w.-]+/[\w.-]+")
 
 
 @dataclass
@@ -47,7 +45,7 @@ class Protection:
             case {"enforcement": str()}:
                 self._ruleset(reply, source, branch)
             case {"only_allow_merge_if_pipeline_succeeds": is_required}:
-                self._require([PIPELINE] * (is_required is True), source, "the project")
+                self._require([PIPELINE] if is_required is True else [], source, "the project")
             case {"protected": _, "name": name} if name != branch:
                 self.unknown.append(f"{source} is about the branch {name!a}, not {branch}")
             case {"protected": is_protected}:
@@ -114,16 +112,6 @@ def add_saved(protection: Protection, path: Path, branch: str) -> None:
         )
 
 
-# Asking GitHub which checks the default branch requires.
-
-_SLUG = re.compile(r"[\w.-]+/[\w.-]+")
-_MOST_PAGES = 50
-
-
-class _Refused(Exception):
-    """The message says what came instead of an answer."""
-
-
 def slug_of(root: Path, *, is_alone: bool) -> str | None:
     """`owner/name`. In a fleet, GITHUB_REPOSITORY can only name the workspace's own checkout."""
     url = git.ask(root, "config", "--get", "remote.origin.url") if (root / ".git").exists() else ""
@@ -134,55 +122,33 @@ def slug_of(root: Path, *, is_alone: bool) -> str | None:
     return named if is_ours and _SLUG.fullmatch(named) else None
 
 
-def ask(protection: Protection, repo: Repo, slug: str, *, branch_is_given: bool) -> None:
+def ask_github(protection: Protection, repo: Repo, slug: str, *, branch_is_given: bool) -> None:
     """Also corrects the repo's default branch. Any refusal is `unknown`, never `not required`."""
-    import httpx
-
-    api = (os.environ.get("GITHUB_API_URL") or "https://api.github.com").rstrip("/")
-    headers = {"Accept": "application/vnd.github+json"}
-    if token := (os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or "").strip():
-        headers["Authorization"] = f"Bearer {token.encode('ascii', 'replace').decode()}"
-    with httpx.Client(headers=headers, timeout=20, follow_redirects=True) as client:
+    api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
+    token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or ""
+    with Client(api, token.strip()) as client:
         if not branch_is_given:
-            repo.branch = _default_branch(client, api, slug) or repo.branch
+            repo.branch = _default_branch(client, slug) or repo.branch
         branch, refusals = quote(repo.branch), {}
         classic = (f"branches/{branch}/protection", f"branches/{branch}")
         for path in (*classic, f"rules/branches/{branch}"):
             source = f"GET /repos/{slug}/{path}"
             try:
-                pages = _pages(client, api, f"{slug}/{path}")
+                pages = list(client.pages(f"/repos/{slug}/{path}"))
                 if not protection.add(pages, source, repo.branch):
-                    raise _Refused("a reply of an unknown shape")
-            except _Refused as refusal:
+                    raise GitHubError("a reply of an unknown shape")
+            except GitHubError as refusal:
                 refusals[path] = f"{source} gave {refusal}"
     if not refusals.keys() >= set(classic):  # either of the two lists the classic checks
         refusals = {path: said for path, said in refusals.items() if path not in classic}
     protection.unknown += refusals.values()
 
 
-def _default_branch(client: "httpx.Client", api: str, slug: str) -> str | None:
+def _default_branch(client: Client, slug: str) -> str | None:
     try:
-        match _pages(client, api, slug):
-            case [{"default_branch": str(name)}] if name.isprintable():
+        match client.request("GET", f"/repos/{slug}").value:
+            case {"default_branch": str(name)} if name.isprintable():
                 return name
-    except _Refused:
+    except GitHubError:
         pass
     return None
-
-
-def _pages(client: "httpx.Client", api: str, path: str) -> list[Any]:
-    import httpx
-
-    url, pages = f"{api}/repos/{path}", list[Any]()
-    while url:
-        if len(pages) == _MOST_PAGES or not url.startswith(f"{api}/"):  # the token stays at home
-            raise _Refused("too many pages, or a link to another host")
-        try:
-            reply = client.get(url)
-            if reply.status_code != httpx.codes.OK:
-                raise _Refused(f"HTTP {reply.status_code}")
-            pages.append(reply.json())
-        except (httpx.HTTPError, httpx.InvalidURL, ValueError, RecursionError) as error:
-            raise _Refused(f"no answer ({type(error).__name__})") from None
-        url = reply.links.get("next", {}).get("url", "")
-    return pages
