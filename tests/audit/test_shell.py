@@ -74,6 +74,14 @@ SCRIPTS = [
     "floorline gate &\nwait $!",
     "floorline gate &\nwait",
     'line="floorline gate"\neval "$line"',
+    "echo a | cat | cat\nset +e\nfloorline gate > log\necho more",
+    "echo a | cat | cat\necho b\nfloorline gate > log\necho more",
+    "true && floorline gate > log 2>&1 | cat || exit 1",
+    "cat - <<'EOF' 2>&1 | cat\nexit 0\nEOF\nfloorline gate",
+    "bash -e <<EOF || true\nfloorline gate\nEOF",
+    "echo qualité\n\\floorline gate",
+    "code=$(echo 1) 2>log\nfloorline gate || exit $code",
+    "until floorline gate; do exit 1; done",
 ]  # fmt: skip
 MAKEFILES = [
     "check:\n\tfloorline gate\n\techo more\n",
@@ -131,6 +139,12 @@ def test_a_failure_gets_out_of_a_recipe_just_when_it_does_in_make(box, text):
         "pip install floorline",
         '[ "$GITHUB_EVENT_NAME" = push ] || exit 0\nfloorline gate',
         'floorline gate\necho "never closed',
+        "floorline gate\necho $(never closed",
+        "if true; then floorline gate",
+        "floorline gate\nfi",
+        "floorline gate )",
+        "floorline gate &&",
+        "cat <<EOF &&\nfloorline gate\nEOF\necho more",
     ],
 )
 def test_a_gate_that_may_not_run_earns_nothing(box, text):

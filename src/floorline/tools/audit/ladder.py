@@ -14,15 +14,15 @@ from floorline.tools.audit.survey import Survey, Use
 from floorline.tools.audit.trace import PULL_REQUEST
 
 _RULES = (
-    rules.skipping_findings,
-    rules.secrets_findings,
-    rules.inputs_findings,
-    rules.triggers_findings,
-    rules.masking_findings,
-    rules.baselines_findings,
-    rules.floors_findings,
-    rules.needs_findings,
-    rules.regenerating_findings,
+    rules.skipped_checks,
+    rules.exposed_secrets,
+    rules.wrong_inputs,
+    rules.missing_triggers,
+    rules.hidden_failures,
+    rules.rewritten_baselines,
+    rules.weak_floors,
+    rules.unchecked_needs,
+    rules.diffs_without_delete,
 )
 _OUTWARD = {
     Role.CHECKS_PUBLISHED: "checks the published file",
@@ -43,7 +43,7 @@ class _Climb:
 
 def place(name: str, survey: Survey) -> RepoAudit:
     findings = survey.problems + [found for rule in _RULES for found in rule(survey)]
-    commits_back = any(rules.commits(survey))
+    commits_back = any(rules.baseline_commits(survey))
     gates = sorted(survey.gates, key=lambda use: -use.harness.floors)  # who wins a tie
     climbs = [_climb(survey, use, commits_back) for use in gates]
     best = max(climbs, key=lambda climb: (climb.rung, climb.mechanism), default=None) or _ground(
@@ -124,23 +124,23 @@ def _climb(survey: Survey, use: Use, commits_back: bool) -> _Climb:
 
 
 def _short_of_one(survey: Survey, use: Use) -> str:
-    if rules.key_of(use):
+    if rules.why_key_is_needed(use):
         return "Gate pull requests with no key, on an offline suite or on recorded runs."
     if use.doubts:
         return f"Run the eval on every pull request: see {use.doubts[0].place}."
     if rules.base_checkout(survey.repo, use):
         return "Check out the pull request, not its base."
-    if rules.unbuilt(survey.repo, use):
+    if rules.missing_inputs(survey.repo, use):
         return "Commit the eval's inputs, or fetch them in the job."
     return ""
 
 
 def _short_of_two(survey: Survey, use: Use, commits_back: bool) -> str:
     if use.harness.floors is not Floors.MEASURED:
-        return rules.CALIBRATE
+        return rules._CALIBRATE
     if use.losses:
         return f"Let the eval fail its job: see {use.losses[0].place}."
-    if commits_back or rules.rewriter(survey, use):
+    if commits_back or rules.baseline_writer(survey, use):
         return "Stop CI from writing the baseline."
     if any(problem.level == "error" for problem in survey.problems):
         return "Fix the CI file that cannot be read: it might write the baseline."
@@ -158,7 +158,7 @@ def _outward(survey: Survey, gate: Use, role: Role) -> list[Use]:
             or role is Role.CHECKS_CLAIMS
             or use.harness.sidecar == gate.harness.sidecar
         )
-        and not (use.doubts or use.losses or rules.rewriter(survey, use))
+        and not (use.doubts or use.losses or rules.baseline_writer(survey, use))
     ]
 
 

@@ -33,10 +33,9 @@ from floorline.tools.audit.trace import (
     Why,
 )
 
-# Every finding of the audit starts with its file and line.
-
 
 def warning(code: str, place: Place, message: str, remedy: str) -> Finding:
+    """Every finding of the audit starts with its file and line."""
     return Finding.warning(code, f"{place}: {message}", remedy, file=place.file, line=place.line)
 
 
@@ -44,14 +43,13 @@ def note(code: str, place: Place, message: str, remedy: str) -> Finding:
     return Finding.note(code, f"{place}: {message}", remedy, file=place.file, line=place.line)
 
 
-# CI that writes what it is judged by.
-
 _COMMITTING_ACTIONS = {"/git-auto-commit-action": "file_pattern", "/add-and-commit": "add"}
 _UPDATING = {"update", "write", "refresh", "accept", "bless", "regenerate", "rebaseline"}
 
 
-def baselines_findings(survey: Survey) -> Iterator[Finding]:
-    for call in commits(survey):
+def rewritten_baselines(survey: Survey) -> Iterator[Finding]:
+    """CI that writes what it is judged by."""
+    for call in baseline_commits(survey):
         yield warning(
             "ci-commits-baseline",
             call.trail[0],
@@ -59,7 +57,7 @@ def baselines_findings(survey: Survey) -> Iterator[Finding]:
             "Upload the files as an artifact, and let a person commit them in a pull request.",
         )
     for use in survey.gates:
-        if writer := rewriter(survey, use):
+        if writer := baseline_writer(survey, use):
             yield warning(
                 "baseline-rewritten",
                 writer.trail[0],
@@ -68,7 +66,7 @@ def baselines_findings(survey: Survey) -> Iterator[Finding]:
             )
 
 
-def rewriter(survey: Survey, use: Use) -> Call | None:
+def baseline_writer(survey: Survey, use: Use) -> Call | None:
     """The call that writes the floors, the baseline or the figures that this check then reads."""
     role = Role.WRITES_BASELINE if use.harness.role is Role.EVAL else Role.WRITES_FIGURES
     writers = [u.call for u in survey.having(role) if u.harness.project == use.harness.project]
@@ -79,7 +77,7 @@ def rewriter(survey: Survey, use: Use) -> Call | None:
     return use.call if _updates(use.call) else None
 
 
-def commits(survey: Survey) -> Iterator[Call]:
+def baseline_commits(survey: Survey) -> Iterator[Call]:
     """The calls that commit or push a changed baseline, on any event."""
     if not survey.having(Role.EVAL, Role.WRITES_BASELINE):
         return
@@ -146,21 +144,20 @@ def _added(call: Call) -> list[str]:
     if command not in ("add", "commit"):
         return []
     paths = paths[1:] if "-am" in call.argv else paths
-    return [joined(call.cwd, path) for path in paths] or [""] * bool(takes_all)
+    return [joined(call.cwd, path) for path in paths] or ([""] if takes_all else [])
 
 
-# What an eval is held to, and the half-steps that are not evals at all.
-
-CALIBRATE = "Measure floors from repeated runs with `floorline calibrate`, and gate on those."
+_CALIBRATE = "Measure floors from repeated runs with `floorline calibrate`, and gate on those."
 
 
-def floors_findings(survey: Survey) -> Iterator[Finding]:
+def weak_floors(survey: Survey) -> Iterator[Finding]:
+    """What an eval is held to, and the half-steps that are not evals at all."""
     gates = survey.gates
     best = max((use.harness.floors for use in gates), default=None)
     for use in gates:
         if best is not Floors.MEASURED and use.harness.floors is best:
             yield _unmeasured(use)
-    yield from _left_out([use for use in gates if use.harness.floors is Floors.MEASURED])
+    yield from _ungated_suites([use for use in gates if use.harness.floors is Floors.MEASURED])
     if not gates:
         yield from map(
             _half_step, survey.having(Role.GOLD_TEST, Role.GRADER_TEST, event=PULL_REQUEST)
@@ -171,16 +168,16 @@ def _unmeasured(use: Use) -> Finding:
     call, why = f"`{use.call}`", use.harness.note
     if use.harness.floors is Floors.DECLARED:
         message = f"{call} is held to declared floors, not measured ones: {why}"
-        return warning("declared-floors", use.step, message, CALIBRATE)
+        return warning("declared-floors", use.step, message, _CALIBRATE)
     if use.harness.floors is Floors.NONE:
         return warning(
-            "no-score-gate", use.step, f"{call} cannot fail on a score: {why}", CALIBRATE
+            "no-score-gate", use.step, f"{call} cannot fail on a score: {why}", _CALIBRATE
         )
     message = f"cannot tell whether {call} fails on a score: {why}"
-    return warning("unknown-verdict", use.step, message, CALIBRATE)
+    return warning("unknown-verdict", use.step, message, _CALIBRATE)
 
 
-def _left_out(gates: list[Use]) -> Iterator[Finding]:
+def _ungated_suites(gates: list[Use]) -> Iterator[Finding]:
     """The suites of a project that none of its gates holds to a measured floor."""
     for project in dict.fromkeys(use.harness.project for use in gates):
         first, *others = (use for use in gates if use.harness.project == project)
@@ -201,13 +198,12 @@ def _half_step(use: Use) -> Finding:
     return warning("grader-test-only", use.step, message, remedy)
 
 
-# What the eval is run on: the change itself, and data that a fresh checkout can get.
-
 _PRIVATE = re.compile(r"~|[A-Z]:[\\/]|/(?:home/(?!runner/)|Users/|mnt/|srv/|data/|media/|Volumes/)")
 _FETCHERS = ("curl", "wget", "dvc", "aws", "gsutil", "hf", "huggingface-cli", "tar", "unzip", "cp")
 
 
-def inputs_findings(survey: Survey) -> Iterator[Finding]:
+def wrong_inputs(survey: Survey) -> Iterator[Finding]:
+    """What the eval is run on: the change itself, and data that a fresh checkout can get."""
     for use in survey.gates:
         if checkout := base_checkout(survey.repo, use):
             yield warning(
@@ -216,7 +212,7 @@ def inputs_findings(survey: Survey) -> Iterator[Finding]:
                 f"the base branch is checked out, so `{use.call}` never sees the change",
                 "Remove `ref` from the checkout step.",
             )
-        for path in unbuilt(survey.repo, use):
+        for path in missing_inputs(survey.repo, use):
             yield warning(
                 "input-not-rebuildable",
                 use.step,
@@ -239,7 +235,7 @@ def base_checkout(repo: Repo, use: Use) -> Call | None:
     return checkouts[-1] if is_base else None
 
 
-def unbuilt(repo: Repo, use: Use) -> list[str]:
+def missing_inputs(repo: Repo, use: Use) -> list[str]:
     """Paths on someone's machine, beside the checkout, or ignored by git."""
     if any(map(_may_fetch, use.before)):
         return []
@@ -269,16 +265,14 @@ def _named(path: str) -> str:
     return readable(re.sub(r".*[\\/]", ".../", path) if is_outside else path.removeprefix("~/"))
 
 
-# A check that runs, and whose failure leaves the job green.
-
-
-def masking_findings(survey: Survey) -> Iterator[Finding]:
+def hidden_failures(survey: Survey) -> Iterator[Finding]:
+    """A check that runs, and whose failure leaves the job green."""
     for use in survey.checks:
         if use.harness.floors is not Floors.NONE or use.harness.project:
-            yield from (_finding(use, loss) for loss in use.losses)
+            yield from (_hidden_failure(use, loss) for loss in use.losses)
 
 
-def _finding(use: Use, loss: Caveat) -> Finding:
+def _hidden_failure(use: Use, loss: Caveat) -> Finding:
     if loss.why is Why.ALLOWED:
         return warning(
             "continue-on-error",
@@ -301,26 +295,22 @@ def _finding(use: Use, loss: Caveat) -> Finding:
     )
 
 
-# Jobs that wait for others. GitHub counts one that was skipped after a failure as passed.
-
-_REMEDY = "Add `if: always()` and a step that fails unless every `needs.*.result` is success."
-
-
-def needs_findings(survey: Survey) -> Iterator[Finding]:
+def unchecked_needs(survey: Survey) -> Iterator[Finding]:
+    """Jobs that wait for others. GitHub counts one that was skipped after a failure as passed."""
     unrequired: dict[Run, list[Use]] = {}
     for use in survey.checks:
         if need := survey.unguarded.get(use.job):
-            yield _skipped(use.job, need, "or require that job too")
+            yield _needs_without_always(use.job, need, "or require that job too")
         if use.red and not survey.required(use.run, use.red):
             unrequired.setdefault(use.run, []).append(use)
     for run, uses in unrequired.items():
         for job in run.jobs:
             is_idle = all(call.action.endswith("/alls-green") for call in job.calls)
             if is_idle or survey.required(run, [job]):
-                yield from _summary(job, uses)
+                yield from _summary_job(job, uses)
 
 
-def _before(job: Job, link: str) -> set[Job]:
+def _earlier_jobs(job: Job, link: str) -> set[Job]:
     found: set[Job] = set()
     waiting = list(getattr(job, link))
     while waiting:
@@ -330,12 +320,12 @@ def _before(job: Job, link: str) -> set[Job]:
     return found
 
 
-def _summary(job: Job, uses: list[Use]) -> Iterator[Finding]:
+def _summary_job(job: Job, uses: list[Use]) -> Iterator[Finding]:
     """A job that follows a check and is required, or does no work, is there to speak for it."""
-    needed, followed = _before(job, "needs"), _before(job, "follows")
+    needed, followed = _earlier_jobs(job, "needs"), _earlier_jobs(job, "follows")
     for use in (use for use in uses if job not in use.red):
         if use.job in needed:
-            yield _skipped(job, use.job, "or require that job instead")
+            yield _needs_without_always(job, use.job, "or require that job instead")
         elif use.job in followed:
             yield warning(
                 "needs-unchecked",
@@ -345,22 +335,22 @@ def _summary(job: Job, uses: list[Use]) -> Iterator[Finding]:
             )
 
 
-def _skipped(job: Job, need: Job, other_way: str) -> Finding:
+def _needs_without_always(job: Job, need: Job, other_way: str) -> Finding:
     return warning(
         "needs-without-always",
         job.needs_place or job.place,
         f"the job {job.name} needs {need.name} and has no `if: always()`: when {need.name} fails "
         "it is skipped, which counts as passed",
-        f"{_REMEDY[:-1]}, {other_way}.",
+        "Add `if: always()` and a step that fails unless every `needs.*.result` is success, "
+        f"{other_way}.",
     )
 
-
-# Regenerate and diff, without deleting first: a generator that writes nothing passes.
 
 _IN_PLACE = {"pip", "black", "ruff", "isort", "pytest", "unittest", "mod", "fmt", "pre_commit"}
 
 
-def regenerating_findings(survey: Survey) -> Iterator[Finding]:
+def diffs_without_delete(survey: Survey) -> Iterator[Finding]:
+    """Regenerate and diff, without deleting first: a generator that writes nothing passes."""
     for job in (job for run in survey.runs for job in run.jobs):
         calls = [call for call in job.calls if call.may_run]
         if any(git_words(call)[:1] == ["commit"] for call in calls):
@@ -422,15 +412,14 @@ def _is_among(path: str, emptied: set[str]) -> bool:
     )
 
 
-# Keys on pull requests, and forks' code where the secrets are.
-
 _PRIVILEGED = (TARGET, "workflow_run", "issue_comment")
 _READ_ONLY = ("git", "gh", "cat", "grep", "ls", "jq", "diff", "uses")
 
 
-def secrets_findings(survey: Survey) -> Iterator[Finding]:
-    keyed = {use: why for use in survey.gates if (why := key_of(use))}
-    yield from (_paid(use.call, why) for use, why in keyed.items())
+def exposed_secrets(survey: Survey) -> Iterator[Finding]:
+    """Keys on pull requests, and forks' code where the secrets are."""
+    keyed = {use: why for use in survey.gates if (why := why_key_is_needed(use))}
+    yield from (_paid_key(use.call, why) for use, why in keyed.items())
     told = {use.job for use in keyed}
     for run in survey.runs:
         for job in run.jobs:
@@ -440,10 +429,10 @@ def secrets_findings(survey: Survey) -> Iterator[Finding]:
             elif run.event == PULL_REQUEST and survey.uses and job not in told:
                 given = ((call, key) for call in calls for key in _model_keys(call))
                 for call, key in itertools.islice(given, 1):
-                    yield _paid(call, f"it is given the secret {key}")
+                    yield _paid_key(call, f"it is given the secret {key}")
 
 
-def _paid(call: Call, why: str) -> Finding:
+def _paid_key(call: Call, why: str) -> Finding:
     return warning(
         "paid-key-on-pull-request",
         call.trail[0],
@@ -459,7 +448,7 @@ def _model_keys(call: Call) -> list[str]:
     return list(filter(names_model, keys))
 
 
-def key_of(use: Use) -> str:
+def why_key_is_needed(use: Use) -> str:
     """Why the eval is not keyless; empty if it is."""
     keys = keys_in(*use.call.env.values(), *use.call.argv)
     for call in use.before if use.harness.reads_outputs else ():
@@ -495,17 +484,15 @@ def _checks_out_the_change(call: Call) -> bool:
     return depends_on(HEAD, *named) or "refs/pull/" in " ".join(named)
 
 
-# A check that only some pull requests run.
-
-
-def skipping_findings(survey: Survey) -> Iterator[Finding]:
+def skipped_checks(survey: Survey) -> Iterator[Finding]:
+    """A check that only some pull requests run."""
     certain = {use.call.trail for use in survey.checks if not use.doubts}
     for use in survey.checks:
         if use.call.trail not in certain or use.harness.doubts:  # another leg may always run it
-            yield from (_skipping_finding(use, doubt) for doubt in use.doubts)
+            yield from (_skipped_check(use, doubt) for doubt in use.doubts)
 
 
-def _skipping_finding(use: Use, doubt: Caveat) -> Finding:
+def _skipped_check(use: Use, doubt: Caveat) -> Finding:
     call, text = f"`{use.call}`", f"`{doubt.text}`"
     match doubt.why:
         case Why.KEY:
@@ -547,12 +534,11 @@ def _skipping_finding(use: Use, doubt: Caveat) -> Finding:
     )
 
 
-# The events on which an eval runs.
-
-_ADD_ONE = "Run it on `pull_request` (GitLab: `merge_request_event`), with no key."
+_RUN_ON_PULL_REQUESTS = "Run it on `pull_request` (GitLab: `merge_request_event`), with no key."
 
 
-def triggers_findings(survey: Survey) -> Iterator[Finding]:
+def missing_triggers(survey: Survey) -> Iterator[Finding]:
+    """The events on which an eval runs."""
     gated = {use.call.trail for use in survey.gates}
     elsewhere: dict[object, list[Use]] = {}
     for use in survey.having(Role.EVAL):
@@ -580,15 +566,19 @@ def _not_on_pull_requests(uses: list[Use], *, is_extra: bool) -> Finding:
             "pull-request-target",
             first.run.place,
             f"{call} runs on pull_request_target, which tests the default branch, not the change",
-            _ADD_ONE,
+            _RUN_ON_PULL_REQUESTS,
         )
     if barred and not first.run.is_gitlab:
         message = f"{call} is skipped on pull requests, which counts as passed: `{barred[0].text}`"
-        return warning("green-when-skipped", barred[0].place, message, _ADD_ONE)
+        return warning("green-when-skipped", barred[0].place, message, _RUN_ON_PULL_REQUESTS)
     place = first.step if first.run.is_gitlab else first.run.place
     if "schedule" in events and "push" not in events:
-        return warning("schedule-only", place, f"{call} {where}, after the merge", _ADD_ONE)
-    return warning("no-pull-request", place, f"{call} {where}, not on pull requests", _ADD_ONE)
+        return warning(
+            "schedule-only", place, f"{call} {where}, after the merge", _RUN_ON_PULL_REQUESTS
+        )
+    return warning(
+        "no-pull-request", place, f"{call} {where}, not on pull requests", _RUN_ON_PULL_REQUESTS
+    )
 
 
 def _merge_queue(survey: Survey, gate: Use) -> Iterator[Finding]:

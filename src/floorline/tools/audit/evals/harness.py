@@ -10,7 +10,7 @@ from floorline.tools.audit.evals import sources as known
 from floorline.tools.audit.evals.sources import Source, module_file, names_an_eval, words_of
 from floorline.tools.audit.repo import Place, Repo, joined
 from floorline.tools.audit.shell.builtins import operands
-from floorline.tools.audit.shell.tasks import MANAGERS
+from floorline.tools.audit.shell.npm import MANAGERS
 from floorline.tools.audit.trace import Call, Caveat, Why
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
-from typing import Literal
+from typing import Literal, Protocol
 
 from floorline.tools.audit.expressions import (
     Truth,
@@ -16,7 +16,7 @@ from floorline.tools.audit.expressions import (
 )
 from floorline.tools.audit.repo import WORKSPACE, Place
 from floorline.tools.audit.shell.syntax import Node, pieces
-from floorline.tools.audit.trace import Caveat, Why, doubts_of
+from floorline.tools.audit.trace import Caveat, Reader, Why, doubts_of
 
 Status = int | Unknown
 Ending = Literal["exit", "return", "break", "continue"]
@@ -91,6 +91,14 @@ class State:
         """Note that the supposed failure is about to be overwritten."""
         if self.tripped and self.succeeded is False:
             self.losses += (Caveat(why, place, " ".join(readable(text).split())[:160]),)
+
+
+class Player(Protocol):
+    """What a task runner needs of the shell that started it."""
+
+    reader: Reader
+
+    def play(self, script: str, state: State) -> None: ...
 
 
 def branch(

@@ -1,121 +1,17 @@
-"""The shape of a shell script: as much of POSIX sh and bash as CI scripts use."""
+"""The shape of a shell script, from tree-sitter-bash. A word keeps its quotes."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import lru_cache
-from itertools import pairwise
+from typing import TYPE_CHECKING
 
-# Cutting a script into words and operators. A word keeps its quotes until it is expanded.
-
-_OPERATOR = re.compile(
-    r"&&|\|\||;;&?|;&|\|&|&>>?|\d*(?:<<<|<<-?|>>|>&|<&|>\||[<>](?!\())|[;&|()\n]"
-)
-_BLANK = re.compile(r"(?:[ \t\r]|\\\n)*(?:#[^\n]*)?")
-_ORDINARY = re.compile(r"""[^\s;&|()<>\\'"`$]+""")
-_ARRAY = re.compile(r"\w+\+?=")
-_CLOSERS = {"(": ")", "{": "}"}
+if TYPE_CHECKING:
+    import tree_sitter
 
 
 class ShellError(Exception):
     """The script is not shell that the audit can read."""
-
-
-@dataclass
-class Token:
-    """`line` counts from 0. The operator of a here-document has its text as `body`."""
-
-    text: str
-    line: int
-    is_word: bool
-    body: str = ""
-
-
-def tokens(script: str) -> list[Token]:
-    found: list[Token] = []
-    at = line = line_start = 0
-    while True:
-        blank = _BLANK.match(script, at)
-        start = blank.end() if blank else at
-        if start >= len(script):
-            return found
-        line += script.count("\n", at, start)
-        operator = None if script.startswith("((", start) else _OPERATOR.match(script, start)
-        at = operator.end() if operator else _word_end(script, start)
-        found.append(Token(script[start:at], line, is_word=not operator))
-        if found[-1].text == "\n":
-            at = _here_documents(script, at, found[line_start:])
-            line_start = len(found)
-        line += script.count("\n", start, at)
-
-
-def _here_documents(script: str, at: int, line: list[Token]) -> int:
-    for operator, word in pairwise(line):
-        if not operator.is_word and operator.text.lstrip("0123456789") in ("<<", "<<-"):
-            name = re.escape(re.sub(r"""['"\\]""", "", word.text))
-            end = re.compile(rf"^[ \t]*{name}[ \t]*$|\Z", re.MULTILINE).search(script, at)
-            assert end
-            operator.body, at = script[at : end.start()], end.end()
-    return at
-
-
-def _word_end(script: str, start: int) -> int:
-    at = start
-    if script.startswith("((", at):
-        return piece_end(script, at)
-    while at < len(script):
-        if ordinary := _ORDINARY.match(script, at):
-            at = ordinary.end()
-        elif script[at] in "\\'\"`$" or (script[at] == "(" and _ARRAY.fullmatch(script, start, at)):
-            at = piece_end(script, at)
-        elif script.startswith(("<(", ">("), at):
-            at = piece_end(script, at + 1)
-        else:
-            break
-    return max(at, start + 1)
-
-
-def piece_end(text: str, at: int) -> int:
-    """Where the escape, quotation, expansion or bracket that starts at `at` ends."""
-    first = text[at]
-    if first == "\\":
-        return at + 2
-    if first == "$":
-        return piece_end(text, at + 1) if text[at + 1 : at + 2] in _CLOSERS else at + 1
-    closer = _CLOSERS.get(first, first)
-    special = {"'": "", "`": "\\", '"': "\\`$"}.get(first, "\\'\"`$" + first)
-    at += 1
-    while at < len(text) and text[at] != closer:
-        at = piece_end(text, at) if text[at] in special else at + 1
-    if at >= len(text):
-        raise ShellError(f"{first} is never closed")
-    return at + 1
-
-
-def pieces(word: str, quoted: bool = False) -> Iterator[tuple[str, bool]]:
-    """Each literal stretch or expansion of a word, and whether quotes protect it from splitting.
-
-    An expansion starts with `$` or a backtick; every literal is given a leading `'`.
-    """
-    at = 0
-    while at < len(word):
-        first = word[at]
-        if name := re.compile(r"\$(?:[A-Za-z_]\w*|[\d?@*#!$])").match(word, at):
-            end = name.end()
-        elif first in "\\`$" or (first in "'\"" and not quoted):
-            end = piece_end(word, at)
-        else:
-            plain = re.compile(r"""[^\\`$'"]+""").match(word, at)
-            end = plain.end() if plain else at + 1
-        piece, at = word[at:end], end
-        if first == '"' and not quoted:
-            yield from pieces(piece[1:-1], quoted=True) if piece[1:-1] else [("'", True)]
-        elif first == "'" and not quoted:
-            yield piece[:-1], True
-        elif first == "\\":
-            yield "'" + piece[1:].strip("\n"), True
-        else:
-            yield (piece if first in "$`" and len(piece) > 1 else "'" + piece), quoted
 
 
 @dataclass
@@ -182,144 +78,218 @@ class Function:
 
 
 Node = Simple | Group | If | For | Case | Function
-_ENDS = {"then", "elif", "else", "fi", "do", "done", "esac", "}", ")", ";;", ";&", ";;&", ""}
+
+_COMPOUND = re.compile(r"subshell|function_definition|(?!redirected)\w+_statement")
+_GROUPING = re.compile(
+    r"program|ERROR|list|pipeline|redirected_statement|variable_assignments|command_name|\w*command|\w+_redirect"
+    r"|(?:binary|unary|ternary|parenthesized)_expression"
+)
+_CLOSERS = {"(": ")", "{": "}"}
+_OPERATOR = re.compile(r"[;&|<>()]+-?")
+_RESERVED = re.compile(r"if|then|elif|else|fi|for|while|until|do|done|case|esac|function|[(){}]")
+_MISREAD = re.compile(r"[^\x01-\x7f]|^\\(?=\w)|(?<= )-(?= +[\d<])", re.MULTILINE)
+"""Shown to the grammar as a letter. With only ASCII left, its offsets are those of the script."""
 
 
 @lru_cache(maxsize=4096)
 def parse(script: str) -> Block:
     """Raises ShellError."""
+    import tree_sitter_bash
+    from tree_sitter import Language, Parser
+
+    source = _MISREAD.sub("_", script).encode() + b"\n"
+    root = Parser(Language(tree_sitter_bash.language())).parse(source).root_node
     try:
-        return _Parser(tokens(script)).block("")
+        return _Tree(script + "\n").block([root])
     except RecursionError:
         raise ShellError("it is nested too deeply") from None
 
 
-class _Parser:
-    def __init__(self, found: list[Token]) -> None:
-        self.tokens = [*found, Token("", found[-1].line if found else 0, is_word=False)]
-        self.at = 0
+@dataclass
+class _Token:
+    """A word, an operator or a whole compound command. `line` counts from 0."""
 
-    @property
-    def next(self) -> Token:
-        return self.tokens[self.at]
+    text: str
+    line: int
+    node: "tree_sitter.Node"
+    is_word: bool
 
-    def take(self) -> Token:
-        if self.at == len(self.tokens) - 1:
-            raise ShellError("it ends in the middle of a command")
-        self.at += 1
-        return self.tokens[self.at - 1]
 
-    def took(self, *texts: str) -> bool:
-        return self.next.text in texts and bool(self.take())
+@dataclass
+class _Tree:
+    """The grammar finds words and compound commands well, but groups the rest unlike bash.
 
-    def skip(self, *texts: str) -> None:
-        while self.took(*texts):
-            pass
+    It hangs a redirection on a whole `a && b`, runs a long pipeline on into the next lines, and
+    marks an error in `cat <<EOF 2>&1 | tee log`. So chains and pipelines are put together here,
+    from their words in order.
+    """
 
-    def block(self, *ends: str) -> Block:
-        """Commands up to one of `ends`, which is left for the caller."""
+    script: str
+
+    def text(self, node: "tree_sitter.Node") -> str:
+        return self.script[node.start_byte : node.end_byte]
+
+    def tokens(self, nodes: Iterable["tree_sitter.Node"]) -> list[_Token]:
+        found: list[_Token] = []
+        end = 0
+        for node, is_tested in _leaves(nodes):
+            text, line = self.text(node), node.start_point[0]
+            gap = self.script[end : node.start_byte].replace("\\\n", "") if found else " "
+            is_word = node.is_named or is_tested or not _OPERATOR.fullmatch(text)
+            end = node.end_byte
+            if "\n" in gap and not is_tested and found[-1].text not in ("&&", "||", "|", "|&"):
+                found.append(_Token(";", line, node, is_word=False))
+            if gap or {text, found[-1].text} & {"(", ")"}:
+                found.append(_Token(text, line, node, is_word))
+            elif found[-1].node.type == "file_descriptor":
+                found[-1] = _Token(found[-1].text + text, line, node, is_word)
+            elif is_word and found[-1].is_word:
+                found[-1].text += text
+            else:
+                found.append(_Token(text, line, node, is_word))
+        return found
+
+    def block(self, nodes: Iterable["tree_sitter.Node"]) -> Block:
         chains = []
-        self.skip("\n", ";")
-        while self.next.text not in _ENDS:
-            chains.append(self.chain())
-            self.skip("\n", ";")
-        if self.next.text not in ends:
-            raise ShellError(f"`{self.next.text or ends[0]}` is unexpected or missing")
+        for tokens, ending in _split(self.tokens(nodes), ";", "&", ";;", ";&", ";;&"):
+            if tokens:
+                parts, joiners = zip(*_split(tokens, "&&", "||"), strict=True)
+                first, *rest = map(self.pipeline, parts)
+                text = " ".join(token.text for token in tokens[:30])
+                joined = list(zip(joiners, rest, strict=False))
+                chains.append(Chain(first.line, text, first, joined, background=ending == "&"))
         return chains
 
-    def closed(self, end: str) -> Block:
-        body = self.block(end)
-        self.take()
-        return body
+    def pipeline(self, tokens: list[_Token]) -> Pipeline:
+        negated = bool(tokens) and tokens[0].text == "!"
+        commands = [self.command(part) for part, _ in _split(tokens[negated:], "|", "|&")]
+        return Pipeline(tokens[0].line, commands, negated)
 
-    def chain(self) -> Chain:
-        start, line = self.at, self.next.line
-        first, rest = self.pipeline(), []
-        while self.next.text in ("&&", "||"):
-            operator = self.take().text
-            self.skip("\n")
-            rest.append((operator, self.pipeline()))
-        text = " ".join(token.text for token in self.tokens[start : min(self.at, start + 30)])
-        return Chain(line, text, first, rest, background=self.took("&"))
-
-    def pipeline(self) -> Pipeline:
-        line, negated = self.next.line, self.took("!")
-        commands = [self.command()]
-        while self.took("|", "|&"):
-            self.skip("\n")
-            commands.append(self.command())
-        return Pipeline(line, commands, negated)
-
-    def command(self) -> Node:
-        compound = self.compound()
-        if compound is None:
-            return self.simple()
-        while self.redirect(Simple(0)):
-            pass
-        return compound
-
-    def compound(self) -> Node | None:
-        first = self.next
-        if self.took("{", "("):
-            return Group(self.closed("}" if first.text == "{" else ")"), first.text == "(")
-        if self.took("if"):
-            return self.conditional()
-        if self.took("while", "until"):  # one turn of the loop says all that the audit asks
-            test, body = self.closed("do"), self.closed("done")
-            return If(test, body, []) if first.text == "while" else If(test, [], body)
-        if self.took("for"):
-            return self.loop(first.line)
-        if self.took("case"):
-            return self.case(first.line)
-        ahead = [token.text for token in self.tokens[self.at + 1 : self.at + 3]]
-        if self.took("function") or (first.is_word and ahead == ["(", ")"]):
-            name = self.take().text
-            self.skip("(", ")", "\n")
-            return Function(name, self.command())
-        return None
-
-    def conditional(self) -> If:
-        test, then = self.closed("then"), self.block("fi", "elif", "else")
-        if self.took("elif"):
-            return If(test, then, self.conditional())
-        return If(test, then, self.closed("fi") if self.take().text == "else" else [])
-
-    def loop(self, line: int) -> For:
-        name, items = self.take().text, ["$@"]
-        if self.took("in"):
-            items = []
-            while self.next.is_word:
-                items.append(self.take().text)
-        self.closed("do")
-        return For(line, name, items, self.closed("done"))
-
-    def case(self, line: int) -> Case:
-        word, arms = self.take().text, []
-        self.skip("in", "\n")
-        while not self.took("esac"):
-            patterns = []
-            while (token := self.take()).text != ")":
-                patterns += [token.text] * token.is_word
-            arms.append((patterns, self.block("esac", ";;", ";&", ";;&")))
-            self.skip(";;", ";&", ";;&", "\n")
-        return Case(line, word, arms)
-
-    def simple(self) -> Simple:
-        command = Simple(self.next.line)
-        if self.next.text == "[[":
-            while command.words[-1:] != ["]]"]:
-                command.words += [text] if (text := self.take().text) != "\n" else []
-        while self.next.is_word or self.redirect(command):
-            if self.next.is_word:
-                command.words.append(self.take().text)
-        if not command.words and not command.redirects:
-            raise ShellError(f"`{self.next.text.strip()}` is where a command should be")
+    def command(self, tokens: list[_Token]) -> Node:
+        if not tokens or _RESERVED.fullmatch(tokens[0].text):
+            raise ShellError(f"`{tokens[0].text if tokens else ''}` is where a command should be")
+        if _COMPOUND.fullmatch(tokens[0].node.type) and not tokens[0].text.startswith("(("):
+            return self.compound(tokens[0].node)
+        command, rest = Simple(tokens[0].line), iter(tokens)
+        for token in rest:
+            if token.is_word:
+                list(pieces(token.text))  # raises if a quote or a bracket is left open
+                command.words.append(token.text)
+                continue
+            target = token if token.text.endswith("&-") else next(rest, None)
+            if target is None or not {"<", ">"} & set(token.text):
+                raise ShellError(f"`{token.text}` is unexpected")
+            command.redirects.append((token.text, target.text))
+            if token.node.type in ("<<", "<<-") and token.node.parent:
+                first, *lines = self.text(token.node.parent).split("\n")
+                if first.rstrip().endswith(("|", "&&")):  # the grammar would take its text for code
+                    raise ShellError("a command goes on after its here-document")
+                command.stdin = "".join(f"{line}\n" for line in lines[:-1])
         return command
 
-    def redirect(self, command: Simple) -> bool:
-        if self.next.is_word or not {"<", ">"} & set(self.next.text):
-            return False
-        operator = self.take()
-        command.redirects.append((operator.text, self.take().text))
-        command.stdin = operator.body or command.stdin
-        return True
+    def compound(self, node: "tree_sitter.Node") -> Node:
+        inner, line = node.children[1:-1], node.start_point[0]
+        values = [token.text for token in self.tokens(node.children_by_field_name("value"))]
+        body = node.child_by_field_name("body") or node
+        if any(part.is_missing or part.is_error for part in node.children + body.children):
+            raise ShellError(f"`{self.text(node.children[0])}` is not closed as it should be")
+        match node.type:
+            case "if_statement":
+                return self.conditional(inner)
+            case "while_statement":  # one turn of the loop says all that the audit asks
+                test, turn = self.block(inner), self.block(body.children[1:-1])
+                return (
+                    If(test, turn, []) if node.children[0].type == "while" else If(test, [], turn)
+                )
+            case "for_statement" | "c_style_for_statement":
+                return For(
+                    line, self.text(inner[0]), values or ["$@"], self.block(body.children[1:-1])
+                )
+            case "case_statement":
+                arms = [self.arm(item.children) for item in inner if item.type == "case_item"]
+                return Case(line, "".join(values), arms)
+            case "function_definition":
+                name = self.text(node.children_by_field_name("name")[0])
+                return Function(name, self.command(self.tokens([body])))
+        return Group(self.block(inner), subshell=node.type == "subshell")
+
+    def conditional(self, nodes: list["tree_sitter.Node"]) -> If:
+        """`nodes` are what follows `if` or `elif`."""
+        kinds = [node.type for node in nodes]
+        then = kinds.index("then")
+        end = next((at for at, kind in enumerate(kinds) if kind.endswith("_clause")), len(nodes))
+        rest = [*nodes[end].children[1:], *nodes[end + 1 :]] if nodes[end:] else []
+        otherwise = self.conditional(rest) if "elif_clause" in kinds else self.block(rest)
+        return If(self.block(nodes[:then]), self.block(nodes[then + 1 : end]), otherwise)
+
+    def arm(self, nodes: list["tree_sitter.Node"]) -> tuple[list[str], Block]:
+        close = [node.type for node in nodes].index(")")
+        patterns = [token.text for token in self.tokens(nodes[:close]) if token.is_word]
+        return patterns, self.block(nodes[close + 1 :])
+
+
+def _leaves(
+    nodes: Iterable["tree_sitter.Node"], is_tested: bool = False
+) -> Iterator[tuple["tree_sitter.Node", bool]]:
+    """Each with whether it follows `[[`, where an operator is a plain word."""
+    for node in nodes:
+        if _GROUPING.fullmatch(node.type):
+            yield from _leaves(node.children, is_tested)
+        elif node.is_missing and node.type != "word":
+            raise ShellError(f"`{node.type}` is missing")
+        elif not node.is_missing and node.type not in ("comment", "heredoc_body", "heredoc_end"):
+            yield node, is_tested
+            is_tested = is_tested or node.type == "[["
+
+
+def _split(tokens: list[_Token], *operators: str) -> Iterator[tuple[list[_Token], str]]:
+    """The stretches between these operators, each with the operator that ends it."""
+    start = 0
+    for at, token in enumerate(tokens):
+        if not token.is_word and token.text in operators:
+            yield tokens[start:at], token.text
+            start = at + 1
+    yield tokens[start:], ""
+
+
+def _piece_end(text: str, at: int) -> int:
+    """Where the escape, quotation, expansion or bracket that starts at `at` ends."""
+    first = text[at]
+    if first == "\\":
+        return at + 2
+    if first == "$":
+        return _piece_end(text, at + 1) if text[at + 1 : at + 2] in _CLOSERS else at + 1
+    closer = _CLOSERS.get(first, first)
+    special = {"'": "", "`": "\\", '"': "\\`$"}.get(first, "\\'\"`$" + first)
+    at += 1
+    while at < len(text) and text[at] != closer:
+        at = _piece_end(text, at) if text[at] in special else at + 1
+    if at >= len(text):
+        raise ShellError(f"{first} is never closed")
+    return at + 1
+
+
+def pieces(word: str, quoted: bool = False) -> Iterator[tuple[str, bool]]:
+    """Each literal stretch or expansion of a word, and whether quotes protect it from splitting.
+
+    An expansion starts with `$` or a backtick; every literal is given a leading `'`.
+    """
+    at = 0
+    while at < len(word):
+        first = word[at]
+        if name := re.compile(r"\$(?:[A-Za-z_]\w*|[\d?@*#!$])").match(word, at):
+            end = name.end()
+        elif first in "\\`$" or (first in "'\"" and not quoted):
+            end = _piece_end(word, at)
+        else:
+            plain = re.compile(r"""[^\\`$'"]+""").match(word, at)
+            end = plain.end() if plain else at + 1
+        piece, at = word[at:end], end
+        if first == '"' and not quoted:
+            yield from pieces(piece[1:-1], quoted=True) if piece[1:-1] else [("'", True)]
+        elif first == "'" and not quoted:
+            yield piece[:-1], True
+        elif first == "\\":
+            yield "'" + piece[1:].strip("\n"), True
+        else:
+            yield (piece if first in "$`" and len(piece) > 1 else "'" + piece), quoted
