@@ -1,9 +1,11 @@
 """The connection under an http target, against a server that sends exactly these bytes."""
 
+import os
 import shutil
 import socket
 import ssl
 import subprocess
+import sys
 import threading
 
 import httpx
@@ -91,6 +93,25 @@ def test_a_proxy_and_a_password_in_the_url_are_honoured(raw, monkeypatch):
 def test_a_proxy_for_another_scheme_is_not_looked_at(raw, monkeypatch):
     monkeypatch.setenv("HTTPS_PROXY", f"unknown://{raw.address}")
     assert post(raw, f"http://{raw.address}/", OK) == [b"ok"]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_process_does_not_wait_for_its_parents_threads():
+    program = """
+import contextlib, os, time, httpx
+from floorline.runs.http import fetch
+
+def ask():
+    return fetch(contextlib.nullcontext(httpx.Response(200, content=b"ok")), 5, 10)[1]
+
+ask()
+time.sleep(0.1)
+if os.fork():
+    os.wait()
+else:
+    print(ask().decode())
+"""
+    assert subprocess.run([sys.executable, "-c", program], capture_output=True).stdout == b"ok\n"
 
 
 def test_a_certificate_is_checked(raw, tmp_path, monkeypatch):

@@ -1,9 +1,13 @@
 """One HTTP call: its deadline, the limits on its reply, and what a failure means."""
 
 import contextlib
+import functools
 import math
+import os
+import queue
+import threading
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any, Protocol, TypeVar
 
@@ -76,8 +80,39 @@ def fetch(
         except BaseException as error:
             result.set_exception(error)
 
-    background(call)
+    _threads_of(os.getpid()).start(call)
     return result.result(seconds + GRACE)
+
+
+class _Threads:
+    """Daemon threads that wait a second for more work, which is cheaper than starting new ones.
+
+    ThreadPoolExecutor will not do: a call that was given up would keep the program from exiting.
+    """
+
+    def __init__(self) -> None:
+        self._calls: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()
+        self._idle = threading.Semaphore(0)
+
+    def start(self, call: Callable[[], None]) -> None:
+        if not self._idle.acquire(blocking=False):
+            background(self._serve)
+        self._calls.put(call)
+
+    def _serve(self) -> None:
+        while True:
+            try:
+                self._calls.get(timeout=1)()
+                self._idle.release()
+            except queue.Empty:
+                if self._idle.acquire(blocking=False):
+                    return
+
+
+@functools.cache
+def _threads_of(pid: int) -> _Threads:
+    """A forked process has none of its parent's threads."""
+    return _Threads()
 
 
 def _read_body(reply: Streamed, most_bytes: int, deadline: float) -> bytes:

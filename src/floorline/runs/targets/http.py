@@ -63,7 +63,6 @@ class Clients:
             return self._idle.get_nowait()
         with secrets.network_settings():
             client = httpx.Client(
-                headers=self._headers,
                 verify=self._tls,
                 timeout=self._seconds,
                 trust_env=self._is_proxied,
@@ -74,13 +73,16 @@ class Clients:
     @contextlib.contextmanager
     def _stream(self, client: httpx.Client, body: bytes) -> Iterator[httpx.Response]:
         """The client is free again only when the call ends, which may be after it was given up."""
+        # Not `client.stream`, which would send one case's cookies with the next, and is slower.
+        request = httpx.Request("POST", self._url, headers=self._headers, content=body)
+        request.extensions["timeout"] = client.timeout.as_dict()
         try:
-            client.cookies.clear()  # one case's session must not reach the next
-            with client.stream("POST", self._url, content=body) as reply:
+            with contextlib.closing(client.send(request, stream=True)) as reply:
                 yield reply
         except UnicodeError as error:  # a host name that cannot be looked up, such as a..b
             raise httpx.ConnectError(str(error)) from None
         finally:
+            client.cookies.clear()
             self._idle.put(client)
 
 
