@@ -19,6 +19,7 @@ from floorline.project.ci import in_ci
 from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import floors_path, with_limits
 from floorline.project.locks import exclusive
+from floorline.project.paths import BASELINES, FLOORS
 from floorline.project.suites import LoadedProject, LoadedSuite
 
 
@@ -36,7 +37,7 @@ def destination(project: Project, command: str, save: Path | None) -> Path:
 
 
 def _holds_tracked(folder: Path) -> bool:
-    return folder.is_dir() and bool(git.ask(folder, "ls-files", "--", "floors.toml", "baselines"))
+    return folder.is_dir() and bool(git.ask(folder, "ls-files", "--", FLOORS, BASELINES))
 
 
 def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calibrated:
