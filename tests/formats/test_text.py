@@ -5,8 +5,9 @@ import sys
 
 import pytest
 
-from floorline.errors import DataError, UsageError
-from floorline.formats.text import decode
+from floorline.errors import DataError
+from floorline.formats.text import check_encoding, decode
+from floorline.model.settings import Misfit
 from floorline.project.columns import Layout
 from floorline.project.gold import load_cases
 
@@ -78,9 +79,8 @@ def test_another_code_page_gets_a_note_until_it_is_named(box, name, codec, text)
 
 @pytest.mark.parametrize("name", ["klingon", "base64", "undefined", "", "a\0"])
 def test_a_name_that_is_no_text_encoding_is_refused(name):
-    with pytest.raises(UsageError) as raised:
-        decode(b"plain", name)
-    assert raised.value.code == "bad-setting"
+    with pytest.raises(Misfit, match="no text encoding"):
+        check_encoding(name)
 
 
 @pytest.mark.parametrize(

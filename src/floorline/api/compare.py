@@ -34,6 +34,7 @@ def compare(
     metrics: Sequence[str] = (),
     max_unjudged: int | str | None = None,
     on_missing: str | None = None,
+    encoding: str | None = None,
     strict: bool = False,
     **flags: Unpack[RunFlags],
 ) -> Report:
@@ -49,6 +50,7 @@ def compare(
         "exclude": exclude,
         "max_unjudged": max_unjudged,
         "on_missing": on_missing,
+        "encoding": encoding,
     }
     if cases is None:
         if any(value not in (None, {}) for value in grading.values()):

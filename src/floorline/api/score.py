@@ -37,6 +37,7 @@ def score(
     ceilings: Mapping[str, float] | None = None,
     max_unjudged: int | str | None = None,
     on_missing: str | None = None,
+    encoding: str | None = None,
     release: str | None = None,
     live: bool = False,
     strict: bool = False,
@@ -56,6 +57,7 @@ def score(
         metrics=metrics,
         max_unjudged=max_unjudged,
         on_missing=on_missing,
+        encoding=encoding,
     )
     limits = _limits(floors or {}, ceilings or {})
 

@@ -6,6 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from floorline.errors import FloorlineError
+from floorline.formats.text import decode
 from floorline.model.floors import OVERALL, Floors, Limit
 from floorline.model.suites import Project
 from floorline.model.tool_results import Point, Trend
@@ -81,8 +82,8 @@ def _commits(top: Path, files: list[Path]) -> list[_Commit]:
 
 def _floors(snapshot: Snapshot, path: Path) -> Floors:
     try:
-        return parse_floors((snapshot.read(path) or b"").decode("utf-8-sig"), path.name)
-    except (FloorlineError, UnicodeError):
+        return parse_floors(decode(snapshot.read(path) or b"").text, path.name)
+    except FloorlineError:
         return Floors()
 
 

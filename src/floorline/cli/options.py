@@ -155,4 +155,5 @@ def score_options(command: Command) -> Command:
             type=click.Choice(["unscored", "fail"]),
             help="With fail, a missing output is scored as wrong.",
         ),
+        click.option("--encoding", metavar="NAME", help="Of files that are not Unicode: gbk..."),
     )

@@ -8,10 +8,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from floorline.errors import DataError, UsageError
+from floorline.errors import DataError
 from floorline.files import shown
 from floorline.formats import table
 from floorline.model.findings import Finding
+from floorline.model.settings import Misfit
 
 _UNICODE = (
     *("utf-8", "utf-8-sig"),
@@ -50,9 +51,7 @@ def read_decoded(path: Path, root: Path, encoding: str | None = None) -> Decoded
 
 
 def decode(content: bytes, encoding: str | None = None, file: str = "the file") -> Decoded:
-    """`encoding` is that of content which is not Unicode. Raises DataError and UsageError."""
-    if encoding is not None:
-        check_encoding(encoding)
+    """`encoding` is that of content which is not Unicode. Raises DataError."""
     found = detect(content)
     used = found if found in _UNICODE else encoding or found
     if used is None:
@@ -87,14 +86,20 @@ def detect(content: bytes) -> str | None:
     )["encoding"]
 
 
+def is_unicode(content: bytes) -> bool:
+    """Whether the content reads the same whatever `encoding` says."""
+    return detect(content) in _UNICODE
+
+
 def check_encoding(name: str) -> None:
+    """Raises Misfit unless `name` is a codec for text."""
     try:
         "text".encode(name)
     except (LookupError, ValueError):
-        raise UsageError(
-            "bad-setting",
-            f'encoding: there is no text encoding called "{name}"',
-            remedy='Name one that Python knows, such as "gbk", "shift_jis" or "windows-1251".',
+        raise Misfit(
+            ["encoding"],
+            f'there is no text encoding called "{name}"',
+            'Name one that Python knows, such as "gbk", "shift_jis" or "windows-1251".',
         ) from None
 
 

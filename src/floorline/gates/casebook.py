@@ -7,9 +7,10 @@ from functools import cached_property
 from typing import Literal
 
 from floorline.gates.graded import Graded, Sample
+from floorline.metrics.metric import amount
 from floorline.model.cases import Case, Record, Run
 from floorline.model.floors import OVERALL
-from floorline.model.grades import Grade, Tally
+from floorline.model.grades import Grade
 from floorline.model.report import CaseResult
 
 MOST_CASES = 10_000
@@ -45,7 +46,7 @@ class Casebook:
             flips = {at: "added" for at, case in enumerate(cases) if case.id in self.added}
         if self.before is not None:
             tallies = {tally for run in self.before.sample.runs for tally in run}
-            passed = {tally: _key(tally, "passed") for tally in tallies if tally}
+            passed = {tally: amount(tally, "passed") for tally in tallies if tally}
             for at, earlier in enumerate(zip(*self.before.sample.runs, strict=True)):
                 shares = [passed[tally] for tally in earlier if tally]
                 if shares and at not in flips and (flip := self._flip(at, shares)):
@@ -92,7 +93,7 @@ class Casebook:
         """No score, then broken and flaky; among equals, whichever fell furthest."""
         grade, flip = self.graded.grades[self._worst(at)][at], self.flips.get(at)
         earlier = [run[at] for run in self.before.sample.runs] if self.before else []
-        least = min((_key(tally, "score") for tally in earlier if tally), default=1.0)
+        least = min((amount(tally, "score") for tally in earlier if tally), default=1.0)
         rank = _URGENCY[flip] if grade.tally or flip else 0
         return rank, (grade.score or 0.0) - least, at
 
@@ -129,7 +130,3 @@ def _outputs(trials: list[Record]) -> object:
 
 def _merit(grade: Grade) -> tuple[bool, bool, float]:
     return grade.tally is not None, grade.ok, grade.score or 0.0
-
-
-def _key(tally: Tally, key: str) -> float:
-    return next(value for name, value in tally if name == key)

@@ -12,6 +12,7 @@ import msgspec
 from floorline.digests import digest, digest_bytes
 from floorline.errors import DataError, FloorlineError, UsageError, counted, listed
 from floorline.files import read_or_none
+from floorline.formats.text import is_unicode
 from floorline.gates.evidence import BaseFloors
 from floorline.graders.building import build
 from floorline.graders.registry import BUILT_IN
@@ -289,6 +290,9 @@ class Pair:
             {file: _digest(self.earlier.read(file)) for file in files},
             {file: _digest(read_or_none(root / file)) for file in files},
         )
+        if not all(is_unicode(read_or_none(root / file) or b"") for file in files):
+            encodings = ({"encoding": suite.encoding} for suite in (self.old, self.new))
+            yield from of_parts("grader-option-changed", *encodings)
 
     def _of_documents(self) -> Iterator[Change]:
         """Files that are a grader's gold, such as the texts that are quoted. A new one is free."""
@@ -322,7 +326,7 @@ class Pair:
         if spec.name not in BUILT_IN:
             return dict(spec.options)
         try:
-            return build(spec, self.suites.project.root).settings(spec.options)
+            return build(spec, self.suites.project.root, self.old.encoding).settings(spec.options)
         except FloorlineError:
             return {name: digest(value) for name, value in spec.options.items()}
 

@@ -3,12 +3,10 @@
 import math
 from functools import partial
 
-from floorline.metrics.keys import by_latency, by_trials, latency_key, trials_key, unknown_key
+from floorline.metrics.keys import by_latency, by_trials, latency_key, unknown_key
 from floorline.metrics.metric import Metric, Totals, amount, mean_of, ratio, spelling
 from floorline.model.cases import Record
 from floorline.model.grades import Tally
-
-__all__ = ["NAMES", "common_metric", "trials_key", "trials_of", "usage_counts"]
 
 NAMES = ("score", "pass_rate", "accuracy", "pass@K", "pass^K", "cost", "tokens", "latency_p95")
 

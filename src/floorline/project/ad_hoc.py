@@ -26,6 +26,7 @@ def ad_hoc_project(
     metrics: Sequence[str] = (),
     max_unjudged: int | str | None = None,
     on_missing: str | None = None,
+    encoding: str | None = None,
 ) -> tuple[Project, Suite]:
     """The project stands in the current folder, and its suite is named `default`."""
     if isinstance(max_unjudged, str) and max_unjudged.isdecimal():
@@ -40,6 +41,7 @@ def ad_hoc_project(
         "metrics": metrics,
         "max_unjudged": max_unjudged,
         "on_missing": on_missing,
+        "encoding": encoding,
     }
     try:
         suite = suites_of({NAME: {key: value for key, value in table.items() if value}})[NAME]

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from floorline.errors import DataError
 from floorline.files import read_or_none, shown, writing
+from floorline.formats.text import decode
 from floorline.model.baselines import Calibrated
 from floorline.model.cases import GoldSet
 from floorline.model.floors import Floors
@@ -18,7 +19,7 @@ from floorline.project.config import CONFIG, parse_project
 from floorline.project.floors_file import floors_path, parse_floors
 from floorline.project.git import Snapshot
 from floorline.project.gold import load_cases
-from floorline.project.tomls import toml_text
+from floorline.project.tomls import as_usage_error
 
 
 @dataclass(frozen=True)
@@ -105,10 +106,5 @@ def _is_sparse(top: Path, path: Path) -> bool:
 
 
 def _text(snapshot: Snapshot, path: Path) -> str:
-    content = snapshot.read(path) or b""
-    if b"\0" not in content:
-        with contextlib.suppress(UnicodeError):
-            return content.decode("utf-8-sig")
-    with writing(path, snapshot.top), tempfile.TemporaryDirectory() as folder:
-        Path(folder, path.name).write_bytes(content)
-        return toml_text(Path(folder, path.name), Path(folder))
+    with as_usage_error():
+        return decode(snapshot.read(path) or b"", file=shown(path, snapshot.top)).text

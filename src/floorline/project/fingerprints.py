@@ -11,7 +11,7 @@ from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Case
 from floorline.model.settings import declared
 from floorline.model.suites import GraderSpec, Project, Suite, SuiteSettings
-from floorline.model.targets import AgentSpec, Revision, Workspace, workspace_of
+from floorline.model.targets import AgentSpec, ModelSpec, Revision, Workspace, workspace_of
 from floorline.project.corpus import digest_corpus
 from floorline.project.dependencies import dependencies, files_in
 
@@ -30,6 +30,7 @@ def target_fingerprint(project: Project, suite: Suite, corpora: Mapping[str, Pat
         "target": suite.target.identity(),
         "workspace": _revision(workspace, project.root),
         **{key: value for key in shaping if (value := getattr(suite, key)) != getattr(usual, key)},
+        "encoding": _reads_prompts(suite) and suite.encoding,
         "output field": not suite.target.runs and suite.fields.output,
     }
     parts = {f"({name})": digest(value) for name, value in settings.items() if value}
@@ -37,7 +38,9 @@ def target_fingerprint(project: Project, suite: Suite, corpora: Mapping[str, Pat
     return parts | {name: _of_file(project.root / name) for name in dependencies(project, suite)}
 
 
-def grader_fingerprint(spec: GraderSpec, grader: Grader, root: Path) -> Fingerprint:
+def grader_fingerprint(
+    spec: GraderSpec, grader: Grader, root: Path, encoding: str | None = None
+) -> Fingerprint:
     """`grader` is as built, before it has seen the cases."""
     parts = {"(grader)": digest([spec.name, grader.version, grader.settings(spec.options)])}
     if spec.name not in BUILT_IN:
@@ -45,8 +48,15 @@ def grader_fingerprint(spec: GraderSpec, grader: Grader, root: Path) -> Fingerpr
         from floorline.project.sources import digest_source
 
         parts |= digest_source(reference(spec.name), lambda name: read_or_none(root / name))
+    elif encoding and grader.files():
+        parts["(encoding)"] = digest(encoding)
     files = (file for name in grader.files() for file in files_in(root, name))
     return parts | {name: _of_file(root / name) for name in files}
+
+
+def _reads_prompts(suite: Suite) -> bool:
+    """Elsewhere `encoding` shapes only the inputs, which have digests of their own."""
+    return isinstance(suite.target, ModelSpec) and bool(suite.target.files())
 
 
 def _of_file(path: Path) -> str:

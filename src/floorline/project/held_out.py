@@ -60,7 +60,7 @@ def _template(project: Project, suite: Suite) -> list[str]:
     from floorline.formats.text import read_text
 
     if isinstance(suite.target, ModelSpec) and suite.target.prompt:
-        return [read_text(project.root / suite.target.prompt, project.root)]
+        return [read_text(project.root / suite.target.prompt, project.root, suite.encoding)]
     return []
 
 
@@ -99,7 +99,9 @@ def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) 
     for other in project.suites.values():
         if other.held_out and project.source_of(other).family == project.source_of(suite).family:
             continue  # its arms, and other graders of the same outputs
-        layout = Layout(project.root, other.fields, other.exclude, needs_gold=False)
+        layout = Layout(
+            project.root, other.fields, other.exclude, needs_gold=False, encoding=other.encoding
+        )
         shared = [
             f'{case.id} (there "{twin.id}")'
             for twin in load_cases(project.root / other.cases, layout).cases

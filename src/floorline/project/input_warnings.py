@@ -1,11 +1,18 @@
-"""Warnings about a suite's inputs: gold that leaks, and files that CI could not rebuild."""
+"""Warnings about a suite's inputs: leaked gold, assumed encodings, files that CI cannot rebuild."""
 
+import contextlib
 from pathlib import Path
 
+import msgspec
+
+from floorline.errors import DataError
 from floorline.formats.table import folded
+from floorline.formats.text import read_decoded
+from floorline.graders.base import Grader
+from floorline.graders.registry import BUILT_IN
 from floorline.model.findings import Finding
-from floorline.model.suites import Columns, Suite
-from floorline.model.targets import OutputsSpec
+from floorline.model.suites import Columns, Project, Suite
+from floorline.model.targets import ModelSpec, OutputsSpec
 from floorline.project import git
 
 # Settings under which a suite is handed its own gold, and so cannot fail.
@@ -80,3 +87,24 @@ def unrebuildable(suite: Suite, root: Path) -> list[Finding]:
 
 def _inside(path: Path, top: Path | None) -> bool:
     return top is not None and path.resolve().is_relative_to(top.resolve())
+
+
+def assumed_encodings(project: Project, suite: Suite, grader: Grader) -> list[Finding]:
+    """A note for the config, and each file of criteria or prompts, that is not Unicode."""
+    names = grader.files() if suite.grader.name in BUILT_IN else []
+    if isinstance(suite.target, ModelSpec):
+        names = [*names, *suite.target.files()]
+    notes = [
+        msgspec.structs.replace(note, remedy="Save the file as UTF-8.")
+        for note in _notes(project.config, project.root, None)
+    ]
+    for name in dict.fromkeys(names):
+        notes += _notes(project.root / name, project.root, suite.encoding)
+    return notes
+
+
+def _notes(path: Path, root: Path, encoding: str | None) -> list[Finding]:
+    """A file that cannot be read is reported by the code that needs it."""
+    with contextlib.suppress(DataError):
+        return list(read_decoded(path, root, encoding).notes)
+    return []

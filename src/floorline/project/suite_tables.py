@@ -6,6 +6,7 @@ from typing import Any, get_args
 import msgspec
 
 from floorline.errors import listed, suggest
+from floorline.formats.text import check_encoding
 from floorline.graders.registry import declared
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
@@ -95,6 +96,8 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         if key not in _OWN_KEYS
     }
     settings = convert(plain, SuiteSettings)
+    if settings.encoding is not None:
+        check_encoding(settings.encoding)
     target = _target(table["target"]) if "target" in table else OutputsSpec()
     if isinstance(target, RemoteSpec):
         try:

@@ -27,7 +27,7 @@ from floorline.project.columns import Layout
 from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import load_floors
 from floorline.project.gold import load_cases
-from floorline.project.input_warnings import gold_leaks
+from floorline.project.input_warnings import assumed_encodings, gold_leaks
 from floorline.project.releases import check_release, is_deferred
 from floorline.project.slices import column_of
 
@@ -81,7 +81,8 @@ class LoadedSuite:
     def warnings(self) -> list[Finding]:
         """What is doubtful about the cases, whatever a run makes of them."""
         leaks = gold_leaks(self.suite, self.project.root) if self.grader.needs_gold else []
-        return [*self.gold.findings, *leaks]
+        assumed = assumed_encodings(self.project, self.suite, self.built)
+        return [*self.gold.findings, *assumed, *leaks]
 
     def narrowed(self, cases: Sequence[Case], allowance: int) -> "LoadedSuite":
         """The suite on only some of its cases, of which `allowance` may go without a score."""
@@ -146,7 +147,9 @@ class LoadedSuite:
 
     @cached_property
     def grader_fingerprint(self) -> Fingerprint:
-        return fingerprints.grader_fingerprint(self.suite.grader, self.built, self.project.root)
+        return fingerprints.grader_fingerprint(
+            self.suite.grader, self.built, self.project.root, self.suite.encoding
+        )
 
 
 class LoadedProject:
@@ -163,7 +166,7 @@ class LoadedProject:
 
     def grader(self, suite: Suite) -> Grader:
         if suite.name not in self._graders:
-            self._graders[suite.name] = build(suite.grader, self.project.root)
+            self._graders[suite.name] = build(suite.grader, self.project.root, suite.encoding)
         return self._graders[suite.name]
 
     def tier(self, suite: Suite) -> Tier | None:
@@ -192,7 +195,7 @@ def load_suite(
 ) -> LoadedSuite:
     """Raises UsageError for a bad grader or metric, and DataError for bad cases."""
     limits = limits or {}
-    built = grader or build(suite.grader, project.root)
+    built = grader or build(suite.grader, project.root, suite.encoding)
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
     gold = load_cases(project.root / suite.cases, layout)
     cases = gold.cases
@@ -214,6 +217,7 @@ def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = 
         tuple(columns),
         needs_gold=grader.needs_gold,
         needs_input=suite.target.takes_inputs,
+        encoding=suite.encoding,
     )
 
 

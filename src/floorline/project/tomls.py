@@ -13,9 +13,15 @@ from floorline.model.settings import Misfit
 
 
 def toml_text(path: Path, root: Path) -> str:
+    with as_usage_error():
+        return read_text(path, root)
+
+
+@contextlib.contextmanager
+def as_usage_error() -> Iterator[None]:
     """A settings file that cannot be read is a usage error, unlike a data file."""
     try:
-        return read_text(path, root)
+        yield
     except DataError as error:
         raise UsageError(error.code, str(error), remedy=error.remedy) from None
 

@@ -9,7 +9,6 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from floorline.metrics.keys import by_pair, pair_key
-from floorline.metrics.keys import without_usage as without_usage
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.grades import Tally
 

@@ -93,6 +93,7 @@ class HarnessTarget(Target):
             gold_columns=grader.gold_columns,
             columns=suite.slices,
             needs_gold=grader.needs_gold,
+            encoding=suite.encoding,
         )
         return load_outputs(self._path, self.job.gold, layout)
 

@@ -78,7 +78,8 @@ class ModelTarget(Target):
             ) from None
 
     def _read(self, name: str) -> str:
-        return read_text(self.job.project.root / name, self.job.project.root)
+        root = self.job.project.root
+        return read_text(root / name, root, self.job.suite.encoding)
 
 
 def _is_conversation(given: Any) -> bool:

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from floorline.errors import DataError, suggest
 from floorline.files import SCRATCH, read_or_none, shown
-from floorline.formats.text import read_bytes
+from floorline.formats.text import detect, read_bytes
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
 from floorline.model.suites import Project, Suite
@@ -92,9 +92,10 @@ class Patch:
     @classmethod
     def read(cls, path: Path, root: Path) -> "Patch":
         """PowerShell saves a diff as UTF-16, and editors drop the last line end."""
-        content = read_bytes(path, root).removeprefix(b"\xef\xbb\xbf")
-        if content.startswith((b"\xff\xfe", b"\xfe\xff")):
-            content = content.decode("utf-16", "replace").encode()
+        content = read_bytes(path, root)
+        if (encoding := detect(content) or "").startswith(("utf-16", "utf-32")):
+            content = content.decode(encoding, "replace").encode()
+        content = content.removeprefix(b"\xef\xbb\xbf")
         name = shown(path, root)
         return cls(path.name if name.startswith("..") else name, content)
 
