@@ -11,6 +11,7 @@ import pytest
 
 import floorline
 from floorline.cli.main import COMMANDS, cli
+from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.metrics.common import NAMES
 from floorline.model.floors import Limit
@@ -59,7 +60,10 @@ def test_every_command_flag_and_public_name():
 def test_every_grader_with_its_options_and_metrics(grader):
     link = re.search(rf"\[`{grader}`\]\(([^#)]+)", page("graders.md"))[1]
     kind = built_in(grader)
-    options = {field.name for field in dataclasses.fields(kind) if field.init} - {"extract", "root"}
+    options = {field.name for field in dataclasses.fields(kind) if field.init} - {
+        "extract",
+        *SUPPLIED,
+    }
     assert missing(options, page(link)) == []
     stems = {re.split(r"[\[@^]", metric)[0] for metric in (*kind.metric_names, *NAMES)}
     assert missing(stems, page("metrics.md")) == []

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.model.cases import Case
 from support.grading import graded_as, grader, minilm_folder
@@ -30,7 +31,7 @@ def test_the_index_leads_to_each_grader(name):
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name in SECTIONS])
 def test_a_section_has_every_option_and_gold_that_works(name):
-    options = {field.name for field in dataclasses.fields(built_in(name))} - {"extract", "root"}
+    options = {field.name for field in dataclasses.fields(built_in(name))} - {"extract", *SUPPLIED}
     assert [option for option in options if f"`{option}`" not in SECTIONS[name]] == []
     if name == "similarity":
         minilm_folder()
