@@ -5,8 +5,6 @@ from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-# Values that the files do not settle, and what each depends on.
-
 KEY, LABEL, PATHS, FORK, HEAD, BASE = "key", "label", "paths", "fork", "head", "base"
 """A secret; then a pull request's labels, changed files, origin, own commit and base commit."""
 
@@ -97,9 +95,6 @@ def both(*truths: Truth) -> Truth:
 
 def either(*truths: Truth) -> Truth:
     return True if True in truths else unknown_in(*truths) or False
-
-
-# The part that GitHub's and GitLab's conditions share: `!`, comparisons, `&&`, `||`, brackets.
 
 
 class ExpressionError(Exception):

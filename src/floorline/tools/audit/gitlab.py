@@ -37,8 +37,6 @@ from floorline.tools.audit.trace import (
     doubts_of,
 )
 
-# A GitLab configuration with its local includes, `extends` and `!reference` worked in.
-
 FILE = ".gitlab-ci.yml"
 _SETTINGS = {"default", "include", "stages", "variables", "workflow", "image", "services", "cache"}
 _INHERITED = ("before_script", "after_script")
@@ -119,8 +117,6 @@ def _merged(under: Table, over: Table) -> Table:
             table.put(key, _merged(table[key], value) if is_deep else value, source.at(key))
     return table
 
-
-# Whether a job is in a pipeline: `rules`, and the older `only` and `except`.
 
 Variables = Mapping[str, str]
 FEATURE = "some-feature"
@@ -279,9 +275,9 @@ def _predefined(source: str, branch: str, default: str) -> dict[str, str]:
         "CI_COMMIT_BRANCH": branch,
         "CI_COMMIT_REF_NAME": branch or FEATURE,
         "CI_COMMIT_TAG": "",
-        "CI_OPEN_MERGE_REQUESTS": "group/project!1" * (branch != default),
-        "CI_MERGE_REQUEST_ID": "1" * is_merging,
-        "CI_MERGE_REQUEST_IID": "1" * is_merging,
+        "CI_OPEN_MERGE_REQUESTS": "group/project!1" if branch != default else "",
+        "CI_MERGE_REQUEST_ID": "1" if is_merging else "",
+        "CI_MERGE_REQUEST_IID": "1" if is_merging else "",
         "CI_MERGE_REQUEST_TARGET_BRANCH_NAME": default * is_merging,
         "CI_MERGE_REQUEST_LABELS": str(Unknown.of(LABEL)) * is_merging,
     }

@@ -39,7 +39,7 @@ def is_under(path: str, folder: str) -> bool:
 class Repo:
     root: Path
     branch: str
-    _read: dict[tuple[str, object], Any] = field(default_factory=dict)
+    _known: dict[object, Any] = field(default_factory=dict)
     _ignored: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
@@ -85,15 +85,23 @@ class Repo:
             raise unreadable(path, None, f"is larger than the limit of {MOST_BYTES >> 20} MiB")
         return read_text(self.root / path, self.root)
 
+    def once(self, key: object, work: Callable[[], T]) -> T:
+        """What `work` gives, kept under `key`: the checkout does not change during an audit."""
+        if key not in self._known:
+            self._known[key] = work()
+        found: T = self._known[key]
+        return found
+
     def parsed(self, path: str, parse: Callable[[str], T]) -> T | None:
         """What `parse` makes of a file, worked out once. None if the file cannot be read."""
-        if (path, parse) not in self._read:
+
+        def read() -> T | None:
             try:
-                self._read[path, parse] = parse(self.text(path))
+                return parse(self.text(path))
             except DataError:
-                self._read[path, parse] = None
-        found: T | None = self._read[path, parse]
-        return found
+                return None
+
+        return self.once((path, parse), read)
 
     def ignores(self, path: str) -> bool:
         """Whether git leaves the path out of a fresh clone."""

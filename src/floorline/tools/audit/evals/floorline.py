@@ -104,7 +104,7 @@ def as_gate(call: Call, repo: Repo, arguments: list[str], *, judges: bool = True
     config = _config(call, repo, arguments)
     harness = Harness(Role.EVAL, Floors.NONE, project=config)
     harness.reads_outputs = bool(option(arguments, "--from"))
-    harness.key = "it is given --live" * ("--live" in arguments)
+    harness.key = "it is given --live" if "--live" in arguments else ""
     try:
         project = parse_project(repo.text(config), repo.root / config)
         file = shown(floors_path(project), repo.root)

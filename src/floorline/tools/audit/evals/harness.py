@@ -56,8 +56,6 @@ class Harness:
     """Whether an earlier step may be what runs the system."""
 
 
-# What an eval's source shows of its floors and its need for a key.
-
 _MEASURED = re.compile(r"""^[^#\n]*?(?:\bmeasured\w*["']?\s*[:=]\s*\d)""", re.MULTILINE)
 
 
@@ -87,8 +85,6 @@ def needs_key(harness: Harness, call: Call, source: Source, place: Place) -> Non
     elif source.key and not is_optional:
         harness.key = f"{place.file} uses {source.key}"
 
-
-# Which script, module or task a command line starts.
 
 INTERPRETERS = (
     "python",

@@ -14,8 +14,6 @@ from floorline.tools.audit.repo import Repo, joined
 from floorline.tools.audit.shell.builtins import option
 from floorline.tools.audit.trace import Call, doubts_of
 
-# Other eval tools, and actions or workflows that cannot be read.
-
 _HOSTED = "openai|anthropic|google|vertex|bedrock|azure|mistral|groq|openrouter|together|cohere"
 _PROMPTFOO_PAID = re.compile(
     rf"^[^#\n]*?\b((?:{_HOSTED}):[\w.:/-]+|llm-rubric|model-graded-\w+|factuality)", re.MULTILINE

@@ -59,8 +59,6 @@ def names_an_eval(*texts: str) -> bool:
     return bool(words & EVAL) and not words & CHORES
 
 
-# Following a comparison of a score, by name, to an exit or an assertion in Python source.
-
 _EXITS = ("exit", "_exit", "SystemExit", "Exit", "fail")
 _OUTPUTS = {"pred", "predicted", "prediction", "output", "actual", "got", "result"}
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
@@ -323,7 +321,8 @@ def module_file(repo: Repo, module: str, *folders: str) -> str | None:
         stem = module.replace(".", "/")
         names = [f"{stem}.py", f"{stem}/__main__.py", f"{stem}/__init__.py"]
     roots = [root for folder in (*folders, "") for root in (folder, joined(folder, "src"))]
-    return next(filter(repo.has, (joined(root, name) for root in roots for name in names)), None)
+    files = (joined(root, name) for root in roots for name in names)
+    return repo.once((module_file, module, folders), lambda: next(filter(repo.has, files), None))
 
 
 def imported(repo: Repo, file: str, source: Source, cwd: str) -> list[Source]:

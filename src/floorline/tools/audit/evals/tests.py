@@ -131,7 +131,7 @@ def _test_file(call: Call, repo: Repo, file: str, arguments: list[str]) -> list[
         return []
     if not _is_self_made(source) and (gates := floorline.from_python(call, repo, source)):
         return gates
-    role = role_of(repo, file, source, call.cwd)
+    role = repo.once((role_of, file, call.cwd), lambda: role_of(repo, file, source, call.cwd))
     if role is None and "mark" in source.names:
         role = _by_name(*source.names.intersection(_wanted_marks(arguments)))
     if role is not Role.EVAL:

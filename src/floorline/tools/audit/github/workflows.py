@@ -35,8 +35,6 @@ from floorline.tools.audit.trace import (
     doubts_of,
 )
 
-# Playing the steps of a job, or of a local composite action.
-
 _PATH_FILTERS = ("paths-filter", "changed-files", "skip-duplicate-actions", "get-diff-action")
 
 
@@ -206,9 +204,6 @@ def _some_failed(needs: Scope, inputs: dict[str, str]) -> bool:
     return any(need["result"] == "failure" and name not in excused for name, need in needs.items())
 
 
-# How a job ends, and what it sees of those that it needs.
-
-
 @dataclass(eq=False)
 class Outcome:
     """A job with all its legs. `upstream` is set if a job before it has failed."""
@@ -262,9 +257,6 @@ def skipped_by(condition: object, scope: Scope, needs: dict[str, Outcome]) -> li
     ]
 
 
-# How the jobs of a workflow depend on each other.
-
-
 class Graph:
     """Raises DataError for jobs that GitHub would refuse.
 
@@ -298,8 +290,6 @@ class Graph:
                 found.update(self.needs[id])
         return found
 
-
-# The legs of a job's matrix, and the name that each leg's check gets.
 
 MOST_LEGS = 256
 _LONGEST_NAME = 100

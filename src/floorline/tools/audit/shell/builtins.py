@@ -140,8 +140,6 @@ def _settled(words: list[str], globs: bool, state: State, repo: Repo) -> Truth:
     return Unknown()
 
 
-# Finding the real command behind `uv run`, `npx`, `timeout` and the like.
-
 PYTHON = re.compile(r"(?:python|pypy)[\d.]*|py")
 _UV = "--with -w --from --python -p --extra --group --only-group --package --env-file --index"
 _FOLDER_FLAGS = ("--directory", "-C", "--dir", "--cwd")

@@ -224,7 +224,8 @@ def _simple(shell: Shell, node: Simple, state: State) -> None:
     words, assigned, tripped = list(node.words), {}, state.tripped
     while words and (found := ASSIGNMENT.fullmatch(words[0])):
         words.pop(0)
-        before = state.env.get(found[1], "") + " " * found[3].startswith("(") if found[2] else ""
+        gap = " " if found[3].startswith("(") else ""
+        before = state.env.get(found[1], "") + gap if found[2] else ""
         value = found[3][1:-1] if found[3].startswith("(") else found[3]
         assigned[found[1]] = before + whole(value, state, substitute)
     argv = _arguments(words, state, shell, node.line)

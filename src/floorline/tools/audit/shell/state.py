@@ -148,8 +148,6 @@ def _joined(before: State, one: State, other: State, *, truth: Truth) -> State:
     )
 
 
-# Turning a word as written into the arguments that a command receives.
-
 Substitute = Callable[[str], str]
 """Plays the script inside `$(...)` and gives what it prints."""
 

@@ -42,6 +42,11 @@ def follow(shell: Player, call: Call, state: State) -> bool:
     return bool(lines)
 
 
+def _excuse(is_ignored: bool) -> str:
+    """What a line starts with when its failure is ignored."""
+    return "-" if is_ignored else ""
+
+
 def _just(repo: Repo, call: Call) -> Iterator[RecipeLine]:
     file = next(filter(repo.has, (repo.nearest(call.cwd, n) for n in ("justfile", "Justfile"))), "")
     recipes: dict[str, tuple[list[str], list[RecipeLine]]] = {}
@@ -96,9 +101,9 @@ def _taskfile(repo: Repo, call: Call) -> Iterator[RecipeLine]:
             own = step if isinstance(step, Table) else Table(tasks.at(name))
             yield from lines(own.text("task"))
             if text := step if isinstance(step, Text) else own.get("cmd"):
-                excuse = "-" * ("true" in (own.text("ignore_error"), task.text("ignore_error")))
+                excuse = _excuse("true" in (own.text("ignore_error"), task.text("ignore_error")))
                 script = _TEMPLATE.sub(str(Unknown()), str(text))
-                folder = f"cd {shlex.quote(task.text('dir'))} && " * ("dir" in task)
+                folder = f"cd {shlex.quote(task.text('dir'))} && " if "dir" in task else ""
                 line = (text.place if isinstance(text, Text) else own.place).line
                 yield excuse + folder + script, Place(file, line)
 
@@ -126,7 +131,7 @@ def _nox(repo: Repo, call: Call) -> Iterator[RecipeLine]:
                         for word in given
                         if not isinstance(word, ast.Starred)
                     )
-                    excuse = "-" * any(keyword.arg == "success_codes" for keyword in keywords)
+                    excuse = _excuse(any(keyword.arg == "success_codes" for keyword in keywords))
                     yield excuse + shlex.join(words), Place(file, statement.lineno)
                 case ast.If() | ast.Return():  # what follows may not run
                     break
@@ -195,7 +200,9 @@ def _commands(task: object, others: dict[str, Any]) -> Iterator[str]:
                 is_words = isinstance(item, list)
                 yield from _commands(shlex.join(map(str, item)) if is_words else item, others)
         case dict():
-            excuse = "-" * any(task.get(key) is True for key in ("ignore_fail", "ignore_outcome"))
+            excuse = _excuse(
+                any(task.get(key) is True for key in ("ignore_fail", "ignore_outcome"))
+            )
             for key in ("cmd", "shell", "ref", "sequence", "composite", "commands"):
                 value = task.get(key)
                 value = [value] if key == "cmd" else value
