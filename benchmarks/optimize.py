@@ -23,7 +23,9 @@ from floorline.model.cases import Case
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade
 from floorline.model.tool_results import Search
-from floorline.tools.optimize.rule import ORIGINAL, Proposal, Rule, Scores, run_search, split
+from floorline.tools.optimize.loop import ORIGINAL, Proposal, run_search
+from floorline.tools.optimize.parts import split
+from floorline.tools.optimize.rule import Rule, Scores
 
 ROUNDS = 20
 GAIN = 0.10
@@ -55,7 +57,7 @@ SCENARIOS = [
 ]
 
 
-class SimulatedLab:
+class SimulatedExperiment:
     """Versions are each case's chance of passing. Only the one named `better` differs."""
 
     def __init__(self, world, improve, rng):
@@ -131,29 +133,31 @@ class Result(NamedTuple):
     calls: int
 
 
-def with_floorline(lab):
-    rule = Rule.measured(METRIC, ROUNDS, lab.calibration, SUITE.confirm)
+def with_floorline(experiment):
+    rule = Rule.measured(METRIC, ROUNDS, experiment.calibration, SUITE.confirm)
     search = Search(suite=SUITE.name, metric=METRIC.name, parts={}, threshold=rule.threshold)
-    claimed = run_search(lab, rule, search)
-    found = claimed and lab.chances[search.winner.version] is not lab.chances[ORIGINAL]
+    claimed = run_search(experiment, rule, search)
+    found = (
+        claimed and experiment.chances[search.winner.version] is not experiment.chances[ORIGINAL]
+    )
     gain = search.final.gain if claimed else 0.0
-    return Result(claimed, found, gain, sum(map(len, lab.called.values())))
+    return Result(claimed, found, gain, sum(map(len, experiment.called.values())))
 
 
-def keeping_the_highest(lab):
+def keeping_the_highest(experiment):
     """One run of every case for each candidate, and whatever scores higher is kept."""
 
     def score(version):
-        return sample(lab.world, [lab.draw(version)]).values(OVERALL, METRIC)[0]
+        return sample(experiment.world, [experiment.draw(version)]).values(OVERALL, METRIC)[0]
 
     best, first = ORIGINAL, score(ORIGINAL)
     highest = first
     for round in range(1, ROUNDS + 1):
-        version = lab.propose(round, best, []).version
+        version = experiment.propose(round, best, []).version
         if (value := score(version)) > highest:
             best, highest = version, value
-    found = lab.chances[best] is not lab.chances[ORIGINAL]
-    return Result(best != ORIGINAL, found, highest - first, (ROUNDS + 1) * lab.world.cases)
+    found = experiment.chances[best] is not experiment.chances[ORIGINAL]
+    return Result(best != ORIGINAL, found, highest - first, (ROUNDS + 1) * experiment.world.cases)
 
 
 def simulate(scenario, searches):
@@ -162,7 +166,7 @@ def simulate(scenario, searches):
     seed = zlib.crc32(f"{world} {improve and improve.__name__}".encode())
     return [
         [
-            way(SimulatedLab(world, improve, np.random.default_rng([seed, n])))
+            way(SimulatedExperiment(world, improve, np.random.default_rng([seed, n])))
             for n in range(searches)
         ]
         for way in (with_floorline, keeping_the_highest)

@@ -9,7 +9,8 @@ from scipy.stats import binomtest, ttest_rel
 
 from floorline.metrics.common import common_metric
 from floorline.model.cases import Case
-from floorline.tools.optimize.rule import Rule, Scores, bears_out, fewest_cases, split
+from floorline.tools.optimize.parts import split
+from floorline.tools.optimize.rule import Rule, Scores, bears_out, fewest_cases
 from support.samples import SCORE, of_scores, of_tallies, passing, scored
 from support.sandbox import REPO
 

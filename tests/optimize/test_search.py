@@ -11,7 +11,7 @@ import pytest
 import floorline
 from floorline.errors import UsageError
 from floorline.model.cases import Case
-from floorline.tools.optimize.rule import split
+from floorline.tools.optimize.parts import split
 from support.sandbox import REPO
 from support.searches import CONFIG, ROWS, calibrate, codes, fates, journal, search, write_project
 

@@ -16,8 +16,8 @@ from floorline.model.targets import ModelSpec
 from floorline.project.config import StrPath, load_project
 from floorline.project.suites import LoadedProject
 from floorline.runs.job import RunFlags, RunOptions
-from floorline.tools.optimize.edits import scope_of
 from floorline.tools.optimize.plan import one_suite, plan_of
+from floorline.tools.optimize.scope import scope_of
 from floorline.tools.optimize.search import Settings, search_with
 
 MOST_ROUNDS = 10_000

@@ -16,9 +16,9 @@ from floorline.project.config import StrPath, load_project
 from floorline.project.selection import select
 from floorline.project.suites import LoadedProject
 from floorline.runs.job import Log, RunOptions
-from floorline.tools.prove.bench import Result, errors
 from floorline.tools.prove.probes import entered, prove_suite
 from floorline.tools.prove.rehearsals import Patch, Rehearsals
+from floorline.tools.prove.results import ProbeResult, errors
 
 
 def prove(
@@ -79,7 +79,7 @@ def _try_patch(
         remedy = "Add --live, or name an offline suite."
         return [Finding.unjudged("not-rehearsed", message, remedy, details=details)]
 
-    def attempt(suite: Suite) -> Iterator[Result]:
+    def attempt(suite: Suite) -> Iterator[ProbeResult]:
         yield rehearsals.rehearse(suite, patch, breaks)
 
     findings: list[Finding] = []

@@ -17,10 +17,12 @@ from floorline.project.suites import LoadedProject, LoadedSuite, known_metrics
 from floorline.runs.executor import job_of
 from floorline.runs.job import RunOptions
 from floorline.runs.permission import require_live
-from floorline.tools.optimize.edits import Scope
-from floorline.tools.optimize.evaluation import Guard, calls_of, neighbours
-from floorline.tools.optimize.journal import Calls
-from floorline.tools.optimize.rule import FALSE_CLAIM, Part, Rule, fewest_cases, question, split
+from floorline.tools.optimize.budget import Calls
+from floorline.tools.optimize.executor import calls_of
+from floorline.tools.optimize.guards import Guard, neighbours
+from floorline.tools.optimize.parts import Part, question, split
+from floorline.tools.optimize.rule import FALSE_CLAIM, Rule, fewest_cases
+from floorline.tools.optimize.scope import Scope
 from floorline.tools.prove.probes import prove_suite
 
 _ROOM = 3
@@ -122,7 +124,7 @@ def _judgeable(loader: LoadedProject, loaded: LoadedSuite) -> Guard:
             "unproven-suite",
             "`prove` does not hold for it, so the loop's verdicts would mean nothing",
             details=[f"{finding.code}: {finding.message}" for finding in faults[:10]],
-            remedy=f"Mend what `floorline prove {suite.name}` reports.",
+            remedy=f"Fix what `floorline prove {suite.name}` reports.",
         )
     return guard
 
@@ -190,11 +192,11 @@ def _reserve(
     loader: LoadedProject, suite: Suite, final: Sequence[Case], guards: Sequence[Guard], runs: int
 ) -> Calls:
     """Both versions on the final part, and the winner on any other suite that has those cases."""
-    once = calls_of(loader.project.chain(suite), len(final))
+    once = calls_of(loader.load(suite), len(final))
     calls = Counter({payer: 2 * runs * number for payer, number in once.items()})
     asked = set(map(question, final))
     for guard in guards:
         if guard.loaded.suite is not suite:
-            theirs = calls_of(loader.project.chain(guard.loaded.suite), len(guard.among(asked)))
+            theirs = calls_of(guard.loaded, len(guard.among(asked)))
             calls.update({payer: n for payer, n in theirs.items() if payer not in once})
     return calls

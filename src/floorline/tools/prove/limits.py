@@ -12,6 +12,7 @@ import msgspec
 from floorline.errors import counted
 from floorline.gates.graded import Sample, grade, mean
 from floorline.gates.judgement import Judgement
+from floorline.gates.limits import Check
 from floorline.metrics.metric import Metric, count, spelling, total
 from floorline.model.cases import Record
 from floorline.model.findings import Finding
@@ -19,16 +20,9 @@ from floorline.model.floors import OVERALL, TOLERANCE, Limit
 from floorline.model.grades import Tally
 from floorline.model.text import figure, limit_figure
 from floorline.model.tool_results import Breach, Side
-from floorline.tools.prove.bench import (
-    Answer,
-    Bench,
-    Result,
-    Sheet,
-    answer_to,
-    failed,
-    held,
-    right_answers,
-)
+from floorline.tools.prove.answers import Answer, CaseAnswers, answer_to, right_answers
+from floorline.tools.prove.results import ProbeResult, failed, held
+from floorline.tools.prove.simulation import SimulatedGate
 
 # How many cases can go wrong before a floor trips.
 
@@ -92,25 +86,30 @@ _CODES: dict[Side, str] = {"floor": "below-floor", "ceiling": "above-ceiling"}
 class _Attack:
     """The gate's word on one set of answers, and the limits that it found missed."""
 
-    outcome: Judgement
+    judgement: Judgement
     tripped: set[tuple[str, str | None, str | None]]
+
+    @cached_property
+    def checks(self) -> dict[tuple[str, str], Check]:
+        assert self.judgement.evidence is not None
+        return {(check.slice, check.metric): check for check, _ in self.judgement.evidence.checks}
 
 
 @dataclass(frozen=True)
-class Breaching:
+class LimitProbe:
     """`perfect` is the sample that the right answers gave."""
 
-    bench: Bench
-    sheets: Sequence[Sheet]
+    gate: SimulatedGate
+    sheets: Sequence[CaseAnswers]
     perfect: Sample
     _by_metric: dict[tuple[str, Side], _Attack] = field(default_factory=dict)
     _by_answers: dict[tuple[int, ...], _Attack] = field(default_factory=dict)
 
     def breaches(self) -> list[Breach]:
         found = []
-        for (slice, name), limit in self.bench.loaded.limits.items():
+        for (slice, name), limit in self.gate.loaded.limits.items():
             sides: dict[Side, float | None] = {"floor": limit.floor, "ceiling": limit.ceiling}
-            metric = self.bench.loaded.metrics[name]
+            metric = self.gate.loaded.metrics[name]
             for side, bound in sides.items():
                 if bound is not None:
                     found.append(self._breach(slice, metric, limit, side, bound))
@@ -120,18 +119,18 @@ class Breaching:
         if (metric.name, side) not in self._by_metric:
             self._by_metric[metric.name, side] = self._attack(metric, side)
         attack = self._by_metric[metric.name, side]
-        graded = attack.outcome.graded
+        graded = attack.judgement.graded
         assert graded is not None
-        measured = attack.outcome.metrics[slice][metric.name]
+        check = attack.checks[slice, metric.name]
         places = [
             at
             for at in graded.slices.get(slice, ())
-            if not limit.is_measured or self.bench.is_calibrated(graded.cases[at].id)
+            if not limit.is_measured or self.gate.is_calibrated(graded.cases[at].id)
         ]
         trips = (_CODES[side], slice, metric.name) in attack.tripped
-        breach = Breach(slice, metric.name, side, bound, measured.value, trips, len(places))
-        if trips and side == "floor" and not metric.usage and measured.floor is not None:
-            floor, broken = measured.floor, [graded.sample.runs[0][at] for at in places]
+        breach = Breach(slice, metric.name, side, bound, check.value, trips, len(places))
+        if trips and side == "floor" and not metric.usage and check.floor is not None:
+            floor, broken = check.floor, [graded.sample.runs[0][at] for at in places]
 
             def slack(start: Sample) -> int | None:
                 runs = [[run[at] for at in places] for run in start.runs]
@@ -143,19 +142,19 @@ class Breaching:
 
     @cached_property
     def _now(self) -> Sample | None:
-        baseline = self.bench.baseline
-        return grade(self.bench.loaded, *baseline.runs).sample if baseline else None
+        baseline = self.gate.baseline
+        return grade(self.gate.loaded, *baseline.runs).sample if baseline else None
 
     def _attack(self, metric: Metric, side: Side) -> _Attack:
         if metric.usage:
-            limits = {k: v for k, v in self.bench.loaded.limits.items() if k[1] == metric.name}
+            limits = {k: v for k, v in self.gate.loaded.limits.items() if k[1] == metric.name}
             most = max(abs(limit.ceiling or 0.0) for limit in limits.values())
             used = 2 * most + 1 if side == "ceiling" else 0.0
-            return _attack_of(self.bench.judge(self._using(used), limits))
+            return _attack_of(self.gate.judge(self._using(used), limits))
         answers = self._worst_for(metric, side)
         key = tuple(map(id, answers))
         if key not in self._by_answers:
-            self._by_answers[key] = _attack_of(self.bench.judge(answers))
+            self._by_answers[key] = _attack_of(self.gate.judge(answers))
         return self._by_answers[key]
 
     def _using(self, amount: float) -> list[Record]:
@@ -173,7 +172,7 @@ class Breaching:
         answers, decoy = [], self._decoy(metric)
         for sheet, wrong in zip(self.sheets, self._wrong, strict=True):
             choices = [sheet.right, *wrong] if side == "ceiling" else wrong
-            if decoy and sheet.loses(lured := answer_to(self.bench, sheet.case, decoy)):
+            if decoy and sheet.loses(lured := answer_to(self.gate, sheet.case, decoy)):
                 choices = [*choices, lured]
             worst = min(choices, key=lambda answer: merit(answer.grade.tally), default=sheet.right)
             answers.append(worst.record)
@@ -192,11 +191,11 @@ class Breaching:
         return next((r.record for r in rights if metric.value(dict(r.grade.tally or ()))), None)
 
 
-def _attack_of(outcome: Judgement) -> _Attack:
-    return _Attack(outcome, {(f.code, f.slice, f.metric) for f in outcome.findings})
+def _attack_of(judgement: Judgement) -> _Attack:
+    return _Attack(judgement, {(f.code, f.slice, f.metric) for f in judgement.findings})
 
 
-def every_limit_trips(suite: str, breaches: Sequence[Breach]) -> Result:
+def every_limit_trips(suite: str, breaches: Sequence[Breach]) -> ProbeResult:
     stuck = [_cannot_fail(suite, breach) for breach in breaches if not breach.trips]
     said = f"{len(breaches) - len(stuck):,} of {counted(len(breaches), 'limit')} can trip"
     return failed(_NAME, said, *stuck) if stuck else held(_NAME, said)

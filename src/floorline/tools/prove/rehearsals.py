@@ -27,7 +27,7 @@ from floorline.runs.executor import job_of
 from floorline.runs.job import RunOptions
 from floorline.runs.permission import require_live
 from floorline.runs.process import interruptible
-from floorline.tools.prove.bench import Result, errors, failed, gist, held, missed, untried
+from floorline.tools.prove.results import ProbeResult, errors, failed, gist, held, missed, untried
 
 _REPORT = "report.json"
 _APPLY_SECONDS = 120
@@ -163,7 +163,7 @@ class Rehearsals:
             return "it is live, and --live was not given"
         return None
 
-    def configured(self, suite: Suite) -> Iterator[Result]:
+    def configured(self, suite: Suite) -> Iterator[ProbeResult]:
         """The suite's own `rehearsals`."""
         root = self.loader.project.root
         for rehearsal in suite.rehearsals:
@@ -178,15 +178,15 @@ class Rehearsals:
             else:
                 yield self.rehearse(suite, patch, rehearsal.breaks)
 
-    def rehearse(self, suite: Suite, patch: Patch, breaks: str | None) -> Result:
+    def rehearse(self, suite: Suite, patch: Patch, breaks: str | None) -> ProbeResult:
         """With no slice in `breaks`, any limit will do. Raises DataError if it cannot be held."""
         name = f"rehearsal {patch.name}"
         limited = {slice for slice, _ in self.loader.load(suite).limits}
         if breaks is not None and breaks not in limited:
             said = f"{breaks} has no limit, so it cannot go red"
             return _missed(suite, patch, said, suggest(breaks, limited))
-        for link in self.loader.project.chain(suite):
-            require_live(job_of(self.loader.load(link), self.options))
+        for link in self._chain(suite):
+            require_live(job_of(link, self.options))
         with interruptible(), _copy_for(self.loader.project, self._chain(suite)) as copy:
             patch.apply(copy)
             self._require_green(suite)
@@ -197,7 +197,7 @@ class Rehearsals:
         return _uncaught(suite, patch, breaks, findings)
 
     def _chain(self, suite: Suite) -> list[LoadedSuite]:
-        return [self.loader.load(link) for link in self.loader.project.chain(suite)]
+        return self.loader.load(suite).chain
 
     def _require_green(self, suite: Suite) -> None:
         if suite.name not in self._unpatched:
@@ -215,10 +215,8 @@ class Rehearsals:
     def _gate(self, copy: ScratchCopy, suite: Suite, label: str) -> list[Finding]:
         options, out = self.options, copy.holder / _REPORT
         command = [sys.executable, "-P", "-m", "floorline", "gate", "--no-cache", f"--out={out}"]
-        command += [
-            f"--config={copy.at(copy.project.config)}",
-            *(["--live"] if options.live else []),
-        ]
+        command += [f"--config={copy.at(copy.project.config)}"]
+        command += ["--live"] if options.live else []
         command += [f"--release={options.release}"] if options.release else []
         if options.log:
             options.log(f"{suite.name}: running the gate on a copy, {label}")
@@ -232,7 +230,9 @@ class Rehearsals:
             return [Finding.unjudged("no-report", said, "Run the gate with the patch applied.")]
 
 
-def _uncaught(suite: Suite, patch: Patch, breaks: str | None, findings: list[Finding]) -> Result:
+def _uncaught(
+    suite: Suite, patch: Patch, breaks: str | None, findings: list[Finding]
+) -> ProbeResult:
     where = "the gate" if breaks is None else "the overall slice" if breaks == OVERALL else breaks
     objections = errors(findings)
     if red := missed(findings):
@@ -248,7 +248,7 @@ def _uncaught(suite: Suite, patch: Patch, breaks: str | None, findings: list[Fin
 
 def _missed(
     suite: Suite, patch: Patch, said: str, remedy: str, seen: Sequence[Finding] = ()
-) -> Result:
+) -> ProbeResult:
     finding = Finding.worse(
         "rehearsal-missed",
         f"{suite.name}: with {patch.name}, {said}",

@@ -15,9 +15,9 @@ from floorline.runs.checkout import ScratchCopy
 from floorline.runs.job import Job
 from floorline.runs.process import fill
 from floorline.runs.secrets import Redactor
+from floorline.tools.optimize.copies import SearchCopies
 from floorline.tools.optimize.edits import File, Files, Listing, listing
 from floorline.tools.optimize.proposers.base import Feedback, Refused, Task
-from floorline.tools.optimize.stage import Stage
 
 LARGEST = 16 << 20
 
@@ -26,14 +26,14 @@ LARGEST = 16 << 20
 class CommandProposer:
     command: str | list[str]
     timeout: float
-    stage: Stage
+    copies: SearchCopies
     job: Job
 
     def __call__(self, task: Task) -> Files:
-        with self.stage.for_proposer(task.edits) as copy:
+        with self.copies.for_proposer(task.edits) as copy:
             before = listing(copy.path)
             failure = self._run(copy, task.feedback)
-            self.stage.check_untouched()
+            self.copies.check_untouched()
             if failure:
                 raise Refused("proposer-failed", f"the proposer {failure}")
             return self._changes(copy.path, before, listing(copy.path))
@@ -66,7 +66,7 @@ class CommandProposer:
         return failure and redactor.text(failure).replace(f"{copy.path.parent}{os.sep}", "")
 
     def _changes(self, copy: Path, before: Listing, after: Listing) -> Files:
-        scope = self.stage.scope
+        scope = self.copies.scope
         names = sorted(name for name in before | after if before.get(name) != after.get(name))
         litter = self._litter([name for name in names if name not in before])
         names = [name for name in names if name not in litter]
@@ -87,7 +87,7 @@ class CommandProposer:
 
     def _litter(self, new: Sequence[str]) -> set[str]:
         """The caches and logs of the proposer's tools. They go no further than its copy."""
-        scope = self.stage.scope
+        scope = self.copies.scope
         caches = tuple(name.removesuffix("CACHEDIR.TAG") for name in new if "/CACHEDIR.TAG" in name)
         litter = git.ignored(scope.top, list(new)) | {n for n in new if n.startswith(caches)}
         return {name for name in litter if not scope.is_gold(scope.top / name)}

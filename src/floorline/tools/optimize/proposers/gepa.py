@@ -9,9 +9,9 @@ from floorline.errors import DataError
 from floorline.extras import how_to_install
 from floorline.graders.support.values import as_text
 from floorline.tools.optimize.edits import Files
+from floorline.tools.optimize.loop import Unfit
 from floorline.tools.optimize.proposers.base import Example, Task
 from floorline.tools.optimize.proposers.model import KEEP_PLACEHOLDERS, rewritten, texts_of
-from floorline.tools.optimize.rule import Unfit
 
 REFLECTIONS = 4
 _PASSES = 8

@@ -19,9 +19,11 @@ from floorline.model.targets import ModelSpec, TargetSpec
 from floorline.runs.budget import Budget, Caller
 from floorline.runs.job import Call, Job
 from floorline.runs.providers.chat import Chat
-from floorline.tools.optimize.edits import File, Files, Scope
-from floorline.tools.optimize.journal import Asked, Purse
+from floorline.tools.optimize.budget import SearchBudget
+from floorline.tools.optimize.edits import File, Files
 from floorline.tools.optimize.proposers.base import Refused, Task
+from floorline.tools.optimize.scope import Scope
+from floorline.tools.optimize.steps import Asked
 
 PAYER = "(proposer)"
 KEEP_PLACEHOLDERS = "Keep its format, and every placeholder such as {{ input }}, as they are."
@@ -47,30 +49,30 @@ def model_spec(model: str, options: Mapping[str, Any], target: TargetSpec) -> Mo
 
 @dataclass
 class Asker:
-    """Calls to the proposer's model, within the search's budget and kept in its journal."""
+    """Calls to the proposer's model, within the search's budget and kept in its step log."""
 
     spec: ModelSpec
     job: Job
-    purse: Purse
+    budget: SearchBudget
     before: Callable[[], None]
     _asked: Counter[str] = field(default_factory=Counter)
 
     def __call__(self, prompt: str) -> str:
-        journal, question = self.purse.journal, digest([self.purse.round, prompt])
+        steps, question = self.budget.steps, digest([self.budget.round, prompt])
         self._asked[question] += 1
         key = f"{question}-{self._asked[question]}"
-        if key not in journal.replies:
+        if key not in steps.replies:
             self._ask(key, prompt)
-        reply = journal.replies[key]
+        reply = steps.replies[key]
         if reply.error is not None or reply.output is None:
             raise Refused("proposer-failed", f"the model gave no answer: {reply.error}")
         return as_text(reply.output)
 
     def _ask(self, key: str, prompt: str) -> None:
-        purse = self.purse
-        purse.afford({PAYER: 1})
+        budget = self.budget
+        budget.require({PAYER: 1})
         self.before()
-        suite = purse.limited(self.job.suite)
+        suite = budget.limited(self.job.suite)
         call = Call(Case(key), 0)
         with closing(Chat(self.spec, dataclasses.replace(self.job, suite=suite))) as chat:
 
@@ -80,10 +82,10 @@ class Asker:
             try:
                 reply = Caller("target", attempt, Budget(suite), suite.retries).persist(call)
             except DataError as error:  # what was tried is paid for, and the question stays open
-                purse.journal.add(Asked(purse.round, PAYER, call.spend or Spend(), "", Record()))
-                raise purse.refusal() if error.code == "budget-spent" else error from None
-        purse.journal.add(Asked(purse.round, PAYER, call.spend or Spend(), key, reply))
-        if purse.max_cost is not None and reply.error is None and reply.cost is None:
+                budget.steps.add(Asked(budget.round, PAYER, call.spend or Spend(), "", Record()))
+                raise budget.refusal() if error.code == "budget-spent" else error from None
+        budget.steps.add(Asked(budget.round, PAYER, call.spend or Spend(), key, reply))
+        if budget.max_cost is not None and reply.error is None and reply.cost is None:
             raise DataError(
                 "unknown-price",
                 "there is a limit on cost, and the proposer's model came back with no price",
@@ -136,7 +138,8 @@ def rewritten(files: Files, texts: Mapping[str, str]) -> Files:
         assert old is not None
         was = old.content.decode()
         body = text.replace("\r\n", "\n").rstrip().replace("\n", "\r\n" if "\r\n" in was else "\n")
-        whole = "\ufeff" * was.startswith("\ufeff") + body + was[len(was.rstrip()) :]
+        mark = "\ufeff" if was.startswith("\ufeff") else ""
+        whole = mark + body + was[len(was.rstrip()) :]
         changes[name] = File(whole.encode(errors="replace"), old.executable)
     return changes
 

@@ -1,14 +1,14 @@
 """Every step of a search that cost something, on disk at once.
 
 The loop is deterministic, so `--resume` plays it again from the start and finds each step done.
+A finished run is therefore kept with its errors, which a run's own journal would ask for again.
 """
 
 import contextlib
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator
 from pathlib import Path
 from typing import IO
 
@@ -16,17 +16,15 @@ import msgspec
 from msgspec import Struct
 
 from floorline.digests import digest
-from floorline.errors import DataError, counted
+from floorline.errors import DataError
 from floorline.files import SCRATCH, scratch, shown, write_whole, writing
 from floorline.model.cases import Record, Records, Spend
 from floorline.model.findings import Finding
-from floorline.model.suites import Suite
 from floorline.model.tool_results import Fate, Search
 from floorline.project import locks
 from floorline.runs.checkout import remove_tree
-from floorline.runs.job import total
 from floorline.tools.optimize.edits import File
-from floorline.tools.optimize.rule import ORIGINAL, OutOfBudget
+from floorline.tools.optimize.loop import ORIGINAL
 
 FORMAT = 1
 
@@ -89,7 +87,7 @@ class Looked(Struct, tag=True):
 Step = Proposed | Ran | Asked | Retried | LeftOut | Looked
 
 
-class Journal:
+class StepLog:
     def __init__(self, folder: Path, root: Path, file: IO[bytes]) -> None:
         self.folder = folder
         self.proposals: dict[int, Proposed] = {}
@@ -115,7 +113,7 @@ class Journal:
         self._take(msgspec.json.decode(line, type=Step))
 
     def publish(self, search: Search) -> None:
-        """The journal as a person reads it."""
+        """Write the search so far as a person reads it."""
         document = msgspec.json.encode({"format": FORMAT, **msgspec.to_builtins(search)})
         write_whole({self.readable: msgspec.json.format(document) + b"\n"}, self._root)
 
@@ -129,7 +127,7 @@ class Journal:
 
     @property
     def unfinished(self) -> Path:
-        """Holds the runner's own journal of the run that is under way."""
+        """Holds the journal of the run that is under way, which has each finished call."""
         return self.folder / "run"
 
     def start(self, identity: str, *, resume: bool) -> None:
@@ -179,7 +177,8 @@ class Journal:
                 self.proposals[step.round] = step
             case Ran():
                 self.records[step.version, step.payer, step.index] |= step.records
-                self._open_to_retry += [step] * (step.version == ORIGINAL)
+                if step.version == ORIGINAL:
+                    self._open_to_retry.append(step)
                 if step.fault:
                     self.faults[step.version, step.payer] = step.fault
             case Asked():
@@ -214,7 +213,7 @@ def answered(records: Records) -> Records:
 
 
 @contextlib.contextmanager
-def opened_journal(root: Path, suite: str, identity: str, *, resume: bool) -> Iterator[Journal]:
+def open_step_log(root: Path, suite: str, identity: str, *, resume: bool) -> Iterator[StepLog]:
     plain = re.sub(r"[^\w-]", "-", suite)[:80]
     folder = (
         root / SCRATCH / "optimize" / (plain if plain == suite else f"{plain}-{digest(suite)[:6]}")
@@ -225,9 +224,9 @@ def opened_journal(root: Path, suite: str, identity: str, *, resume: bool) -> It
             folder.mkdir(parents=True, exist_ok=True)
             stack.enter_context(_lock(root, folder, suite))
             file = stack.enter_context((folder / "steps.jsonl").open("a+b"))
-            journal = Journal(folder, root, file)
-            journal.start(identity, resume=resume)
-        yield journal
+            steps = StepLog(folder, root, file)
+            steps.start(identity, resume=resume)
+        yield steps
 
 
 def _lock(root: Path, folder: Path, suite: str) -> contextlib.ExitStack:
@@ -239,83 +238,3 @@ def _lock(root: Path, folder: Path, suite: str) -> contextlib.ExitStack:
             remedy="Wait for it, or search in another checkout.",
         )
     return lock
-
-
-# One budget for a whole search: the target, the judge and the proposer's model.
-
-Calls = Mapping[str, int]
-"""By payer: a suite's name, or the proposer."""
-
-
-@dataclass
-class Purse:
-    """`reserve` is kept back for the final part, so that a search that runs out still has a result.
-
-    `round` is charged with what is spent now. `stopped` is why the purse last said no.
-    """
-
-    journal: Journal
-    max_calls: int | None
-    max_cost: float | None
-    reserve: Calls
-    round: int = 0
-    stopped: str | None = None
-    is_final: bool = False
-
-    def spent(self, round: int | None = None) -> Spend:
-        return total(paid.spend for paid in self.journal.paid if round in (None, paid.round))
-
-    def afford(self, calls: Calls) -> None:
-        """Call before any new step. After the look at the final part there is none."""
-        if self.journal.looked and not self.is_final:
-            raise OutOfBudget(self.journal.looked.stopped or "the final part has been run")
-        calls_left, cost_left = self._left()
-        if calls_left is not None and sum(calls.values()) > calls_left:
-            raise self.refusal(f"the limit of {counted(self.max_calls or 0, 'call')}")
-        if cost_left is not None and self._cost(calls) > cost_left + 1e-12:
-            raise self.refusal()
-
-    def limited(self, suite: Suite) -> Suite:
-        """The suite with no more to spend than is left. Only the live lane reports its costs."""
-        calls, cost = self._left()
-        cost = cost if suite.lane == "live" else None
-        return msgspec.structs.replace(
-            suite,
-            max_calls=min((n for n in (calls, suite.max_calls) if n is not None), default=None),
-            max_cost=min((c for c in (cost, suite.max_cost) if c is not None), default=None),
-        )
-
-    def refusal(self, limit: str | None = None) -> Exception:
-        if limit is None:
-            limit = (
-                "the budget" if self.max_cost is None else f"the cost limit of {self.max_cost:g}"
-            )
-        if self.is_final:
-            return spent_out(f"the final part cannot be finished within {limit}")
-        self.stopped = f"{limit} leaves no room for more, beside the final part"
-        return OutOfBudget(self.stopped)
-
-    def _left(self) -> tuple[int | None, float | None]:
-        reserve = {} if self.is_final else self.reserve
-        calls = self.spent().calls + sum(reserve.values())
-        cost = sum(paid.spend.cost or 0.0 for paid in self.journal.paid) + self._cost(reserve)
-        return (
-            None if self.max_calls is None else max(0, self.max_calls - calls),
-            None if self.max_cost is None else max(0.0, self.max_cost - cost),
-        )
-
-    def _cost(self, calls: Calls) -> float:
-        """Each call is expected to cost what its payer's did in their dearest batch."""
-        prices = dict.fromkeys(calls, 0.0)
-        for paid in self.journal.paid:
-            if paid.payer in calls and paid.spend.calls and paid.spend.cost:
-                prices[paid.payer] = max(prices[paid.payer], paid.spend.cost / paid.spend.calls)
-        return sum(prices[payer] * number for payer, number in calls.items())
-
-
-def spent_out(problem: str) -> DataError:
-    return DataError(
-        "budget-spent",
-        problem,
-        remedy="Raise --max-calls or --max-cost, which default to the suite's, and add --resume.",
-    )

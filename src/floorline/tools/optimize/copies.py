@@ -12,20 +12,13 @@ from floorline.graders.support.values import texts_in
 from floorline.model.cases import Case
 from floorline.runs.checkout import ScratchCopy, copying
 from floorline.runs.journal import CODE_SUFFIXES
-from floorline.tools.optimize.edits import (
-    File,
-    Files,
-    Listing,
-    Scope,
-    entries,
-    listing,
-    write_into,
-)
+from floorline.tools.optimize.edits import File, Files, Listing, entries, listing, write_into
+from floorline.tools.optimize.scope import Scope
 
-_PROBES, _TELLTALE, _SHORTEST = 60, 3, 8
+_PROBES, _FEWEST_QUOTES, _SHORTEST = 60, 3, 8
 
 
-class Stage:
+class SearchCopies:
     """A snapshot of the checkout, so that work there goes on without moving a search.
 
     `hidden` are the cases that a proposer must not see.
@@ -64,7 +57,7 @@ class Stage:
     @contextlib.contextmanager
     def for_proposer(self, edits: Files) -> Iterator[ScratchCopy]:
         with self._edited(edits) as copy:
-            for name in self.telltales:
+            for name in self.leaking_files:
                 (copy.path / name).unlink()
             yield copy
 
@@ -95,7 +88,7 @@ class Stage:
         return self._snapshot.ignored()
 
     @cached_property
-    def telltales(self) -> list[str]:
+    def leaking_files(self) -> list[str]:
         """Files that quote several hidden cases: a copy of the gold, a saved run, a report."""
         asked = (max(texts_in(case.input), key=len, default="") for case in self._hidden)
         texts = sorted({text for text in map(_plainest, asked) if len(text) >= _SHORTEST})
@@ -106,7 +99,7 @@ class Stage:
             if not path.is_symlink() and not self.scope.allows(name):
                 content = read_or_none(path) or b""
                 quoted = sum(probe in content for probe in probes)
-                if quoted >= max(_TELLTALE, len(probes) // 10):
+                if quoted >= max(_FEWEST_QUOTES, len(probes) // 10):
                     found.append(name)
         return found
 
