@@ -47,12 +47,17 @@ def attend(
 
 def checked_suite(loaded: LoadedSuite) -> LoadedSuite:
     """Raises DataError for what would spoil a run: a telling prompt, or a missing dependency."""
+    check_scenarios(loaded)
+    _ = loaded.fingerprint
+    return loaded
+
+
+def check_scenarios(loaded: LoadedSuite) -> None:
+    """Raises DataError for a prompt or an arm that the cases rule out. It needs no target."""
     project, suite = loaded.project, loaded.suite
     arms = [s.arm for s in project.suites.values() if s.arm and s.family == suite.family]
     check_prompts(project, suite, loaded.cases)
     check_arms(loaded.cases, arms, suite.cases)
-    _ = loaded.fingerprint
-    return loaded
 
 
 def announce_look(loaded: LoadedSuite, command: str, saved: Path | None = None) -> list[Finding]:

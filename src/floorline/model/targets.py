@@ -52,6 +52,11 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
         """Whether floorline hands it each case's input."""
         return self.runs and not self.answers_all
 
+    @property
+    def outputs_file(self) -> str | None:
+        """The file that its outputs are read from, relative to the project."""
+        return None
+
     def files(self) -> list[str]:
         """Files that always shape the outputs, such as a prompt, relative to the project."""
         return []
@@ -85,6 +90,10 @@ class CommandSpec(TargetSpec, frozen=True):
     def answers_all(self) -> bool:
         return self.writes is not None
 
+    @property
+    def outputs_file(self) -> str | None:
+        return self.writes
+
 
 class OutputsSpec(TargetSpec, frozen=True):
     """Recorded outputs: a file, or with no file the `output` field of the cases."""
@@ -92,6 +101,10 @@ class OutputsSpec(TargetSpec, frozen=True):
     kind = "outputs"
     runs = False
     outputs: Text | None = None
+
+    @property
+    def outputs_file(self) -> str | None:
+        return self.outputs
 
 
 class SuiteSpec(TargetSpec, frozen=True):

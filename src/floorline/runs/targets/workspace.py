@@ -12,7 +12,7 @@ from pathlib import Path
 
 from floorline.errors import DataError
 from floorline.model.suites import Project
-from floorline.model.targets import CommandSpec, OutputsSpec, Revision, Workspace
+from floorline.model.targets import Revision, Workspace
 from floorline.project import git
 from floorline.project.paths import own_paths
 from floorline.runs.checkout import (
@@ -34,11 +34,7 @@ _LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_m
 def gold_paths(project: Project) -> list[Path]:
     """All that could tell an agent the answers, or how it is judged."""
     names = [suite.cases for suite in project.suites.values()]
-    for target in (suite.target for suite in project.suites.values()):
-        if isinstance(target, OutputsSpec) and target.outputs:
-            names.append(target.outputs)
-        elif isinstance(target, CommandSpec) and target.writes:
-            names.append(target.writes)
+    names += filter(None, (suite.target.outputs_file for suite in project.suites.values()))
     own = [project.config, project.evals, *own_paths(project)]
     return [path.resolve() for path in (*own, *(project.root / name for name in names))]
 

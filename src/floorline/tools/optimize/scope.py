@@ -72,9 +72,8 @@ def _gold(loader: LoadedProject) -> Iterator[tuple[Path, str]]:
             yield path, "a record of earlier runs"
     for suite in project.suites.values():
         yield project.root / suite.cases, f"the gold of {suite.name}"
-        for key in ("outputs", "writes"):
-            if outputs := getattr(suite.target, key, None):
-                yield project.root / outputs, f"the outputs of {suite.name}"
+        if outputs := suite.target.outputs_file:
+            yield project.root / outputs, f"the outputs of {suite.name}"
         for name in loader.grader(suite).files() if loader.tier(suite) else ():
             yield project.root / name, f"part of the grader of {suite.name}"
 

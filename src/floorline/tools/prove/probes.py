@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import msgspec
 
 from floorline.errors import DataError
-from floorline.gates.report import checked_suite
+from floorline.gates.report import check_scenarios
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
@@ -63,7 +63,7 @@ def _simulated(loader: LoadedProject, suite: Suite) -> tuple[SimulatedGate, list
 def _probes(loader: LoadedProject, suite: Suite, breaches: list[Breach]) -> Iterator[ProbeResult]:
     """The other probes start from a perfect run, so they wait until the gate can judge one."""
     gate, warnings = _simulated(loader, suite)
-    checked_suite(gate.loaded)
+    check_scenarios(gate.loaded)
     sheets = answers_by_case(gate)
     perfect = gate.judge(right_answers(sheets))
     accepted = right_answers_pass(gate, sheets, perfect)
