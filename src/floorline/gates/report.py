@@ -119,17 +119,17 @@ def conclude(
     """The report of a command over suites. Only `gate` judges limits."""
     judged = command == "gate"
     grids, degradations = grids_of(project, judgements, judged=judged)
-    found = [
-        finding
+    counted_by = {
+        name: counted_findings(project.suites[name], each) if judged else each.findings
         for name, each in judgements.items()
-        for finding in (counted_findings(project.suites[name], each) if judged else each.findings)
-    ]
-    found += [*degradations, *findings]
+    }
+    found = [*(finding for own in counted_by.values() for finding in own), *degradations, *findings]
     if not any(project.suites[name].gate or not judged for name in judgements):
         found.append(nothing_to_check(selection))
     suites = {}
     for name, judgement in judgements.items():
-        suite, own = project.suites[name], [finding for finding in found if finding.suite == name]
+        suite = project.suites[name]
+        own = [*counted_by[name], *(finding for finding in found if finding.suite == name)]
         if judgement.evidence:
             suites[name] = suite_report(
                 judgement,

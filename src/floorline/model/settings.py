@@ -134,7 +134,9 @@ def _in_plain_words(problem: str) -> str:
 
 def _explain(value: object, kind: inspect.Type, keys: tuple[str, ...]) -> None:
     """Raise Misfit for an unknown key or choice, with the nearest known one."""
-    if isinstance(kind, inspect.UnionType):
+    if isinstance(kind, inspect.Metadata):
+        _explain(value, kind.type, keys)
+    elif isinstance(kind, inspect.UnionType):
         for member in kind.types:
             _explain(value, member, keys)
     elif isinstance(kind, inspect.LiteralType) and isinstance(value, str):
