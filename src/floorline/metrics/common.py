@@ -22,9 +22,10 @@ def common_metric(name: str) -> Metric | None:
     if base == "pass" and mark:
         return Metric(name, partial(_over_trials, k, mark == "^"), is_mean=True)
     if name in ("cost", "tokens"):
-        return Metric(name, partial(_mean_usage, name), is_mean=True, usage=True)
+        mean = partial(_mean_usage, name)
+        return Metric(name, mean, is_mean=True, usage=True, lower_is_better=True)
     if name == "latency_p95":
-        return Metric(name, _latency_p95, usage=True)
+        return Metric(name, _latency_p95, usage=True, lower_is_better=True)
     return None
 
 

@@ -1,11 +1,18 @@
 """How tally keys are spelt. Baselines store these spellings, so they cannot change."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import msgspec
 
 from floorline.model.grades import Tally
 
 _BETWEEN_LABELS = "\x1f"
 _USAGE = ("cost", "tokens", "latency", "unknown")
+_DETAILS = ("latency:", "unknown:", "values:")
+
+UNUSABLE = "unusable"
+"""For a case that is scored though its output is missing, or is of the wrong shape."""
 
 
 def trials_key(passed: int, trials: int) -> str:
@@ -52,6 +59,31 @@ def without_usage(tally: Tally) -> Tally:
     return tuple((key, value) for key, value in tally if key.partition(":")[0] not in _USAGE)
 
 
+def without_details(tally: Tally) -> Tally:
+    """Also without the case's own values, which only a metric of the whole set reads."""
+    if not any(key.startswith(_DETAILS) for key, _ in tally):
+        return tally
+    return tuple(entry for entry in without_usage(tally) if not entry[0].startswith("values:"))
+
+
+def without_prefix(entries: Iterable[tuple[str, float]], prefix: str) -> dict[str, float]:
+    """Those whose keys start with the prefix, by the rest of the key."""
+    return {key[len(prefix) :]: value for key, value in entries if key.startswith(prefix)}
+
+
+def values_key(kind: str, gold: object, output: object) -> str:
+    """For a case's own gold and output, as JSON. `kind` says what reads them."""
+    return f"values:{kind}:{msgspec.json.encode([gold, output], order='sorted').decode()}"
+
+
+def by_values(totals: Mapping[str, float], kind: str) -> tuple[list[Any], list[Any], list[float]]:
+    """Each distinct gold and output, and how many cases had them, whatever the cases' order."""
+    found = _of_kind(totals, f"values:{kind}")
+    keys = sorted(found)
+    pairs = msgspec.json.decode(f"[{','.join(keys)}]")
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs], [found[key] for key in keys]
+
+
 def rank_key(measure: str, rank: int) -> str:
     return f"{measure}:{rank}"
 
@@ -68,5 +100,4 @@ def facts_key(count: str, family: str | None = None) -> str:
 
 def _of_kind(totals: Mapping[str, float], kind: str) -> dict[str, float]:
     """The totals whose keys are `kind:...`, by the rest of the key."""
-    prefix = f"{kind}:"
-    return {key[len(prefix) :]: value for key, value in totals.items() if key.startswith(prefix)}
+    return without_prefix(totals.items(), f"{kind}:")

@@ -3,14 +3,39 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
-from typing import NamedTuple
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias
 
+from floorline.metrics.keys import UNUSABLE, by_values, without_details, without_prefix
 from floorline.model.grades import Tally
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+Floats: TypeAlias = "NDArray[np.float64]"
 
 Totals = Mapping[str, float]
 """Tallies added up. A key that is absent counts as zero."""
+
+Value = Callable[[Totals], float | None]
+Weighted = Callable[[Floats], float | None]
+Scale = tuple[float, float]
+ERROR_SCALE: Scale = (0.0, math.inf)
+ANY_SCALE: Scale = (-math.inf, math.inf)
+
+
+class WholeSet(NamedTuple):
+    """A metric that is no function of sums, such as ROC-AUC.
+
+    Each case puts its gold and its output into one tally key, `values_key(kind, ...)`. `prepare`
+    takes golds and outputs, and gives the metric as a function of how often each pair counts,
+    so that sorting is done once for all resamples.
+    """
+
+    kind: str
+    prepare: Callable[[Sequence[Any], Sequence[Any]], Weighted]
 
 
 @dataclass(frozen=True)
@@ -18,15 +43,88 @@ class Metric:
     """`value` gives None where the metric is undefined.
 
     A metric `is_mean` when it is the mean of its values on single cases. `over` is the total
-    that counts the cases it speaks of. A `usage` metric (cost, tokens, latency) is better when
-    lower, and is never calibrated.
+    that counts the cases it speaks of. A `usage` metric (cost, tokens, latency) is never
+    calibrated. `scale` has its least and greatest value; with none, a metric whose values all
+    lie from 0 to 1 is taken for a share. A `per_run` metric is a figure of a run, with no cases
+    behind it.
+
+    `near` and `in_bulk` only save time, where there are many totals. `near(totals)` gives the
+    value after a few totals are added to, and `in_bulk(keys, rows)` the value of each row of
+    totals, NaN where it is undefined.
     """
 
     name: str
-    value: Callable[[Totals], float | None]
+    value: Value
     is_mean: bool = False
     over: str = "n"
     usage: bool = False
+    lower_is_better: bool = False
+    scale: Scale | None = None
+    whole_set: WholeSet | None = None
+    per_run: bool = False
+    near: Callable[[Totals], Value] | None = None
+    in_bulk: Callable[[Sequence[str], Floats], Floats] | None = None
+    part_of: "tuple[str, Metric] | None" = None
+
+    @property
+    def sign(self) -> int:
+        """A value times this is higher when it is better."""
+        return -1 if self.lower_is_better else 1
+
+    @property
+    def bare(self) -> "Metric":
+        """The metric that reads what `own` gives: itself, unless it is `prefixed`."""
+        return self.part_of[1] if self.part_of else self
+
+    def own(self, tally: Tally) -> Tally:
+        """What the metric reads of a case's tally. Empty if it does not speak of the case."""
+        if self.part_of:
+            return self.bare.own(tuple(without_prefix(tally, self.part_of[0]).items()))
+        return tally if self.is_mean or self.usage or self.whole_set else without_details(tally)
+
+    def around(self, totals: Totals) -> Value:
+        """The value as a function of what is added to these totals."""
+        if self.near:
+            return self.near(totals)
+        return lambda more: self.value(
+            {**totals, **{key: totals.get(key, 0.0) + amount for key, amount in more.items()}}
+        )
+
+
+def prefixed(metric: Metric, prefix: str, name: str) -> Metric:
+    """The metric of one grader among several, whose tally keys all start with `prefix`."""
+    return replace(
+        metric,
+        name=name,
+        value=lambda totals: metric.value(without_prefix(totals.items(), prefix)),
+        over=prefix + metric.over,
+        near=None,
+        in_bulk=None,
+        part_of=(prefix, metric),
+    )
+
+
+def of_whole_set(name: str, whole_set: WholeSet, scale: Scale) -> Metric:
+    def value(totals: Totals) -> float | None:
+        import numpy as np
+
+        golds, outputs, weights = by_values(totals, whole_set.kind)
+        return whole_set.prepare(golds, outputs)(np.array(weights, float)) if weights else None
+
+    return Metric(name, value, scale=scale, whole_set=whole_set)
+
+
+def needing_answers(metric: Metric) -> Metric:
+    """Infinitely bad while any case has no usable answer.
+
+    An error has no worst value. Any number that stood in for a missing answer could be better
+    than the answer would have been.
+    """
+
+    def value(totals: Totals) -> float | None:
+        return -metric.sign * math.inf if totals.get(UNUSABLE) else metric.value(totals)
+
+    return replace(metric, value=value, near=None, in_bulk=None)
 
 
 class Spelling(NamedTuple):

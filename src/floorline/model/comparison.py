@@ -13,6 +13,7 @@ class Delta(Struct):
     `p` is two-sided and stands alone; `p_adjusted` allows for the other slices and metrics that
     were tested, and decides. `up` and `down` count the cases whose own value rose and fell;
     `changed` also those that went from one wrong answer to another that the metric tells apart.
+    `gained` and `lost` are `up` and `down` the right way round.
     """
 
     a: float | None
@@ -27,13 +28,22 @@ class Delta(Struct):
     up: int = 0
     down: int = 0
     changed: int = 0
+    lower_is_better: bool = False
+
+    @property
+    def gained(self) -> int:
+        return self.down if self.lower_is_better else self.up
+
+    @property
+    def lost(self) -> int:
+        return self.up if self.lower_is_better else self.down
 
     @property
     def outcome(self) -> Literal["better", "worse"] | None:
         """What B is, when the difference is beyond chance."""
         if self.p_adjusted is None or self.p_adjusted >= SIGNIFICANT or not self.delta:
             return None
-        return "better" if self.delta > 0 else "worse"
+        return "better" if (self.delta < 0) == self.lower_is_better else "worse"
 
 
 class ChangedCase(Struct):

@@ -7,7 +7,7 @@ import math
 from collections import Counter
 from collections.abc import Mapping
 
-from floorline.metrics.keys import by_latency, without_usage
+from floorline.metrics.keys import by_latency
 from floorline.metrics.metric import Metric, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, upper_quantile
@@ -22,15 +22,17 @@ _FEWEST_PROBES = 64
 
 def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
     """None where the metric is undefined, or the cases are too few to say."""
+    own: Counter[Tally] = Counter()
+    for tally, times in counts.items():
+        own[metric.own(tally)] += times
+    own.pop((), None)
+    counts, metric = own, metric.bare
     if metric.is_mean:
         return _of_mean(metric, counts)
     if metric.usage:
         totals = total(counts)
         return None if metric.value(totals) is None else _of_latency(totals)
-    plain: Counter[Tally] = Counter()
-    for tally, times in counts.items():
-        plain[without_usage(tally)] += times
-    totals = total(plain)
+    totals = total(counts)
     value = metric.value(totals)
     if value is None:
         return None
@@ -38,7 +40,7 @@ def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
     if cases < 2:
         return None
     probes = max(_FEWEST_PROBES, min(MOST_PROBES, _KEYS_READ // len(totals)))
-    variance = sum_of_squares(metric, totals, plain, probes) * cases / (cases - 1)
+    variance = sum_of_squares(metric, totals, counts, probes) * cases / (cases - 1)
     least = least_value(metric)
     return _around(value, variance, cases, least if least <= value <= 1 else None)
 

@@ -6,7 +6,6 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import Metric, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import upper_quantile
@@ -15,6 +14,8 @@ from floorline.stats.slopes import difference, sum_of_squares, worth
 
 Histories = Mapping[tuple[Tally | None, ...], int]
 """How many cases had each sequence of tallies over the runs. None is a run with no score."""
+
+_Scored = Mapping[tuple[Tally, ...], int]
 
 _RELIABLY = 0.95
 _CHANCE_EXCESS = 3.0
@@ -84,15 +85,18 @@ class Noise:
 
 def measure(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
     """The noise of a metric whose value in each of two or more runs is in `values`."""
+    own: Counter[tuple[Tally, ...]] = Counter()
+    for history, cases in histories.items():
+        own[tuple(filter(None, map(metric.own, filter(None, history))))] += cases
     of = _of_mean if metric.is_mean else _of_totals
-    return of(metric, histories, values)
+    return of(metric.bare, own, values)
 
 
-def _of_mean(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
+def _of_mean(metric: Metric, histories: _Scored, values: Sequence[float]) -> Noise:
     seen: defaultdict[float, int] = defaultdict(int)
     variances = []
     for history, times in histories.items():
-        own = map(metric.value, map(dict, filter(None, history)))
+        own = map(metric.value, map(dict, history))
         scores = [score for score in own if score is not None]
         variances.append(times * _variance(scores))
         for score in scores:
@@ -107,10 +111,7 @@ def _of_mean(metric: Metric, histories: Histories, values: Sequence[float]) -> N
     return Noise(runs, within, between, step=((high - low) or abs(high)) / cases)
 
 
-def _of_totals(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
-    plain: Counter[tuple[Tally, ...]] = Counter()
-    for history, cases in histories.items():
-        plain[tuple(map(without_usage, filter(None, history)))] += cases
+def _of_totals(metric: Metric, plain: _Scored, values: Sequence[float]) -> Noise:
     seen: Counter[Tally] = Counter()
     for tallies, cases in plain.items():
         for tally in tallies:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from floorline.metrics.keys import without_usage
-from floorline.metrics.metric import Metric, total
+from floorline.metrics.metric import Metric, amount, total
 from floorline.model.comparison import Delta
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, fair_coin_tail, upper_quantile, upper_tail
@@ -21,12 +21,13 @@ def paired_test(metric: Metric, pairs: Pairs) -> Delta:
 
     There is no test where the metric is undefined on a side, nor for `latency_p95`.
     """
+    pairs, metric = _own_pairs(metric, pairs), metric.bare
     sides: tuple[Counter[Tally], Counter[Tally]] = Counter(), Counter()
     for (one, other), times in pairs.items():
         sides[0][one] += times
         sides[1][other] += times
     a, b = (metric.value(total(side)) for side in sides)
-    result = Delta(a, b, n=sum(pairs.values()))
+    result = Delta(a, b, n=sum(pairs.values()), lower_is_better=metric.lower_is_better)
     if a is None or b is None or not math.isfinite(b - a):
         return result
     result.delta = b - a if abs(b - a) > _SAME * abs(a) else 0.0
@@ -52,6 +53,14 @@ def holm(p_values: Sequence[float]) -> list[float]:
         highest = max(highest, min(1.0, (len(p_values) - rank) * p_values[at]))
         adjusted[at] = highest
     return adjusted
+
+
+def _own_pairs(metric: Metric, pairs: Pairs) -> Pairs:
+    own: Counter[tuple[Tally, Tally]] = Counter()
+    for (one, other), times in pairs.items():
+        own[metric.own(one), metric.own(other)] += times
+    own.pop(((), ()), None)
+    return own
 
 
 def _test(result: Delta, metric: Metric, pairs: Pairs) -> None:
@@ -80,7 +89,9 @@ def _test(result: Delta, metric: Metric, pairs: Pairs) -> None:
 
 def _own_value(metric: Metric, tally: Tally) -> float | None:
     """A metric that is not a mean has no value on one case; its score stands in."""
-    return metric.value(dict(tally)) if metric.is_mean else dict(tally).get("score")
+    if metric.is_mean:
+        return metric.value(dict(tally))
+    return metric.sign * amount(tally, "score") if tally else None
 
 
 def _bootstrap_totals(result: Delta, metric: Metric, pairs: Pairs) -> None:
