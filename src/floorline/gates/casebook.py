@@ -6,14 +6,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
+from floorline.digests import digest
 from floorline.gates.graded import Graded, Sample
 from floorline.metrics.metric import amount
 from floorline.model.cases import Case, Record, Run
+from floorline.model.findings import MOST_CASES
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade
-from floorline.model.report import CaseResult
+from floorline.model.report import Attempt, CaseResult
 
-MOST_CASES = 10_000
 Flip = Literal["broken", "flaky", "fixed", "added"]
 _URGENCY = {"broken": 1, "flaky": 2, None: 3, "added": 4, "fixed": 5}
 
@@ -115,7 +116,27 @@ class Casebook:
             extra=trials[min(grade.trial, len(trials) - 1)].extra,
             change=self.flips.get(at),
             before=self._output_before(case) if self.before else None,
+            attempts=self._attempts(at),
         )
+
+    def _attempts(self, at: int) -> list[Attempt]:
+        graded = self.graded
+        if len(graded.runs) == 1 and not graded.grades[0][at].trials:
+            return []
+        found: list[Attempt] = []
+        first: dict[str, int] = {}
+        for number, (run, grades) in enumerate(zip(graded.runs, graded.grades, strict=True), 1):
+            records = run.records.get(graded.cases[at].id, [])
+            for trial, grade in enumerate(grades[at].trials or [grades[at]], 1):
+                record = records[trial - 1] if trial <= len(records) else Record()
+                own = grade.state, grade.score, record.output, grade.reason, grade.details
+                place = first.setdefault(digest([own, record.extra]), len(found))
+                found.append(
+                    Attempt(number, trial, grade.ok, None, *own, record.extra)
+                    if place == len(found)
+                    else Attempt(number, trial, grade.ok, place)
+                )
+        return found if len(first) > 1 or len(found) > len(graded.runs) else []
 
     def _output_before(self, case: Case) -> object:
         runs = self.before.runs if self.before else ()

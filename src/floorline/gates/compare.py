@@ -10,6 +10,7 @@ import msgspec
 from floorline.errors import DataError, UsageError, counted, listed, suggest
 from floorline.files import shown
 from floorline.gates import paired as judging
+from floorline.gates.casebook import Before, Casebook
 from floorline.gates.evidence import Terms
 from floorline.gates.freshness import standing
 from floorline.gates.graded import Graded
@@ -17,9 +18,9 @@ from floorline.gates.judgement import Judgement, judge, judge_plan
 from floorline.gates.report import announce_look, suite_report
 from floorline.model.cases import Spend
 from floorline.model.comparison import ChangedCase, Comparison
-from floorline.model.findings import Finding
+from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import OVERALL
-from floorline.model.report import Report, SuiteReport
+from floorline.model.report import CaseResult, Report, SuiteReport
 from floorline.model.suites import Project, Suite
 from floorline.model.text import figure
 from floorline.project.baselines import fix_command, load_baseline
@@ -157,7 +158,7 @@ def _of_baseline(loaded: LoadedSuite) -> Judgement:
         f"{suite.name}: the comparison leaves out {counted(len(newer), 'case')} added or "
         f"edited since the baseline: {listed(sorted(newer))}",
         f"`{fix_command('calibrate', project, suite)}` takes them into the baseline.",
-        cases=sorted(newer)[:100],
+        cases=sorted(newer)[:MOST_CASES],
     )
     return judge(known, baseline.runs).plus([warning])
 
@@ -197,8 +198,23 @@ def compare_sides(
     ]
     comparison = Comparison(a.label, b.label, compared.fixed, compared.broken, examples)
     return msgspec.structs.replace(
-        report, paired=compared.paired, deltas=compared.deltas, comparison=comparison
+        report,
+        paired=compared.paired,
+        deltas=compared.deltas,
+        comparison=comparison,
+        paired_cases=_paired_cases(compared, old, new),
     )
+
+
+def _paired_cases(compared: judging.Compared, a: Graded, b: Graded) -> list[CaseResult]:
+    """B's cases, set against A's. Here a case is broken only if it fails in every run of B."""
+    broken = set(compared.broken)
+    return [
+        msgspec.structs.replace(case, change="flaky")
+        if case.change == "broken" and case.id not in broken
+        else case
+        for case in Casebook(b, Before(a.sample, a.runs)).results()
+    ]
 
 
 def _refuse_other_grading(a: LoadedSuite, b: LoadedSuite) -> None:

@@ -183,17 +183,23 @@ def _over_trials(grades: list[Grade]) -> Grade:
     """The mean of the trials. The case has a score only if every trial has one."""
     if len(grades) == 1:
         return grades[0]
+    each = tuple(grades)
     for number, grade in enumerate(grades, 1):
         if grade.tally is None:
             reason = f"trial {number} of {len(grades)}: {grade.reason}"
-            return msgspec.structs.replace(grade, reason=reason, trial=number - 1)
+            return msgspec.structs.replace(grade, reason=reason, trial=number - 1, trials=each)
     passed = sum(grade.ok for grade in grades)
     means = {k: v / len(grades) for k, v in total(count(g.tally for g in grades)).items()}
     worst = min(grades, key=lambda grade: (grade.ok, grade.score))
     reason = f"{passed} of {len(grades)} trials passed" + f": {worst.reason}" * bool(worst.reason)
     tally = (*sorted(means.items()), (trials_key(passed, len(grades)), 1.0))
     return msgspec.structs.replace(
-        worst, score=means["score"], reason=reason, tally=tally, trial=grades.index(worst)
+        worst,
+        score=means["score"],
+        reason=reason,
+        tally=tally,
+        trial=grades.index(worst),
+        trials=each,
     )
 
 

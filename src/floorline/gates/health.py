@@ -8,7 +8,7 @@ from floorline.errors import DataError, counted, listed, suggest
 from floorline.gates.graded import Graded
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Record, Run
-from floorline.model.findings import Finding
+from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Limits
 from floorline.model.grades import Grade
 from floorline.model.report import Health
@@ -17,7 +17,6 @@ from floorline.model.targets import SuiteSpec
 from floorline.project.slices import column_of
 from floorline.project.suites import LoadedSuite
 
-_MOST_IDS = 100
 _REMEDIES = {
     "errored": "Mend what made the target fail, and run it again.",
     "unscored": 'Supply the missing outputs. To score them as wrong, set on_missing = "fail".',
@@ -46,7 +45,7 @@ def health_findings(
     lost = [(case.id, grade) for case, grade in pairs if grade.state != "scored"]
     due = counted(health.cases - health.deferred, "case")
     gap = f"{len(lost):,} of {due} {'has' if len(lost) == 1 else 'have'} no score"
-    details, ids = [str(health), *_causes(lost)], [case for case, _ in lost[:_MOST_IDS]]
+    details, ids = [str(health), *_causes(lost)], [case for case, _ in lost[:MOST_CASES]]
     if health.scored and health.unjudged <= allowance:
         message = f"{suite.name}: {gap}, which max_unjudged = {suite.max_unjudged} allows"
         return [
@@ -89,7 +88,7 @@ def missing_under_ceiling(
             f"{counted(len(missing), 'case')}, and a score of 0 would pass the ceiling",
             'Supply the missing outputs. on_missing = "fail" suits floors only.',
             suite=suite.name,
-            cases=missing[:_MOST_IDS],
+            cases=missing[:MOST_CASES],
         )
     ]
 

@@ -12,7 +12,7 @@ from floorline.errors import counted, listed, suggest
 from floorline.gates.casebook import Casebook
 from floorline.gates.graded import Key, Noises, Sample, mean, restricted, share_out
 from floorline.metrics.metric import Metric
-from floorline.model.findings import About, Finding
+from floorline.model.findings import MOST_CASES, About, Finding
 from floorline.model.floors import OVERALL, TOLERANCE, Limit, Limits
 from floorline.model.report import Health, Measurement
 from floorline.model.suites import Suite
@@ -165,9 +165,6 @@ class _Judge:
         return None if self.baseline is None else Noises(self.baseline)
 
 
-_MOST_IDS = 100
-
-
 def _about(suite: str, check: Check) -> About:
     return About(suite=suite, slice=check.slice, metric=check.metric)
 
@@ -233,14 +230,14 @@ def missed(
         str(health),
         *([] if metric.usage else _flipped(book, check.slice, failing, broken)),
     ]
-    about["cases"] = [book.graded.cases[at].id for at in (broken or failing)[:_MOST_IDS]]
+    about["cases"] = [book.graded.cases[at].id for at in (broken or failing)[:MOST_CASES]]
     if check.floor is not None and check.value < check.floor - TOLERANCE:
         return Finding.worse(
             "below-floor",
             f"{_subject(suite, check)} is {figure(check.value, check.floor)}, "
             f"below the floor of {limit_figure(check.floor, check.value)}",
-            f"Start with {'those' if broken else 'the failing cases'}: "
-            ".floorline/report.json has each one's gold and output.",
+            f"Start with the {counted(len(broken or failing), 'case')} that "
+            f"{'broke' if broken else 'did not pass'}.",
             **about,
         )
     assert check.limit.ceiling is not None
@@ -272,7 +269,11 @@ def _arithmetic(check: Check, sample: Sample, metric: Metric) -> str:
 def _runs(check: Check, sample: Sample, metric: Metric) -> str:
     values = sample.values(check.slice, metric)
     if len(set(values)) == 1:
-        return f"All {len(values)} runs gave that." * (len(values) > 1)
+        return (
+            f"All {len(values)} runs judged here gave {figure(values[0])}."
+            if len(values) > 1
+            else ""
+        )
     return f"The mean of {len(values)} runs: {', '.join(map(figure, values))}."
 
 

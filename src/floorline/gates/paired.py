@@ -10,7 +10,7 @@ from floorline.errors import counted, listed
 from floorline.gates.graded import Sample
 from floorline.metrics.metric import Metric, count, total
 from floorline.model.comparison import SIGNIFICANT, Delta
-from floorline.model.findings import Finding
+from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import OVERALL, TOLERANCE
 from floorline.model.grades import Tally
 from floorline.model.text import figure
@@ -18,8 +18,6 @@ from floorline.stats.paired import holm, least_p, paired_test
 
 Deltas = dict[str, dict[str, Delta]]
 Pair = tuple[Tally, Tally]
-
-_MOST_IDS = 100
 
 
 @dataclass(frozen=True)
@@ -130,7 +128,7 @@ def _gain(pair: Pair, key: str = "passed") -> float:
 
 def _fallen(ids: Sequence[str], pairs: Sequence[Pair | None], places: Sequence[int]) -> list[str]:
     gains = ((_gain(pair, "score"), at) for at in places if (pair := pairs[at]))
-    return [ids[at] for gain, at in heapq.nsmallest(_MOST_IDS, gains) if gain < -TOLERANCE]
+    return [ids[at] for gain, at in heapq.nsmallest(MOST_CASES, gains) if gain < -TOLERANCE]
 
 
 def _adjust(deltas: Deltas, quality: Sequence[str]) -> None:

@@ -9,6 +9,8 @@ from msgspec.structs import replace
 from floorline.errors import FloorlineError
 
 Level = Literal["error", "warning", "note"]
+MOST_CASES = 10_000
+"""In a suite's report, and in one finding."""
 
 
 class About(TypedDict, total=False):

@@ -25,7 +25,8 @@ class Grade(Struct, frozen=True, gc=False):
     """A case's state, and for a scored case its score and tally. Build one with a class method.
 
     `details` are JSON values that reports show beside the case, such as what was missed. Of a
-    case with several trials, `trial` is the one that the reason speaks of, counted from 0.
+    case with several trials, `trial` is the one that the reason speaks of, counted from 0, and
+    `trials` has the grade of each.
     """
 
     state: State
@@ -35,6 +36,7 @@ class Grade(Struct, frozen=True, gc=False):
     tally: Tally | None = None
     details: Mapping[str, Any] | None = None
     trial: int = 0
+    trials: "tuple[Grade, ...]" = ()
 
     @classmethod
     def scored(

@@ -86,12 +86,31 @@ class Measurement(Struct, omit_defaults=True):
     catches: float | None = None
 
 
+class Attempt(Struct, omit_defaults=True, gc=False):
+    """One trial of a case in one run, both counted from 1.
+
+    With `same_as`, all else is as in the attempt at that place in the list, counted from 0.
+    """
+
+    run: int
+    trial: int
+    passed: bool
+    same_as: int | None = None
+    state: State = "scored"
+    score: float | None = None
+    output: Any = None
+    reason: str = ""
+    details: Any = None
+    extra: dict[str, Any] | None = None
+
+
 class CaseResult(Struct, omit_defaults=True, gc=False):
     """One case as a report shows it, from the first run in which it did worst.
 
     `change` compares it with the baseline, whose output is `before`: `broken` passed in every
     baseline run and now fails, `flaky` fails now but passed only some, `fixed` never passed and
-    now does, and `added` is newer than the calibration.
+    now does, and `added` is newer than the calibration. `attempts` has every run and trial, unless
+    there is one trial a run and all gave the same.
     """
 
     id: str
@@ -107,6 +126,42 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     extra: dict[str, Any] | None = None
     change: Literal["broken", "flaky", "fixed", "added"] | None = None
     before: Any = None
+    attempts: list[Attempt] = []
+
+
+class Disagreement(Struct, omit_defaults=True):
+    """An output that a person called `good`, or not, and the grader the opposite."""
+
+    case: str
+    good: bool
+    note: str = ""
+    author: str = ""
+    overrules: bool = False
+
+
+class Estimate(Struct):
+    """The share of outputs that people would pass, and its 95% interval, from `labels` drawn at
+    random. `judged` is the grader's share, and `to_halve` more labels would halve the interval."""
+
+    judged: float
+    value: float
+    low: float
+    high: float
+    labels: int
+    to_halve: int
+
+
+class Agreement(Struct, omit_defaults=True):
+    """The grader against `labels` of people's. They called `bad` outputs bad, and it failed
+    `caught` of those. `outdated` labels are on outputs that it has not graded as it is now."""
+
+    labels: int
+    bad: int
+    caught: int
+    kappa: float | None
+    outdated: int = 0
+    disagreements: list[Disagreement] = []
+    estimate: Estimate | None = None
 
 
 class SuiteReport(Struct, kw_only=True, omit_defaults=True):
@@ -131,6 +186,7 @@ class SuiteReport(Struct, kw_only=True, omit_defaults=True):
     rerun: str | None = None
     cases: list[CaseResult] = []
     cases_left_out: int = 0
+    agreement: Agreement | None = None
 
 
 class Tiers(Struct):
@@ -162,6 +218,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     paired: int | None = None
     deltas: dict[str, dict[str, Delta]] | None = None
     comparison: Comparison | None = None
+    paired_cases: list[CaseResult] = []
     proofs: dict[str, Proof] | None = None
     repos: list[RepoAudit] | None = None
     improved: bool | None = None
