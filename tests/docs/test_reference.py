@@ -11,6 +11,7 @@ import pytest
 
 import floorline
 from floorline.cli.main import COMMANDS, cli
+from floorline.graders.base import Grader
 from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.metrics.common import NAMES
@@ -61,7 +62,7 @@ def test_every_grader_with_its_options_and_metrics(grader):
     link = re.search(rf"\[`{grader}`\]\(([^#)]+)", page("graders.md"))[1]
     kind = built_in(grader)
     options = {field.name for field in dataclasses.fields(kind) if field.init} - {
-        "extract",
+        *(field.name for field in dataclasses.fields(Grader)),
         *SUPPLIED,
     }
     assert missing(options, page(link)) == []

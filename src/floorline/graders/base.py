@@ -2,17 +2,20 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, ClassVar, Literal, NamedTuple, Protocol
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
 import msgspec
 
 from floorline.errors import DataError
+from floorline.formats.reasoning import has_marker, without_reasoning
 from floorline.graders.support import patterns
+from floorline.graders.support.values import as_text, shown
 from floorline.metrics.common import common_metric
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.extra import Extra
 from floorline.model.grades import Grade, Tier
+from floorline.model.settings import Weaker, setting
 from floorline.model.targets import Command, ModelSpec
 
 Messages = list[dict[str, Any]]
@@ -29,6 +32,14 @@ class Ran(NamedTuple):
     stopped: str | None
     stdout: str
     printed: str
+
+
+class Doubt(NamedTuple):
+    """A sign that a case was misread. The report has one note for each `code`."""
+
+    code: str
+    what: str
+    remedy: str
 
 
 class Effects(Protocol):
@@ -52,8 +63,8 @@ class Effects(Protocol):
 class Grader:
     """A subclass's fields are its options, and `grade` does the work.
 
-    `__post_init__` refuses a bad option by raising ValueError. `extract` is a pattern whose first
-    group is the answer inside a longer output; it is applied before `grade` is called.
+    `__post_init__` refuses a bad option by raising ValueError. `grade` is given the record with
+    its `answer` in place of the output.
     """
 
     name: ClassVar[str] = ""
@@ -69,6 +80,8 @@ class Grader:
     """A case with no gold is unscorable, and `grade` is not called for it."""
     by_value: ClassVar[bool] = False
     """The grade depends on nothing but gold and output, so equal pairs are graded once."""
+    reads_transcript: ClassVar[bool] = False
+    """The output is a whole transcript, which has no one place where the reasoning ends."""
 
     observes: ClassVar[Observed | None] = None
     """What `observe` looks at, if the grader has that step. An `output` can be looked at
@@ -79,6 +92,46 @@ class Grader:
     """If it takes `validated_by`: the options that go unsaid in the suite which that names."""
 
     extract: str | None = None
+    extract_match: Annotated[
+        Literal["first", "last"] | None,
+        setting("Which match of `extract` is the answer. By default the first.", Weaker.CHANGED),
+    ] = None
+    extract_gold: Annotated[
+        str | None,
+        setting("A pattern for the answer inside gold that holds working.", Weaker.BY_EFFECT),
+    ] = None
+    keep_reasoning: Annotated[
+        bool, setting("Grade a model's reasoning along with its answer.", Weaker.CHANGED)
+    ] = False
+
+    def answer(self, case: Case, record: Record) -> object:
+        """The part of the output that is graded, or None if it has none. Raises TimeoutError."""
+        said = self.said(case, record.output)
+        if self.extract is None or said is None:
+            return said
+        return extracted(self.extract, said, last=self.extract_match == "last")
+
+    def said(self, case: Case, output: object) -> object:
+        """The output less its reasoning, unless the gold or an option speaks of the markers."""
+        answer = without_reasoning(output)
+        if answer is output or self.keep_reasoning or self.reads_transcript:
+            return output
+        asked = f"{self!r} {as_text(case.expected)}".replace("\\", "")
+        return output if has_marker(asked) else answer
+
+    def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
+        """Asked of scored cases. The record is as the target made it."""
+        if self.extract is None or self.extract_match:
+            return None
+        said = self.said(case, record.output)
+        first, last = (extracted(self.extract, said, last=end) for end in (False, True))
+        if first == last:
+            return None
+        return Doubt(
+            "several-matches",
+            f"`extract` matches {shown(first)} and later {shown(last)}, and the first was graded",
+            'Set the grader\'s option extract_match = "last", or "first" if that is right.',
+        )
 
     def grade(self, case: Case, record: Record) -> Grade:
         """Pure: no network, no clock, no files. The record has an output and no error."""
@@ -184,29 +237,37 @@ def apply(grader: Grader, case: Case, record: Record, *, fail_missing: bool = Fa
     try:
         if record.output is None:
             return grader.missing(case)
-        if grader.extract is not None:
-            return _grade_extracted(grader, grader.extract, case, record)
-        return grader.grade(case, record)
+        answer = grader.answer(case, record)
+        if answer is record.output:
+            return grader.grade(case, record)
+        if answer is None:
+            return _without_answer(grader, case, record)
+        return grader.grade(case, msgspec.structs.replace(record, output=answer))
     except DataError:
         raise
     except (Exception, SystemExit) as error:
         return Grade.unscorable(f"the grader raised {type(error).__name__}: {error}")
 
 
-def extracted(pattern: str, output: object) -> str | None:
+def extracted(pattern: str, output: object, *, last: bool = False) -> str | None:
     """The first group that took part in the match, or the whole match if there is no group."""
     text = output if isinstance(output, str) else msgspec.json.encode(output).decode()
-    match = patterns.search(pattern, text)
+    match = patterns.search(pattern, text, last=last)
     if match is None:
         return None
     return next((group for group in match.groups() if group is not None), match[0])
 
 
-def _grade_extracted(grader: Grader, pattern: str, case: Case, record: Record) -> Grade:
-    answer = extracted(pattern, record.output)
-    if answer is not None:
-        return grader.grade(case, msgspec.structs.replace(record, output=answer))
+def gold_answer(pattern: str, gold: object) -> object:
+    """The last match of `extract_gold`. Gold with no match is taken to be the answer already."""
+    answer = extracted(pattern, gold, last=True) if isinstance(gold, str) else None
+    return gold if answer is None else answer.strip()
+
+
+def _without_answer(grader: Grader, case: Case, record: Record) -> Grade:
     lost = grader.missing(case)
     if lost.state != "scored":
         return lost
-    return msgspec.structs.replace(lost, reason=f"nothing in the output matches {pattern!r}")
+    if grader.said(case, record.output) is None:
+        return msgspec.structs.replace(lost, reason="the output is all reasoning, with no answer")
+    return msgspec.structs.replace(lost, reason=f"nothing in the output matches {grader.extract!r}")

@@ -24,8 +24,10 @@ def build(spec: GraderSpec, root: Path, encoding: str | None = None) -> Grader:
             from floorline.graders.custom import custom
 
             grader = custom(spec, root)
-        if grader.extract is not None:
-            patterns.compiled(grader.extract)
+        for pattern in filter(None, (grader.extract, grader.extract_gold)):
+            patterns.compiled(pattern)
+        if grader.extract_match and grader.extract is None:
+            raise ValueError("`extract_match` has no effect without `extract`")
     except Misfit as misfit:
         raise _bad_option(spec, str(misfit), misfit.remedy) from None
     except ValueError as error:

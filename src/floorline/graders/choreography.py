@@ -254,6 +254,7 @@ class Choreography(Rules, Grader):
     """
 
     name: ClassVar[str] = "choreography"
+    reads_transcript: ClassVar[bool] = True
     tier: ClassVar[Tier] = "acceptance"
     default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
     gold_columns: ClassVar[tuple[str, ...]] = _KEYS

@@ -20,6 +20,7 @@ from typing import Any, NoReturn, TextIO, get_args
 import msgspec
 
 from floorline.errors import DataError, UsageError, listed, suggest
+from floorline.formats.reasoning import has_marker
 from floorline.graders.base import Grader
 from floorline.graders.options import instance
 from floorline.graders.registry import BUILT_IN
@@ -255,7 +256,7 @@ def custom(spec: GraderSpec, root: Path) -> Grader:
     """Raises Misfit or ValueError for a bad option."""
     found = imported(spec.name, root)
     options = dict(spec.options)
-    extract = options.pop("extract", None)
+    shared = {f.name: options.pop(f.name) for f in dataclasses.fields(Grader) if f.name in options}
     own = found
     if isinstance(found, type):
         own, options = _constructed(found, options, root), {}
@@ -268,13 +269,29 @@ def custom(spec: GraderSpec, root: Path) -> Grader:
         raise ValueError(f"its tier is {traits['tier']!r}, not one of {listed(get_args(Tier))}")
     traits.setdefault("needs_gold", bool({"expected", "case"} & set(names)))
     kind: type[Custom] = type("Custom", (Custom,), traits | {"name": spec.name})
+    usual: dict[str, Any] = {
+        f.name: getattr(own, f.name, f.default) for f in dataclasses.fields(Grader)
+    }
+    usual["keep_reasoning"] = usual["keep_reasoning"] or _looks_for_reasoning(found)
+    checked = instance(Grader, shared)
     return kind(
-        extract=extract or getattr(own, "extract", None),
+        **usual | {name: getattr(checked, name) for name in shared},
         own=own,
         call=call,
         reads_case="case" in names,
         root=root,
     )
+
+
+def _looks_for_reasoning(grader: Any) -> bool:
+    """Code that names a marker such as </think> handles the reasoning itself."""
+    import ast
+
+    try:
+        code = ast.unparse(ast.parse(inspect.getsource(sys.modules[grader.__module__])))
+    except (OSError, TypeError, KeyError, AttributeError, SyntaxError):
+        return False
+    return has_marker(code.replace("\\", ""))
 
 
 def _constructed(kind: type[Any], options: dict[str, Any], root: Path) -> object:

@@ -12,6 +12,7 @@ from typing import Any, ClassVar, NamedTuple
 import msgspec
 
 from floorline.errors import DataError, counted
+from floorline.formats.reasoning import without_reasoning
 from floorline.formats.text import read_text
 from floorline.graders.base import Effects, Grader, Messages, Observed, extracted
 from floorline.graders.label import Label
@@ -108,8 +109,11 @@ def read_verdicts(reply: object, wanted: Sequence[bool]) -> list[Verdict]:
 def _unwrapped(reply: str) -> str:
     """Less a reasoning model's leading thoughts, and a fence around all the rest."""
     text = reply.strip()
-    if text.startswith("<think>") and text.count("</think>") == 1:
-        text = text.partition("</think>")[2].strip()
+    answer = without_reasoning(text) or ""
+    # Markers that do not merely lead up to the rest may be quoted from the text being judged.
+    is_paired = text.count("</think>") <= max(text.count("<think>"), 1)
+    if text.endswith(answer) and is_paired and not text.startswith("```json"):
+        text = answer
     fenced = re.fullmatch(r"```(?:json)?(.*)```", text, re.DOTALL | re.IGNORECASE)
     return fenced[1].strip() if fenced else text
 
@@ -327,10 +331,18 @@ class Judge(Grader):
         if record.error is not None or record.output is None or self._unfit(case):
             return None
         try:
-            answer = extracted(self.extract, record.output) if self.extract else record.output
+            answer = self.answer(case, record)
         except TimeoutError:
             return None
         return None if answer is None else self._question(case, answer)
+
+    def answer(self, case: Case, record: Record) -> object:
+        """A recorded reply about the output with its reasoning still stands: it was paid for."""
+        answer = super().answer(case, record)
+        if "asked" not in _entry(record) or self.said(case, record.output) is record.output:
+            return answer
+        whole = extracted(self.extract, record.output) if self.extract else record.output
+        return whole if _entry(record)["asked"] == self._question(case, whole).digest else answer
 
     def observe(self, case: Case, record: Record, effects: Effects) -> Iterator[Extra]:
         if question := self.question(case, record):

@@ -30,7 +30,7 @@ class Layout:
     """How a suite's files are laid out.
 
     `columns` are the slice columns. `gold_columns` make up the gold where no `expected` is.
-    `encoding` is that of a file which is not Unicode.
+    `encoding` is that of a file which is not Unicode. `extract_gold` is the grader's option.
     """
 
     root: Path
@@ -41,6 +41,7 @@ class Layout:
     needs_gold: bool = True
     needs_input: bool = False
     encoding: str | None = None
+    extract_gold: str | None = None
 
     def named(self, role: str) -> list[str]:
         """The columns that `fields` gives a role; none if it leaves the role alone."""

@@ -1,5 +1,6 @@
 """Loading a gold set, and any outputs that stand beside it in the same file."""
 
+import operator
 from array import array
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any, Literal
 from floorline.errors import DataError, counted
 from floorline.formats.cells import cell_text, input_key
 from floorline.formats.table import Table
+from floorline.graders.base import gold_answer
 from floorline.model.cases import AsRead, Case, GoldSet, Run
 from floorline.project import columns
 from floorline.project.collector import paused
@@ -38,6 +40,8 @@ def load_cases(path: Path, layout: Layout) -> GoldSet:
         raise _no_cases(table, "has no rows", "Add cases, or name the file that has them.")
     inputs = _inputs(table, layout)
     gold = _gold(table, layout)
+    if gold and layout.extract_gold:
+        gold = _gold_answers(table, gold, layout.extract_gold)
     keyed_by, keys = _keys(table, layout, inputs)
     kept, dropped = _partition(table, layout)
     refuse_blanks(table, keys, kept, keyed_by)
@@ -86,6 +90,18 @@ def _gold(table: Table, layout: Layout) -> list[Any] | None:
     if table.values is None or columns.has_role(table, layout, "input"):
         raise columns.missing(table, "expected", "expected")
     return table.values
+
+
+def _gold_answers(table: Table, gold: list[Any], pattern: str) -> list[Any]:
+    remedy = "Correct the grader's option `extract_gold`, or remove it."
+    try:
+        answers = [gold_answer(pattern, value) for value in gold]
+    except TimeoutError as error:
+        raise DataError("bad-grader", str(error), file=table.file, remedy=remedy) from None
+    if all(map(operator.is_, answers, gold)):
+        what = f"`extract_gold` is {pattern!r}, which finds an answer inside none of the gold"
+        raise DataError("bad-grader", what, file=table.file, remedy=remedy)
+    return answers
 
 
 def _keys(table: Table, layout: Layout, inputs: list[Any] | None) -> tuple[KeyedBy, list[str]]:

@@ -218,6 +218,7 @@ def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = 
         needs_gold=grader.needs_gold,
         needs_input=suite.target.takes_inputs,
         encoding=suite.encoding,
+        extract_gold=grader.extract_gold,
     )
 
 

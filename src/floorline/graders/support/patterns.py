@@ -20,9 +20,12 @@ def compiled(pattern: str) -> "Pattern[str]":
         raise ValueError(f"{pattern!r} is not a valid pattern: {error}") from error
 
 
-def search(pattern: str, text: str) -> "Match[str] | None":
+def search(pattern: str, text: str, *, last: bool = False) -> "Match[str] | None":
     """Raises TimeoutError at the limit, which makes the case unscorable."""
     try:
+        if last:
+            found = compiled(pattern).finditer(text, timeout=SECONDS)
+            return max(found, key=lambda match: (bool(match[0]), match.start()), default=None)
         return compiled(pattern).search(text, timeout=SECONDS)
     except TimeoutError:
         raise TimeoutError(f"the pattern {pattern!r} ran for over {SECONDS:g} s") from None

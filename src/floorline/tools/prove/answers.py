@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import msgspec
 
-from floorline.graders.base import Grader, apply, extracted
+from floorline.graders.base import Grader, apply
 from floorline.graders.custom import Custom
 from floorline.graders.value import Value
 from floorline.metrics.metric import spelling
@@ -134,11 +134,11 @@ def _right(gate: SimulatedGate, case: Case) -> tuple[Answer, bool]:
 
 def _real_outputs(gate: SimulatedGate, case: Case) -> list[Record]:
     """The case's recorded outputs, as the grader sees them."""
-    pattern, found = gate.loaded.grader.extract, []
+    found = []
     for record in gate.records_of(case.id):
         if record.error is None and record.output is not None:
             with contextlib.suppress(TimeoutError):
-                output = extracted(pattern, record.output) if pattern else record.output
+                output = gate.loaded.grader.answer(case, record)
                 found.append(msgspec.structs.replace(record, output=output))
     return found
 
