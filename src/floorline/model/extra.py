@@ -4,7 +4,7 @@ The field is public and stored, and a user's target may add keys of its own, so 
 plain JSON. floorline's code goes through the functions here, where each key's type is checked.
 """
 
-from typing import Any, Required, TypedDict, cast
+from typing import Any, Literal, Required, TypedDict, cast
 
 import msgspec
 
@@ -32,6 +32,13 @@ class CommandRun(TypedDict, total=False):
     output: str
 
 
+class Echo(TypedDict):
+    """A model's reply as its API wants it back, and the ids of its tool calls."""
+
+    items: list[dict[str, Any]]
+    ids: list[str]
+
+
 class Extra(TypedDict, total=False):
     """Every key, under what writes it."""
 
@@ -45,7 +52,13 @@ class Extra(TypedDict, total=False):
     usage: dict[str, int]
     refusal: bool
 
-    # An agent target. `transcript` is the format that `steps` were read from.
+    # One call of a conversation, until that is over.
+    echo: Echo
+
+    # A conversation: whose doing it was that it ended.
+    ended: Literal["script", "user", "max_turns"]
+
+    # An agent target or a conversation. `transcript` is the format that `steps` were read from.
     transcript: str
     steps: list[Any]
     exit_code: int | None

@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from floorline.model.settings import Weaker, setting
-from floorline.model.targets import Command, Lane, SuiteSpec, TargetSpec, Text
+from floorline.model.targets import Command, Lane, SuiteSpec, TargetSpec, Text, UserSpec
 
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
@@ -100,6 +100,13 @@ class SuiteSettings(Table, frozen=True):
     setup: Annotated[
         Command | None,
         setting("A command that is run once before a run.", Weaker.NEVER, shapes_outputs=True),
+    ] = None
+    user: Annotated[
+        UserSpec | None,
+        setting(
+            "A model that plays the user, from each case's goal and persona.",
+            Weaker.CHANGED,
+        ),
     ] = None
     max_unjudged: Annotated[
         Allowance, setting('How many cases may have no score: a count, or "2%".', Weaker.BY_EFFECT)
@@ -208,6 +215,11 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
     @property
     def arm(self) -> str | None:
         return self.name.partition("/")[2] or None
+
+    @property
+    def case_fields(self) -> tuple[str, ...]:
+        """The fields of a case that shape its output, besides the input."""
+        return (*self.target.case_fields, *(("goal", "persona") if self.user else ()))
 
     @property
     def seconds_per_case(self) -> float:

@@ -23,6 +23,14 @@ OkExits = Annotated[
     tuple[int, ...],
     setting("The exit codes that are not a crash.", Weaker.WIDENED, matters="feeds"),
 ]
+Function = Annotated[str, Meta(pattern=r"^[^:\s][^\n]*:[\w.]+$")]
+Chat = Annotated[
+    bool, Meta(description="The input is the list of messages so far, once for each turn.")
+]
+MaxSteps = Annotated[
+    int, Meta(ge=1, le=1000, description="The most calls of the target in one turn's tool loop.")
+]
+MAX_STEPS = 20
 
 
 class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -32,10 +40,33 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     lane: ClassVar[Lane] = "offline"
     runs: ClassVar[bool] = True
     """False when the outputs are only read, so that a run cannot be repeated."""
-    case_fields: ClassVar[tuple[str, ...]] = ()
-    """The fields of a case that shape its output, besides the input."""
     has_workspace: ClassVar[bool] = False
     """Each attempt works in a folder of its own, which a grader may observe."""
+
+    @property
+    def case_fields(self) -> tuple[str, ...]:
+        """The fields of a case that shape its output, besides the input."""
+        return ("turns", "tool_results") if self.converses else ()
+
+    @property
+    def converses(self) -> bool:
+        """Whether it can be sent a conversation, one call at a time."""
+        return self.takes_messages
+
+    @property
+    def takes_messages(self) -> bool:
+        """Whether its input is always the list of messages so far."""
+        return False
+
+    @property
+    def most_steps(self) -> int:
+        """How often it may be called in one turn of a tool loop."""
+        return 1
+
+    @property
+    def tool_function(self) -> str | None:
+        """The `module:function` that answers its tool calls."""
+        return None
 
     @property
     def module(self) -> str:
@@ -67,20 +98,52 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
         return settings
 
 
-class PythonSpec(TargetSpec, frozen=True):
+class ApplicationSpec(TargetSpec, frozen=True, kw_only=True):
+    """A target that is the user's own program."""
+
+    chat: Chat = False
+    max_steps: MaxSteps = MAX_STEPS
+
+    def __post_init__(self) -> None:
+        _check_chat(self.chat, self.max_steps)
+
+    @property
+    def takes_messages(self) -> bool:
+        return self.chat
+
+    @property
+    def most_steps(self) -> int:
+        return self.max_steps
+
+
+def _check_chat(chat: bool, max_steps: int) -> None:
+    if max_steps != MAX_STEPS and not chat:
+        raise ValueError("`max_steps` limits a tool loop, which needs chat = true")
+
+
+class PythonSpec(ApplicationSpec, frozen=True):
     """Calls `module:function` on each input, outside the judging process."""
 
     kind = "python"
-    python: Annotated[str, Meta(pattern=r"^[^:\s][^\n]*:[\w.]+$")]
+    python: Function
 
 
-class CommandSpec(TargetSpec, frozen=True):
+class ToolsSpec(PythonSpec, frozen=True):
+    """The function that a model target's `tool_results` names. No config can name this kind."""
+
+
+class CommandSpec(ApplicationSpec, frozen=True):
     """One process a case, or with `writes` one process that writes every output to a file."""
 
     kind = "command"
     command: Command
     writes: Text | None = None
     ok_exits: OkExits = (0,)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.chat and self.writes:
+            raise ValueError("a command that `writes` a file gets no inputs, so it cannot `chat`")
 
     @property
     def module(self) -> str:
@@ -137,7 +200,6 @@ class AgentSpec(TargetSpec, frozen=True):
 
     kind = "agent"
     lane = "live"
-    case_fields = ("workspace", "turns")
     has_workspace = True
     agent: Command
     workspace: Workspace | None = None
@@ -145,6 +207,10 @@ class AgentSpec(TargetSpec, frozen=True):
     wrap: Command | None = None
     transcript: TranscriptFormat = "auto"
     ok_exits: OkExits = (0,)
+
+    @property
+    def case_fields(self) -> tuple[str, ...]:
+        return ("workspace", "turns")
 
     def files(self) -> list[str]:
         return [self.workspace] if isinstance(self.workspace, str) else []
@@ -282,6 +348,8 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
     params: dict[str, Any] = field(default_factory=dict)
     tools: Text | list[dict[str, Any]] | None = None
     schema: Text | dict[str, Any] | None = None
+    tool_results: Function | None = None
+    max_steps: MaxSteps = MAX_STEPS
     api: Api = "chat"
     base_url: Text | None = None
     api_key_env: str | bool = True
@@ -304,9 +372,23 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
             raise ValueError(
                 "`api_key_env` must be the name of an environment variable, never the key itself"
             )
+        if self.tool_results and not (self.tools or "tools" in self.params):
+            raise ValueError("`tool_results` answers tool calls, but the model has no `tools`")
         for name in _OURS:
             if self.params.get(name, False) is not False:
                 raise ValueError(f"`params` cannot set `{name}`: floorline does that")
+
+    @property
+    def converses(self) -> bool:
+        return True
+
+    @property
+    def most_steps(self) -> int:
+        return self.max_steps
+
+    @property
+    def tool_function(self) -> str | None:
+        return self.tool_results
 
     @property
     def provider(self) -> str:
@@ -345,6 +427,32 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
         return [name for name in named if isinstance(name, str)]
 
 
+class UserSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """A model that plays the user, from each case's `goal` and `persona`."""
+
+    model: Text
+    max_turns: Annotated[
+        int, Meta(ge=1, le=1000, description="The most messages of the user's in a conversation.")
+    ] = 10
+    params: dict[str, Any] = field(default_factory=dict)
+    api: Api = "chat"
+    base_url: Text | None = None
+    api_key_env: str | bool = True
+    headers: dict[str, str] = field(default_factory=dict)
+    price: Price | None = None
+
+    def __post_init__(self) -> None:
+        self.endpoint()
+
+    def endpoint(self) -> ModelSpec:
+        settings = msgspec.structs.asdict(self)
+        del settings["max_turns"]
+        return ModelSpec(**settings)
+
+    def identity(self) -> dict[str, Any]:
+        return self.endpoint().identity() | {"max_turns": self.max_turns}
+
+
 class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
     """Posts each input to a URL. `answer` is the path to it in the reply; `price` is per call."""
 
@@ -354,6 +462,20 @@ class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
     answer: Text | None = None
     max_bytes: Annotated[int, Meta(ge=1)] = 16 * 2**20
     price: Amount | None = None
+    chat: Chat = False
+    max_steps: MaxSteps = MAX_STEPS
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_chat(self.chat, self.max_steps)
+
+    @property
+    def takes_messages(self) -> bool:
+        return self.chat
+
+    @property
+    def most_steps(self) -> int:
+        return self.max_steps
 
     @property
     def url(self) -> str:

@@ -48,8 +48,8 @@ def dependencies(project: Project, suite: Suite) -> list[str]:
 def own_files(project: Project, suite: Suite) -> list[str]:
     target, root = suite.target, project.root
     names = target.files()
-    if isinstance(target, PythonSpec):
-        places = module_files(target.python.rpartition(":")[0])
+    if function := target.python if isinstance(target, PythonSpec) else target.tool_function:
+        places = module_files(function.rpartition(":")[0])
         names = [*names, *[name for name in places if (root / name).is_file()][:1]]
     elif isinstance(target, OutputsSpec) and target.outputs:
         names = [*names, target.outputs]

@@ -12,6 +12,7 @@ from floorline.model.cases import Case
 from floorline.model.settings import declared
 from floorline.model.suites import GraderSpec, Project, Suite, SuiteSettings
 from floorline.model.targets import AgentSpec, ModelSpec, Revision, Workspace, workspace_of
+from floorline.project.conversations import given_to
 from floorline.project.corpus import digest_corpus
 from floorline.project.dependencies import dependencies, files_in
 
@@ -28,6 +29,7 @@ def target_fingerprint(project: Project, suite: Suite, corpora: Mapping[str, Pat
     usual = SuiteSettings(cases=suite.cases)
     settings = {
         "target": suite.target.identity(),
+        "user": suite.user and suite.user.identity(),
         "workspace": _revision(workspace, project.root),
         **{key: value for key in shaping if (value := getattr(suite, key)) != getattr(usual, key)},
         "encoding": _reads_prompts(suite) and suite.encoding,
@@ -75,11 +77,19 @@ def _revision(workspace: object, root: Path) -> str | None:
     return tree_of(workspace, root)
 
 
+def inputs_given(cases: Sequence[Case], suite: Suite, root: Path) -> dict[str, object]:
+    """Each case's input, with the rest of its conversation and a digest of each attached file."""
+    if not suite.target.converses:
+        return {case.id: case.input for case in cases}
+    content = functools.cache(lambda name: _of_file(root / name))
+    return {case.id: given_to(case, suite, content) for case in cases}
+
+
 def input_digests(cases: Sequence[Case], suite: Suite, root: Path) -> dict[str, str]:
     """For each case, all of it that the target gets, a golden repo of its own included."""
     target = suite.target
     if not isinstance(target, AgentSpec):
-        return {case.id: digest(case.input) for case in cases}
+        return {id: digest(given) for id, given in inputs_given(cases, suite, root).items()}
 
     @functools.cache
     def content(workspace: Workspace | None) -> object:

@@ -76,7 +76,7 @@ def _family(name: str, table: dict[str, Any]) -> dict[str, Suite]:
 def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """An arm's keys replace the suite's; tables of the same sort are merged key by key."""
     merged = shared | own
-    for key in ("args", "fields", "target", "grader"):
+    for key in ("args", "fields", "target", "grader", "user"):
         old, new = shared.get(key), own.get(key)
         if key == "grader" and isinstance(old, str):
             old = {"name": old}
@@ -95,6 +95,8 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         for key, value in table.items()
         if key not in _OWN_KEYS
     }
+    if isinstance(table.get("user"), dict):
+        plain["user"] = with_params(table["user"], "user")
     settings = convert(plain, SuiteSettings)
     if settings.encoding is not None:
         check_encoding(settings.encoding)
@@ -105,7 +107,14 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         except ValueError as error:
             raise Misfit(["args"], str(error), "Correct the value that fills the target.") from None
     grader = _grader(table)
-    lane = table.get("lane", "live" if declared(grader.name).asks_model else target.lane)
+    if settings.user and not target.converses:
+        raise Misfit(
+            ["user"],
+            f"a simulated user has nobody to talk to: the {target.kind} target does not chat",
+            "Use a model target, or add chat = true to a python, node, http or command one.",
+        )
+    pays = settings.user or declared(grader.name).asks_model
+    lane = table.get("lane", "live" if pays else target.lane)
     if lane not in get_args(Lane):
         raise Misfit(["lane"], f"{lane!r} is not a lane", suggest(str(lane), get_args(Lane)))
     concurrency: int = convert(

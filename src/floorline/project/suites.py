@@ -24,6 +24,7 @@ from floorline.model.targets import OutputsSpec
 from floorline.project import corpus, fingerprints
 from floorline.project.baselines import load_baseline
 from floorline.project.columns import Layout
+from floorline.project.conversations import check_conversations
 from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import load_floors
 from floorline.project.gold import load_cases
@@ -199,6 +200,7 @@ def load_suite(
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
     gold = load_cases(project.root / suite.cases, layout)
     cases = gold.cases
+    check_conversations(cases, suite, project.root)
     if release:
         check_release(cases, release)
         cases = [case for case in cases if not is_deferred(case, release)]
@@ -216,7 +218,7 @@ def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = 
         grader.gold_columns,
         tuple(columns),
         needs_gold=grader.needs_gold,
-        needs_input=suite.target.takes_inputs,
+        needs_input=suite.target.takes_inputs and not suite.user,
         encoding=suite.encoding,
         extract_gold=grader.extract_gold,
     )

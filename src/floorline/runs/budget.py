@@ -14,7 +14,7 @@ from floorline.model.suites import Suite
 from floorline.runs.job import Call, Job, spend_of, total
 from floorline.runs.targets.base import Halt, Lost, Transient
 
-Callee = Literal["target", "grader", "free"]
+Callee = Literal["target", "grader", "user", "free"]
 """Who is called. A `free` one is a target that need not report a price."""
 
 _RESUME = "then add --resume to ask for the missing cases only."
@@ -34,7 +34,8 @@ class Stopped(Exception):
 def target_callee(job: Job) -> Callee:
     """A harness is held to a price: it may well call a model of its own."""
     target = job.suite.target
-    is_free = job.grader.asks_model and target.lane != "live" and not target.answers_all
+    pays_others = job.grader.asks_model or job.suite.user is not None
+    is_free = pays_others and target.lane != "live" and not target.answers_all
     return "free" if is_free else "target"
 
 
@@ -46,7 +47,8 @@ def unpriced_target(job: Job, calls: Sequence[Call]) -> list[Finding]:
     made = (call.record for call in calls if call.record and not call.given)
     if not any(record.output is not None and record.cost is None for record in made):
         return []
-    message = f"{suite.name}: the target reported no cost, so max_cost covers the judge alone"
+    paid = "the judge" if suite.user is None else "the simulated user and any judge"
+    message = f"{suite.name}: the target reported no cost, so max_cost covers {paid} alone"
     remedy = "Have the target report its cost, even 0, or limit `max_calls` too."
     return [Finding.note("unpriced-target", message, remedy, suite=suite.name)]
 
@@ -203,7 +205,7 @@ class Caller:
         finally:
             spend = spend_of(billed)
             spend.retries = int(is_retry)
-            if self.callee == "grader":  # refusals are counted of the system under test
+            if self.callee in ("grader", "user"):  # refusals are counted of the system under test
                 spend.refusals = 0
             if self.callee == "free" and spend.cost is None:
                 spend.cost = 0.0

@@ -12,7 +12,7 @@ from floorline.graders.base import Grader
 from floorline.model.cases import Case, GoldSet, Record, Records, Spend
 from floorline.model.extra import extra_of
 from floorline.model.suites import Project, Suite
-from floorline.project.fingerprints import input_digests
+from floorline.project.fingerprints import input_digests, inputs_given
 
 Progress = Callable[[str, int, int], None]
 """Told a label, the calls done and the calls in all: first with 0 done, last with all."""
@@ -72,6 +72,7 @@ class Call(Struct, gc=False):
 
     `record` is None until the target has answered. `spend` is all that the trial has used.
     `given` marks a record that the caller supplied, of which only the grader's part is made here.
+    `steps` are the finished calls of a conversation that is under way.
     """
 
     case: Case
@@ -79,6 +80,7 @@ class Call(Struct, gc=False):
     record: Record | None = None
     spend: Spend | None = None
     given: bool = False
+    steps: Sequence[Record] = ()
 
     def accepts(self, earlier: Record, grader: Grader) -> bool:
         """Whether a record from an earlier command can stand for this call.
@@ -107,9 +109,10 @@ def plan(cases: Sequence[Case], given: Records, trials: int) -> list[Call]:
 
 def inputs_of(calls: Sequence[Call], job: Job) -> dict[str, Any]:
     """For each case, a value that changes with anything of it that the target gets."""
-    if not job.suite.target.case_fields:
-        return {call.case.id: call.case.input for call in calls}
-    return input_digests([call.case for call in calls], job.suite, job.project.root)
+    cases, suite, root = [call.case for call in calls], job.suite, job.project.root
+    if suite.target.has_workspace:
+        return input_digests(cases, suite, root)
+    return inputs_given(cases, suite, root)
 
 
 def spend_of(record: Record) -> Spend:

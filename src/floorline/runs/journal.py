@@ -1,6 +1,7 @@
 """Each finished call, on disk at once, for `--resume` to find after a crash.
 
-A journal is a header and then one line a call. Trouble with it never costs the run anything.
+A journal is a header and then one line a call, or a step of a conversation. Trouble with it never
+costs the run anything.
 """
 
 import contextlib
@@ -9,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -19,12 +20,18 @@ from floorline.files import SCRATCH, scratch
 from floorline.model.cases import Record, Spend
 from floorline.runs.job import Call, Job, RunOptions, inputs_of
 
+T = TypeVar("T")
+
 FORMAT = 1
 CODE_SUFFIXES = frozenset(
     ".py .pyx .sh .js .mjs .cjs .ts .rb .go .rs .java .kt .c .cc .cpp .h .cs .r .jl .php".split()  # noqa: SIM905
 )
 _Entry = tuple[str, int, Record, Spend | None]
+_Step = tuple[str, int, int, Record, Spend | None]
+"""The case, the trial and the step's number; its record, and all that the trial has used."""
 _encoder = msgspec.json.Encoder()
+_entry_decoder = msgspec.json.Decoder(_Entry)
+_step_decoder = msgspec.json.Decoder(_Step)
 
 
 class _Header(Struct):
@@ -60,7 +67,9 @@ class Journal:
         wanted = {(call.case.id, call.trial): call for call in self._calls}
         found: dict[tuple[str, int], tuple[Record, Spend | None]] = {}
         for header, lines in sorted(self._earlier(), key=lambda pair: pair[0].began):
-            for id, trial, record, spend in _entries(lines):
+            if self._job.suite.target.converses:
+                self._restore_steps(header, lines, wanted)
+            for id, trial, record, spend in _entries(lines, _entry_decoder):
                 call = wanted.get((id, trial))
                 if call is None or (spend and spend.replayed):  # whether to replay is asked anew
                     continue
@@ -69,9 +78,23 @@ class Journal:
                     found[id, trial] = record, spend
                     self._header.began = min(self._header.began, header.began)
         for key, (record, spend) in found.items():
-            wanted[key].record, wanted[key].spend = record, spend
+            wanted[key].record, wanted[key].spend, wanted[key].steps = record, spend, ()
         self._say(f"{self._job.suite.name}: resumed with {len(found):,} of {len(wanted):,} done")
         return [wanted[key] for key in found]
+
+    def _restore_steps(
+        self, header: _Header, lines: bytes, wanted: dict[tuple[str, int], Call]
+    ) -> None:
+        """A conversation goes on from one journal's steps, up to the first that is missing."""
+        found: dict[tuple[str, int], list[Record]] = {}
+        for id, trial, number, record, spend in _entries(lines, _step_decoder):
+            call, steps = wanted.get((id, trial)), found.setdefault((id, trial), [])
+            if call is None or call.record is not None or number != len(steps):
+                continue
+            if _same(header.inputs.get(id), self._header.inputs[id]):
+                steps.append(record)
+                call.steps, call.spend = steps, spend
+                self._header.began = min(self._header.began, header.began)
 
     def open(self, finished: Sequence[Call]) -> None:
         """Start the file, which takes the place of an older one only once it holds `finished`."""
@@ -80,7 +103,8 @@ class Journal:
         try:
             scratch(self._job.project.root)
             self._folder.mkdir(exist_ok=True)
-            draft.write_bytes(_encoder.encode(self._header) + b"\n" + _lines(finished))
+            begun = b"".join(_step_line(c, n) for c in self._calls for n in range(len(c.steps)))
+            draft.write_bytes(_encoder.encode(self._header) + b"\n" + _lines(finished) + begun)
             if os.name == "nt":  # an open file cannot be renamed there
                 draft = draft.replace(path)
             self._file = draft.open("ab", buffering=0)
@@ -92,7 +116,12 @@ class Journal:
                 draft.unlink()
 
     def add(self, calls: Sequence[Call]) -> None:
-        lines = _lines(calls)
+        self._write(_lines(calls))
+
+    def add_step(self, call: Call) -> None:
+        self._write(_step_line(call, len(call.steps) - 1))
+
+    def _write(self, lines: bytes) -> None:
         with self._lock:
             try:
                 while self._file and lines:
@@ -140,12 +169,16 @@ def _lines(calls: Sequence[Call]) -> bytes:
     return _encoder.encode_lines([(c.case.id, c.trial, c.record, c.spend) for c in calls])
 
 
-def _entries(lines: bytes) -> Iterator[_Entry]:
+def _step_line(call: Call, number: int) -> bytes:
+    step = call.case.id, call.trial, number, call.steps[number], call.spend
+    return _encoder.encode(step) + b"\n"
+
+
+def _entries(lines: bytes, decoder: "msgspec.json.Decoder[T]") -> Iterator[T]:
     """A line that a crash tore is passed over, and its call is made again."""
-    decode = msgspec.json.Decoder(_Entry).decode
     for line in lines.split(b"\n"):
         try:
-            yield decode(line)
+            yield decoder.decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError):
             continue
 

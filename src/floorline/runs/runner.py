@@ -18,8 +18,10 @@ from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
 from floorline.model.extra import with_extra
 from floorline.model.findings import Finding
 from floorline.project.ci import in_ci
+from floorline.project.conversations import script_of
 from floorline.runs.batches import BatchCall
 from floorline.runs.budget import Budget, Caller, Stopped, target_callee, unpriced_target
+from floorline.runs.conversation import Conversations, cut_short, most_calls
 from floorline.runs.job import Call, Job, plan, spend_of, total
 from floorline.runs.journal import Journal
 from floorline.runs.process import Processes, background, environment, fill, interruptible
@@ -68,12 +70,13 @@ class Dispatch:
         self._total = len(calls)
         self._budget.start()
         self._advance(0)
-        is_plain = not observer and not self._budget.is_limited
+        is_plain = not (observer or self._budget.is_limited or self._job.suite.target.converses)
         try:
             if target and is_plain and target.streams():
                 self._make_together(calls, target)
             else:
-                self._make_singly(calls, target, observer)
+                with ExitStack() as stack:
+                    self._make_singly(calls, target, observer, stack)
         except Halt as error:
             self.halt = error
         if self._done < self._total:
@@ -92,12 +95,17 @@ class Dispatch:
             self._advance(len(finished))
 
     def _make_singly(
-        self, calls: Sequence[Call], target: Target | None, observer: "Observer | None"
+        self,
+        calls: Sequence[Call],
+        target: Target | None,
+        observer: "Observer | None",
+        stack: ExitStack,
     ) -> None:
         steps, calls_each = [], 0
         if target:
-            steps.append(self._answering(target))
-            calls_each += 1
+            talks = Conversations(self._job, self._budget, target, self._keep_step)
+            steps.append(self._answering(target, stack.enter_context(closing(talks))))
+            calls_each += max(most_calls(call.case, self._job.suite) for call in calls)
         if observer:
             steps.append(self._observing(observer))
             calls_each += self._job.grader.model_calls()
@@ -130,7 +138,7 @@ class Dispatch:
             self._fault = self._fault or error
             self._budget.stop()
 
-    def _answering(self, target: Target) -> Callable[[Call], None]:
+    def _answering(self, target: Target, talks: Conversations) -> Callable[[Call], None]:
         def attempt(call: Call) -> Record:
             if isinstance(call, BatchCall):
                 return call.stored(target.attempt(call.batch), self._clean)
@@ -140,7 +148,9 @@ class Dispatch:
 
         def answer(call: Call) -> None:
             if call.record is None:
-                call.record = self._clean(caller.persist(call))
+                script = script_of(call.case, self._job.suite)
+                record = talks.hold(call, script) if script else caller.persist(call)
+                call.record, call.steps = self._clean(record), ()
                 self._keep([call])
 
         return answer
@@ -166,6 +176,11 @@ class Dispatch:
             self._journal.add(calls)
             if self._cache and reusable:
                 self._cache.add(calls)
+
+    def _keep_step(self, call: Call, step: Record) -> None:
+        call.steps = [*call.steps, self._clean(step)]
+        if not self._abandoned:
+            self._journal.add_step(call)
 
     def _advance(self, finished: int) -> None:
         with self._lock:
@@ -243,9 +258,12 @@ class Runner:
         return self._budget.spend
 
     def planned_calls(self, cases: Sequence[Case], given: Records | None = None) -> int:
-        """The calls of one run to the target and the grader's model, with no retry or replay."""
+        """The calls of one run to the target and the grader's model, with no retry or replay.
+
+        A conversation that is open-ended counts as the longest that it could be.
+        """
         calls = plan(cases, given or {}, self._trials)
-        unanswered = sum(call.record is None for call in calls)
+        unanswered = sum(most_calls(c.case, self._job.suite) for c in calls if c.record is None)
         answers = min(unanswered, self._trials) if self._answers_all else unanswered
         due = self._unfinished(calls, observed=self._observes)
         return answers + len(due) * self._job.grader.model_calls()
@@ -274,7 +292,7 @@ class Runner:
         except DataError as error:
             self._scrubber.error(error)
             raise
-        making.findings += unpriced_target(self._job, calls)
+        making.findings += unpriced_target(self._job, calls) + cut_short(self._job.suite, calls)
         records: Records = {}
         for call in calls:
             records.setdefault(call.case.id, []).append(call.record or self._not_run())

@@ -202,9 +202,11 @@ def _named_like_secrets(env: Environment) -> Iterator[str]:
 
 
 def endpoints(suite: Suite) -> Iterator[RemoteSpec]:
-    """What a suite calls over the network: its target, its grader's model, both or neither."""
+    """What a suite calls over the network: its target, its user's model, its grader's."""
     if isinstance(suite.target, RemoteSpec):
         yield suite.target
+    if suite.user:
+        yield suite.user.endpoint()
     if declared(suite.grader.name).asks_model:
         keys = ("model", "api_key_env", "base_url", "headers")
         options = {key: value for key, value in suite.grader.options.items() if key in keys}

@@ -18,7 +18,7 @@ from floorline.model.targets import ModelSpec
 from floorline.runs import secrets
 from floorline.runs.http import Faults, TooLarge, decoded, fetch
 from floorline.runs.job import Job
-from floorline.runs.providers import replies
+from floorline.runs.providers import replies, requests
 from floorline.runs.secrets import Redactor
 
 MAX_BYTES = 16 * 2**20
@@ -53,14 +53,14 @@ def _chat_request(spec: ModelSpec, messages: Messages) -> Request:
     if spec.schema:
         named = {"name": "answer", "schema": spec.schema}
         body["response_format"] = {"type": "json_schema", "json_schema": named}
-    return {"messages": messages, "extra_body": body}
+    return {"messages": requests.for_chat(messages), "extra_body": body}
 
 
 def _responses_request(spec: ModelSpec, messages: Messages) -> Request:
     body = _passed_through(spec)
     if spec.schema:
         _set_format(body, "text", {"type": "json_schema", "name": "answer", "schema": spec.schema})
-    return {"input": messages, "extra_body": body}
+    return {"input": requests.for_responses(messages), "extra_body": body}
 
 
 def _messages_request(spec: ModelSpec, messages: Messages) -> Request:
@@ -75,7 +75,7 @@ def _messages_request(spec: ModelSpec, messages: Messages) -> Request:
     if spec.schema:
         _set_format(body, "output_config", {"type": "json_schema", "schema": spec.schema})
     return {
-        "messages": [item for item in messages if item not in system],
+        "messages": requests.for_anthropic([item for item in messages if item not in system]),
         "max_tokens": body.pop("max_tokens", ANTHROPIC_MAX_TOKENS),
         "extra_body": body,
     }
@@ -119,8 +119,11 @@ class Chat:
         self._create = resource.with_streaming_response.create
         self._lost = (self._sdk.APIConnectionError, _transport_errors(http), TimeoutError)
 
-    def ask(self, messages: Messages) -> Record:
-        """The reply as a record, errored if it is no whole answer. Raises Transient or Halt."""
+    def ask(self, messages: Messages, *, echo: bool = False) -> Record:
+        """The reply as a record, errored if it is no whole answer. Raises Transient or Halt.
+
+        With `echo`, the record also has what the next request of a conversation must repeat.
+        """
         request = self._dialect.request(self._spec, messages)
         started = time.monotonic()
         try:
@@ -136,12 +139,12 @@ class Chat:
         except (TooLarge, UnicodeEncodeError) as error:
             return self._faults.errored(str(error))
         latency = time.monotonic() - started
-        return self._redactor.record(self._record(decoded(content), latency))
+        return self._redactor.record(self._record(decoded(content), latency, echo))
 
     def close(self) -> None:
         self._client.close()
 
-    def _record(self, text: str, latency: float) -> Record:
+    def _record(self, text: str, latency: float, echo: bool) -> Record:
         body = replies.parsed(text)
         if not isinstance(body, dict):
             if error := replies.error_in_stream(text):
@@ -154,6 +157,8 @@ class Chat:
         self._faults.worked()
         if reply.fault or (reply.text is None and not reply.tool_calls):
             return self._faults.errored(reply.fault or "the reply has no content", used)
+        if echo:
+            used = with_extra(used, {"echo": {"items": reply.items, "ids": reply.ids}})
         if reply.refusal:
             used = with_extra(used, {"refusal": True})
         return msgspec.structs.replace(used, output=self._output(reply))

@@ -15,6 +15,8 @@ _CUT_OFF = {
     "pause_turn": "a pause in the turn",
     "abort": "the server",
 }
+_REASONING = ("reasoning_content", "reasoning_details", "reasoning", "extra_content")
+"""What some providers want back with the tool calls that it led to."""
 
 
 @dataclass(frozen=True)
@@ -39,13 +41,18 @@ class Usage:
 
 @dataclass
 class Reply:
-    """`error` is the provider's own error; `fault` says why there is no whole answer."""
+    """`error` is the provider's own error; `fault` says why there is no whole answer.
+
+    `items` stand for the reply in the next request, and `ids` are those of its tool calls.
+    """
 
     text: str | None = None
     tool_calls: list[dict[str, Any]] = field(default_factory=list)
     refusal: bool = False
     error: Any = None
     fault: str | None = None
+    items: list[dict[str, Any]] = field(default_factory=list)
+    ids: list[str] = field(default_factory=list)
 
 
 def read_chat(body: dict[str, Any]) -> Reply:
@@ -59,12 +66,21 @@ def read_chat(body: dict[str, Any]) -> Reply:
     content, refusal = message.get("content"), message.get("refusal")
     if isinstance(content, list):
         content = _joined(_objects(content), "text", "text")
-    listed = _objects(message.get("tool_calls"))
+    listed = _objects(message.get("tool_calls")) or [
+        {"type": "function", "function": old} for old in _objects([message.get("function_call")])
+    ]
+    listed = [call | {"id": call.get("id") or f"call_{n}"} for n, call in enumerate(listed, 1)]
     calls = [_object(call.get("function") or call.get("custom")) for call in listed]
     text = refusal or content
+    said = {"role": "assistant", "content": text}
+    if listed:
+        said |= {key: message[key] for key in _REASONING if message.get(key)}
+        said["tool_calls"] = listed
     return Reply(
         text=text if isinstance(text, str) else None,
-        tool_calls=[_tool_call(call) for call in calls or _objects([message.get("function_call")])],
+        tool_calls=list(map(_tool_call, calls)),
+        items=[said],
+        ids=[str(call["id"]) for call in listed],
         refusal=bool(refusal),
         fault=_cut_off(finish),
     )
@@ -81,10 +97,12 @@ def read_response(body: dict[str, Any]) -> Reply:
     messages = [item for item in items if item.get("type") == "message"]
     parts = [part for message in messages for part in _objects(message.get("content"))]
     refusal = _joined(parts, "refusal", "refusal")
-    kinds = ("function_call", "custom_tool_call")
+    calls = [item for item in items if item.get("type") in ("function_call", "custom_tool_call")]
     return Reply(
         text=refusal or (_joined(parts, "output_text", "text") if messages else None),
-        tool_calls=[_tool_call(item) for item in items if item.get("type") in kinds],
+        tool_calls=list(map(_tool_call, calls)),
+        items=items,
+        ids=[str(call.get("call_id")) for call in calls],
         refusal=bool(refusal),
     )
 
@@ -94,9 +112,12 @@ def read_message(body: dict[str, Any]) -> Reply:
     if stop == "schema_enforcement_failed":
         return Reply(fault="the provider could not hold the reply to the schema")
     has_content = isinstance(body.get("content"), list) or stop == "refusal"
+    calls = [block for block in blocks if block.get("type") == "tool_use"]
     return Reply(
         text=_joined(blocks, "text", "text") if has_content else None,
-        tool_calls=[_tool_call(block) for block in blocks if block.get("type") == "tool_use"],
+        tool_calls=list(map(_tool_call, calls)),
+        items=[{"role": "assistant", "content": blocks}] if blocks else [],
+        ids=[str(call.get("id")) for call in calls],
         refusal=stop == "refusal",
         fault=_cut_off(stop),
     )

@@ -2,7 +2,7 @@
 
 import importlib
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from floorline.errors import DataError
 from floorline.graders.base import Ran
@@ -43,6 +43,13 @@ class Answers(NamedTuple):
 
     records: list[list[Record]]
     findings: Sequence[Finding] = ()
+
+
+class History(NamedTuple):
+    """The input of a model target in a conversation: the case's own, and the messages since."""
+
+    opening: Any
+    later: list[dict[str, Any]]
 
 
 class Target:

@@ -6,13 +6,14 @@ import msgspec
 
 from floorline.errors import DataError
 from floorline.formats.text import read_text
-from floorline.graders.support.values import as_text
 from floorline.model.cases import Case, Record
 from floorline.model.targets import ModelSpec, names_file
+from floorline.runs.attachments import content_of, with_attachments
+from floorline.runs.conversation import opening_messages
 from floorline.runs.http import RenderError
 from floorline.runs.job import Job
 from floorline.runs.providers.chat import Chat, Messages
-from floorline.runs.targets.base import Target
+from floorline.runs.targets.base import History, Target
 from floorline.runs.templates import Template
 
 
@@ -29,11 +30,14 @@ class ModelTarget(Target):
         self._chat = Chat(msgspec.structs.replace(spec, tools=tools, schema=schema), job)
 
     def answer(self, case: Case) -> Record:
+        goes_on = isinstance(case.input, History)
+        opening, later = case.input if goes_on else (case.input, [])
         try:
-            messages = self._messages(case.input)
+            messages = [*self._messages(opening), *later]
+            messages = with_attachments(messages, self.job.project.root, self.job.suite.encoding)
         except RenderError as error:
             return Record(error=str(error), cost=0.0, tokens=0)
-        return self._chat.ask(messages)
+        return self._chat.ask(messages, echo=goes_on)
 
     def close(self) -> None:
         self._chat.close()
@@ -41,10 +45,9 @@ class ModelTarget(Target):
     def _messages(self, given: Any) -> Messages:
         system = [{"role": "system", "content": self._system.text(given)}] if self._system else []
         if self._prompt:
-            return [*system, {"role": "user", "content": self._prompt.text(given)}]
-        if _is_conversation(given):
-            return [*system, *given]
-        return [*system, {"role": "user", "content": as_text(given)}]
+            content = content_of(given, self._prompt.text(given))
+            return [*system, {"role": "user", "content": content}]
+        return [*system, *opening_messages(given)]
 
     def _template(self, setting: str | None, key: str, *, is_file: bool) -> Template | None:
         if setting is None:
@@ -80,8 +83,3 @@ class ModelTarget(Target):
     def _read(self, name: str) -> str:
         root = self.job.project.root
         return read_text(root / name, root, self.job.suite.encoding)
-
-
-def _is_conversation(given: Any) -> bool:
-    is_list = isinstance(given, list) and bool(given)
-    return is_list and all(isinstance(item, dict) and "role" in item for item in given)

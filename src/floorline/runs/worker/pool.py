@@ -18,7 +18,7 @@ import msgspec
 
 from floorline.model.cases import Record
 from floorline.model.suites import Project
-from floorline.model.targets import PythonSpec
+from floorline.model.targets import PythonSpec, ToolsSpec
 from floorline.runs.job import Job, Log
 from floorline.runs.process import (
     OUTPUT_LIMIT,
@@ -59,6 +59,7 @@ def launch_of(job: Job) -> Launch:
     where, _, function = spec.python.rpartition(":")
     settings = _locate(where, root) | {
         "function": function,
+        "tools": isinstance(spec, ToolsSpec),
         "args": msgspec.json.encode(args).decode() if args else None,
         "root": str(root),
         "home": str(_HOME),

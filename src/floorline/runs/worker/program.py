@@ -77,7 +77,15 @@ def load(settings: dict[str, Any]) -> Any:
         found = getattr(found, attribute)
     if not callable(found):
         raise TypeError(f"{settings['function']} is {type(found).__name__}, not a function")
-    return found
+    return answering_tools(found) if settings["tools"] else found
+
+
+def answering_tools(function: Any) -> Any:
+    """`tool_results` gets a call's name and arguments, and `input` or `earlier` if it asks."""
+    import inspect
+
+    asked = {"input", "earlier"} & set(list(inspect.signature(function).parameters)[2:])
+    return lambda call: function(call["name"], call["arguments"], **{k: call[k] for k in asked})
 
 
 class Host:
