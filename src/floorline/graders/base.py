@@ -116,8 +116,10 @@ class Grader:
         answer = without_reasoning(output)
         if answer is output or self.keep_reasoning or self.reads_transcript:
             return output
-        asked = f"{self!r} {as_text(case.expected)}".replace("\\", "")
-        return output if has_marker(asked) else answer
+        return output if self.names_markers(case) else answer
+
+    def names_markers(self, case: Case) -> bool:
+        return has_marker(f"{self!r} {as_text(case.expected)}".replace("\\", ""))
 
     def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
         """Asked of scored cases. The record is as the target made it."""

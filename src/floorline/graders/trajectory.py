@@ -2,7 +2,7 @@
 
 import copy
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePosixPath
@@ -12,10 +12,12 @@ import msgspec
 from msgspec import Meta, Struct
 
 from floorline.errors import counted, suggest
+from floorline.formats.reasoning import without_reasoning
 from floorline.formats.transcripts.diffs import Change, changes_in, new_file, without_context
 from floorline.formats.transcripts.registry import read_calls, read_transcript
 from floorline.formats.transcripts.steps import (
     ARGUMENT_KEYS,
+    NAME_KEYS,
     Step,
     Transcript,
     answers,
@@ -34,6 +36,7 @@ from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, Record
 from floorline.model.extra import Extra, extra_of, with_extra
 from floorline.model.grades import Grade
+from floorline.model.settings import Weaker, setting
 from floorline.model.targets import Text
 
 # What an agent did: from an agent target's record, or from a transcript given as the output.
@@ -53,7 +56,27 @@ class Conduct(NamedTuple):
     def calls(self) -> list[Step]:
         if not self.transcript.shows_calls:
             raise Unseen("the output is not a transcript, so it does not show the agent's calls")
+        if step := next((s for s in self.transcript.steps if s.kind == "unread"), None):
+            raise Unseen(
+                f"the transcript has {step.text}, which is not understood and may be a call."
+                f" If it is none, add {shown(step.name, 90)} to the grader's option `not_calls`"
+            )
         return self.transcript.calls
+
+    def without_unread(self, harmless: Callable[[Step], bool]) -> "Conduct":
+        steps = [s for s in self.transcript.steps if s.kind != "unread" or not harmless(s)]
+        return self._replace(transcript=msgspec.structs.replace(self.transcript, steps=steps))
+
+    def without_reasoning(self) -> "Conduct":
+        replace = msgspec.structs.replace
+        steps = [
+            replace(step, text=without_reasoning(step.text) or "")
+            if step.kind == "message"
+            else step
+            for step in self.transcript.steps
+        ]
+        answer = without_reasoning(self.transcript.answer) or ""
+        return self._replace(transcript=replace(self.transcript, steps=steps, answer=answer))
 
     @property
     def diff(self) -> str:
@@ -98,7 +121,7 @@ def record_of(steps: list[Step], answer: str, diff: str) -> Record:
 Mode = Literal["exact", "in_order", "any_order"]
 Arguments = Literal["equal", "subset", "ignore"]
 MOST_EXPECTED = 500
-_KEYS = ("name", "tool", "tool_name", "function", "matches", "id", "type", *ARGUMENT_KEYS)
+_KEYS = (*NAME_KEYS, "matches", "id", "type", *ARGUMENT_KEYS)
 
 
 class Rule(NamedTuple):
@@ -532,6 +555,7 @@ def _proposal(records: Records, covers: tuple[str, ...]) -> str:
     return new_file(f"{folder}/new.md", "\n".join(map(matching, covers)))
 
 
+Texts = tuple[Text, ...]
 _LIMITS = ("forbidden", "steps")
 Faults = dict[str, str | None]
 """What is wrong with each part of the score, or None."""
@@ -548,15 +572,24 @@ class Trajectory(Grader):
     metric_names: ClassVar[tuple[str, ...]] = ("precision", "recall", "f1")
     gold_columns: ClassVar[tuple[str, ...]] = KEYS
     needs_gold: ClassVar[bool] = False
+    version: ClassVar[int] = 2
+    reads_transcript: ClassVar[bool] = True
 
     mode: Mode = "in_order"
     arguments: Arguments = "equal"
-    forbidden: tuple[Text | dict[str, Any], ...] = ()
-    max_steps: StepLimit | None = None
-    answer_matches: tuple[Text, ...] = ()
-    answer_avoids: tuple[Text, ...] = ()
-    diff_matches: tuple[Text, ...] = ()
-    diff_avoids: tuple[Text, ...] = ()
+    forbidden: Annotated[
+        tuple[Text | dict[str, Any], ...], setting("Calls that zero a case.", Weaker.NARROWED)
+    ] = ()
+    max_steps: Annotated[
+        StepLimit | None, setting("The most calls that a case may make.", Weaker.RAISED)
+    ] = None
+    answer_matches: Annotated[Texts, setting("Patterns for the answer.", Weaker.NARROWED)] = ()
+    answer_avoids: Annotated[Texts, setting("Patterns not for the answer.", Weaker.NARROWED)] = ()
+    diff_matches: Annotated[Texts, setting("Patterns for the diff.", Weaker.NARROWED)] = ()
+    diff_avoids: Annotated[Texts, setting("Patterns not for the diff.", Weaker.NARROWED)] = ()
+    not_calls: Annotated[
+        Texts, setting("Keys and types of your own transcripts that are no call.", Weaker.WIDENED)
+    ] = ()
     records: tuple[Text, ...] = ("docs/adr", "doc/adr", "docs/decisions")
     lookup_tools: tuple[Text, ...] = ()
     propose_tools: tuple[Text, ...] = ()
@@ -591,8 +624,14 @@ class Trajectory(Grader):
         if conduct.transcript.error:
             return Grade("errored", reason=conduct.transcript.error)
         shown = {} if "steps" in extra_of(record) else {"steps": stored(conduct.transcript.steps)}
+        if not self.keep_reasoning and not self.names_markers(case):
+            conduct = conduct.without_reasoning()
         try:
-            return self._graded(self.wanted(case), conduct, shown or None)
+            wanted = self.wanted(case)
+            calls = conduct.transcript.calls
+            is_lost = any(fits(rule, call, "subset") for call in calls for rule in wanted.forbidden)
+            conduct = conduct.without_unread(lambda step: is_lost or step.name in self.not_calls)
+            return self._graded(wanted, conduct, shown or None)
         except Unseen as unseen:
             return Grade.unscorable(str(unseen))
 

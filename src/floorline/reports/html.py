@@ -86,7 +86,8 @@ def _steps(transcript: object) -> list[list[str | None]]:
 
 def _title(step: Step) -> str:
     who = "Sub-agent" if step.subagent else "Agent"
-    title = {"prompt": "Prompt", "message": who, "call": f"{who} calls {step.name}"}[step.kind]
+    titles = {"prompt": "Prompt", "message": who, "call": f"{who} calls {step.name}"}
+    title = titles.get(step.kind, "Not understood")
     if step.exit_code:
         return visible(f"{title} (exit {step.exit_code})")
     return visible(f"{title} (failed)" if step.failed else title)

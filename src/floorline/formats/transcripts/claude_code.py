@@ -16,6 +16,8 @@ from floorline.formats.transcripts.steps import (
 )
 
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
+_PROGRESS = ("system", "stream_event", "tool_progress", "control_request", "control_response")
+"""Lines that speak of calls which an `assistant` line has too, or of the user's own hooks."""
 _MODEL_USAGE = ("inputTokens", "outputTokens", "cacheCreationInputTokens", "cacheReadInputTokens")
 
 
@@ -32,7 +34,11 @@ def read(events: list[dict[str, Any]]) -> Transcript:
     steps, seen = Steps(), set[str]()
     results: list[dict[str, Any]] = []
     closed = spoke = False
-    for event in filter(recognises, events):
+    for event in events:
+        if not recognises(event):
+            if event.get("type") not in _PROGRESS:
+                steps.pass_over(as_text(event.get("type")), event)
+            continue
         closed = event["type"] == "result"
         if closed:
             results.append(event)
@@ -43,6 +49,8 @@ def read(events: list[dict[str, Any]]) -> Transcript:
                 by_user=event["type"] == "user",
                 subagent=bool(event.get("parent_tool_use_id")),
             )
+            for key in sorted(event["message"].keys() - {"content"}):
+                steps.pass_over(key, event["message"][key])
     last = results[-1] if results else {}
     answer = as_text(last.get("structured_output") or last.get("result"))
     if answer and answer != final_answer(steps.steps):
@@ -52,7 +60,7 @@ def read(events: list[dict[str, Any]]) -> Transcript:
     failure = next(filter(None, map(_failure, results)), None)
     return Transcript(
         format="claude-code",
-        steps=steps.steps,
+        steps=steps.finished(),
         answer=final_answer(steps.steps),
         error=failure or (None if closed else f"{CUT_OFF}: it does not end with a result line"),
         shows_calls=spoke or (amount(last.get("num_turns")) or 0) <= 1,

@@ -5,6 +5,7 @@ from typing import Any
 from floorline.formats.transcripts.steps import (
     CUT_OFF,
     Step,
+    Steps,
     Transcript,
     arguments_in,
     as_text,
@@ -12,10 +13,12 @@ from floorline.formats.transcripts.steps import (
     final_answer,
     mapping,
     text_of,
+    unread,
 )
 
 _ITEM_EVENTS = ("item.started", "item.updated", "item.completed")
 _EVENTS = ("thread.started", "turn.started", "turn.completed", "turn.failed", *_ITEM_EVENTS)
+_NO_CALL = ("reasoning", "todo_list", "error")
 _ARGUMENTS = {
     "command_execution": ("command",),
     "file_change": ("changes",),
@@ -33,7 +36,7 @@ def read(events: list[dict[str, Any]]) -> Transcript:
     latest: dict[tuple[int, str], dict[str, Any]] = {}
     usage: list[dict[str, Any]] = []
     failure = session = notice = None
-    closed = False
+    closed, found = False, Steps()
     for number, event in enumerate(events):
         kind = event.get("type")
         if kind in _ITEM_EVENTS:
@@ -47,9 +50,12 @@ def read(events: list[dict[str, Any]]) -> Transcript:
             failure = f"the turn failed: {as_text(mapping(event.get('error')).get('message'))}"
         elif kind == "error":
             notice = as_text(event.get("message"))
+        else:
+            found.pass_over(as_text(kind), event)
         if kind in _EVENTS:
             closed = kind == "turn.completed"
-    steps = [step for step in map(_step, latest.values()) if step]
+    found.steps = [step for step in map(_step, latest.values()) if step]
+    steps = found.finished()
     unfinished = f"{CUT_OFF}: the turn never completed" + (f" ({notice})" if notice else "")
     return Transcript(
         format="codex",
@@ -69,13 +75,13 @@ def _step(item: dict[str, Any]) -> Step | None:
     failed = item.get("status") in ("failed", "declined") or bool(item.get("error"))
     if kind == "agent_message":
         return Step("message", text=as_text(item.get("text")))
-    if kind == "mcp_tool_call":
+    if kind == "mcp_tool_call" and item.get("tool"):
         outcome = item.get("error") or item.get("result")
         result = text_of(mapping(outcome).get("content")) or as_text(outcome)
         arguments = arguments_in(item.get("arguments") or {})
         return Step("call", as_text(item.get("tool")), arguments, result, failed)
     if kind not in _ARGUMENTS:
-        return None
+        return None if kind in _NO_CALL else unread("an item of the type", kind)
     code = item.get("exit_code")
     return Step(
         "call",

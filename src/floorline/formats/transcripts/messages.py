@@ -1,5 +1,10 @@
-"""API messages: OpenAI chat and Responses, and Anthropic. Requests, replies or bare lists."""
+"""The messages of model APIs and agent frameworks: requests, replies or bare lists.
 
+OpenAI chat and Responses, Anthropic, Bedrock's Converse, Gemini, Inspect and LangChain. What an
+agent's message holds beyond what is listed here is not understood, and is never passed over.
+"""
+
+import re
 from typing import Any
 
 from floorline.formats.transcripts.steps import (
@@ -9,21 +14,47 @@ from floorline.formats.transcripts.steps import (
     as_text,
     count,
     final_answer,
+    id_in,
+    is_empty,
     items,
     mapping,
+    parsed,
+    plain_keys,
+    snake,
     total,
 )
 
-_HISTORIES = ("messages", "traj", "input")
-_ROLES = ("assistant", "user", "tool", "function", "system", "developer")
-_CUT_SHORT = (
-    "length",
-    "content_filter",
-    "error",
-    "max_tokens",
-    "model_context_window_exceeded",
-    "pause_turn",
+_HISTORIES = ("messages", "traj", "input", "contents")
+_REPLIES = ("choices", "candidates")
+_ROLES = {
+    **dict.fromkeys(("assistant", "ai", "model"), "assistant"),
+    **dict.fromkeys(("user", "human"), "user"),
+    **dict.fromkeys(("tool", "function"), "tool"),
+    **dict.fromkeys(("system", "developer"), "system"),
+}
+_LANGCHAIN_CLASS = re.compile(r"(ai|human|tool|function|system)_?message(?:_chunk)?")
+_CONTENTS = ("content", "parts", "refusal")
+_CALLS = ("tool_calls", "invalid_tool_calls", "function_call")
+_REASONS = ("stop_reason", "finish_reason")
+_BOOKKEEPING = re.compile(
+    r"role|type|name|model|source|status|phase|object|agent|sender|author|provider|channel"
+    r"|audio|images|annotations|citations|logprobs|stop_sequence|stop_details|container|internal"
+    r"|additional_kwargs|provider_\w+|context_management|tool_call_chunks|chunk_position"
+    r"|cache_control|(?:reasoning|thinking|thought)\w*"
+    r"|(?:\w+_)?(?:id|uuid|at|time|timestamp|date|metadata|usage|error)"
 )
+"""Keys of an agent's message that say nothing of what it did."""
+_FINISHED = (
+    "stop",
+    "end_turn",
+    "stop_sequence",
+    "refusal",
+    "eos",
+    "complete",
+    "completed",
+    "unknown",
+)
+_CALLING = ("tool_use", "tool_calls", "tool_call", "function_call")
 _UNFINISHED = ("incomplete", "failed", "cancelled", "queued", "in_progress")
 _TOKENS = (
     "prompt_tokens",
@@ -32,6 +63,8 @@ _TOKENS = (
     "output_tokens",
     "cache_creation_input_tokens",
     "cache_read_input_tokens",
+    "cache_write_input_tokens",
+    "total_token_count",
 )
 
 
@@ -40,22 +73,51 @@ def recognises(value: dict[str, Any]) -> bool:
         _is_item(part)
         or _is_failure(part)
         or part.get("object") in ("response", "chat.completion")
-        or any("message" in mapping(choice) for choice in items(part.get("choices")))
+        or any(_reply_in(choice) for key in _REPLIES for choice in items(part.get(key)))
+        or _is_item(part.get("message"))
         or any(_is_item(item) for key in (*_HISTORIES, "output") for item in items(part.get(key)))
         for part in _parts(value)
     )
 
 
 def _parts(value: dict[str, Any]) -> list[dict[str, Any]]:
-    """A logged exchange is its request and its response."""
-    inner = [value[key] for key in ("request", "response") if isinstance(value.get(key), dict)]
-    return [value, *inner]
+    """A logged exchange is its request and its response. Bedrock's reply is under `output`."""
+    keys = [key for key in ("request", "response") if isinstance(value.get(key), dict)]
+    parts = [
+        {key: item for key, item in value.items() if key not in keys},
+        *map(value.__getitem__, keys),
+    ]
+    return [plain_keys(_unwrapped(part)) for part in parts]
+
+
+def _unwrapped(part: dict[str, Any]) -> dict[str, Any]:
+    output = mapping(part.get("output"))
+    return part | {"output": None} | output if _is_item(output.get("message")) else part
+
+
+def _reply_in(choice: object) -> dict[str, Any]:
+    content = mapping(mapping(choice).get("content"))
+    return mapping(mapping(choice).get("message")) or (content if "parts" in content else {})
+
+
+def _message(value: object) -> dict[str, Any]:
+    """Under plain keys and with a `role`, also in the three ways in which LangChain saves one."""
+    item = plain_keys(value)
+    if "lc" in item and items(item.get("id")):
+        item = plain_keys(item.get("kwargs")) | {"type": item["id"][-1]}
+    elif item.keys() == {"type", "data"} and "content" in mapping(item["data"]):
+        item = plain_keys(item["data"]) | {"type": item["type"]}
+    said = snake(as_text(item.get("role") or item.get("type")))
+    named = _LANGCHAIN_CLASS.fullmatch(said)
+    role = _ROLES.get(named[1] if named else said)
+    is_message = "role" in item or not item.keys().isdisjoint(("content", "tool_calls"))
+    return item | {"role": role} if role and is_message else item
 
 
 def _is_item(value: object) -> bool:
-    item = mapping(value)
-    if item.get("role") in _ROLES:
-        return any(key in item for key in ("content", "tool_calls", "function_call"))
+    item = _message(value)
+    if as_text(item.get("role")) in _ROLES:
+        return any(key in item for key in (*_CONTENTS, *_CALLS))
     is_call = as_text(item.get("type")).endswith(("_call", "_call_output", "tool_use"))
     return is_call and any(key in item for key in ("name", "call_id", "action", "status"))
 
@@ -70,7 +132,7 @@ def read(values: list[dict[str, Any]]) -> Transcript:
     for value in values:
         for part in _parts(value):
             reader.part(part)
-    steps = reader.steps.steps
+    steps = reader.steps.finished()
     return Transcript(
         format="messages",
         steps=steps,
@@ -91,21 +153,52 @@ class _Reader:
         self._opening: object = None
 
     def part(self, part: dict[str, Any]) -> None:
-        history = next((part[key] for key in _HISTORIES if items(part.get(key))), None)
-        if history and not _is_item(part):
-            if history[0] == self._opening:  # each request of a log repeats all that came before
-                self.steps = Steps()
-            self._opening = history[0]
-            for item in history:
-                self.item(mapping(item))
-        for choice in map(mapping, items(part.get("choices"))[:1]):
-            self.item({"role": "assistant"} | mapping(choice.get("message")))
-            self._stopped(choice.get("finish_reason"))
-        if _is_item(part):
+        usage = part.get("usage") or part.get("usage_metadata")
+        self.usage.append(plain_keys(usage))
+        if _is_item(part) or "role" in part:
             self.item(part)
-        else:
-            self._response(part)
-        self.usage.append(mapping(part.get("usage")))
+            return
+        read = next((key for key in _HISTORIES if items(part.get(key))), "")
+        if read:
+            self._history(part[read])
+        for choice in (plain_keys(c) for key in _REPLIES for c in items(part.get(key))[:1]):
+            if not _reply_in(choice):
+                self.steps.pass_over("choices", choice)
+            self._reply({"role": "assistant"} | _reply_in(choice), choice)
+        if is_reply := _is_item(part.get("message")):
+            self._reply(part["message"], part)
+        self._response(part)
+        taken = {
+            read,
+            *_REPLIES,
+            "message" if is_reply else "",
+            "output" if items(part.get("output")) else "",
+        }
+        rest = {key: value for key, value in part.items() if key not in taken}
+        if len(rest) == len(part):
+            self.steps.pass_over(as_text(part.get("type") or next(iter(part), "")), part)
+            return
+        for key, value in rest.items():
+            self.steps.pass_over(key, value)
+
+    def _history(self, history: list[Any]) -> None:
+        """Each request of a log repeats all that came before, unless that was cut short."""
+        if history[0] == self._opening:
+            earlier, self.steps = self.steps.finished(), Steps()
+            for step in earlier:
+                if step.kind == "call":
+                    self.steps.pass_over("an earlier request", {"tool": step.name})
+                elif step.kind == "unread":
+                    self.steps.steps.append(step)
+        self._opening = history[0]
+        for item in history:
+            if isinstance(item, dict):
+                self.item(item)
+            elif not isinstance(item, str):
+                self.steps.not_understood("a message that is no object:", item)
+
+    def _reply(self, message: dict[str, Any], around: dict[str, Any]) -> None:
+        self.item(message | {key: around[key] for key in _REASONS if around.get(key)})
 
     def _response(self, part: dict[str, Any]) -> None:
         for item in items(part.get("output")):
@@ -122,18 +215,23 @@ class _Reader:
             self._stopped(part.get("stop_reason") or part.get("finish_reason"))
 
     def _stopped(self, reason: object) -> None:
-        self.error = f"{CUT_OFF}: the reply ended with {reason}" if reason in _CUT_SHORT else None
+        is_whole = not reason or snake(as_text(reason)) in (*_FINISHED, *_CALLING)
+        self.error = None if is_whole else f"{CUT_OFF}: the reply ended with {as_text(reason)}"
 
-    def item(self, item: dict[str, Any]) -> None:
+    def item(self, value: dict[str, Any]) -> None:
+        item = _message(value)
         role, kind = item.get("role"), as_text(item.get("type"))
-        if role in ("tool", "function"):
-            failed = item.get("is_error") is True or item.get("status") == "error"
-            call_id = item.get("tool_call_id") or item.get("name")
-            self.steps.result(call_id, item.get("content"), failed=failed)
+        content = next(filter(None, map(item.get, _CONTENTS)), None)
+        if role == "tool":
+            self._result(item, content)
         elif role == "user":
-            self.steps.blocks(item.get("content"), by_user=True)
-        elif role == "assistant":
-            self._assistant(item)
+            self.steps.blocks(content, by_user=True)
+            self.steps.pass_over("a user's message", {key: item.get(key) for key in _CALLS})
+        elif role == "assistant" or (kind == "message" and role is None):
+            self._assistant(item, content)
+        elif role is not None:
+            if role != "system":
+                self.steps.not_understood("a message with the role", role)
         elif kind.endswith("_call_output"):
             self.steps.result(item.get("call_id"), item.get("output"))
         elif kind.endswith("_call"):
@@ -143,13 +241,36 @@ class _Reader:
         else:
             self.steps.blocks([item], by_user=False)
 
-    def _assistant(self, message: dict[str, Any]) -> None:
-        self.steps.blocks(message.get("content") or message.get("refusal"), by_user=False)
-        for call in items(message.get("tool_calls")):
-            self.steps.call(call, mapping(call).get("id"))
-        if old := mapping(message.get("function_call")):
-            self.steps.call(old, old.get("name"))
-        self._stopped(message.get("stop_reason") or message.get("finish_reason"))
+    def _result(self, item: dict[str, Any], content: object) -> None:
+        error = item.get("error")
+        failed = item.get("is_error") is True or item.get("status") == "error" or bool(error)
+        if "tool_call_id" not in item and any(_is_result(block) for block in items(content)):
+            self.steps.blocks(content, by_user=True)
+            return
+        said = content or mapping(error).get("message") or item.get("content")
+        self.steps.result(item.get("tool_call_id") or item.get("name"), said, failed=failed)
+
+    def _assistant(self, message: dict[str, Any], content: object) -> None:
+        start = len(self.steps.steps)
+        self.steps.blocks(content, by_user=False)
+        # LangChain keeps the provider's own blocks beside its list of the same calls.
+        in_blocks = {as_text(id_in(plain_keys(block))) for block in items(content)} - {""}
+        for call in _calls_of(message) or _calls_of(plain_keys(message.get("additional_kwargs"))):
+            if as_text(call_id := id_in(plain_keys(call))) not in in_blocks:
+                self.steps.call(call, call_id)
+        for key, value in message.items():
+            if key in (*_CALLS, *_REASONS) or value is content:
+                continue
+            if _BOOKKEEPING.fullmatch(key) or key == "refusal":
+                self.steps.pass_over(key, value)
+            elif not is_empty(value) and not isinstance(value, int | float):
+                self.steps.not_understood("a message with the key", key)
+        about = plain_keys(message.get("response_metadata")) | message
+        reason = next(filter(None, map(about.get, _REASONS)), None)
+        self._stopped(reason)
+        made = any(step.kind != "message" for step in self.steps.steps[start:])
+        if snake(as_text(reason)) in _CALLING and not made:
+            self.steps.not_understood("a reply with no call that ended with", reason)
 
     def _call_item(self, item: dict[str, Any], kind: str) -> None:
         """A built-in tool of the Responses API has a type in place of a name."""
@@ -159,3 +280,14 @@ class _Reader:
         self.steps.call(item if "name" in item else built_in, call_id)
         if outcome := item.get("error") or item.get("output"):
             self.steps.result(call_id, outcome, failed=bool(item.get("error")))
+
+
+def _calls_of(message: dict[str, Any]) -> list[Any]:
+    """A list of calls may have been saved as JSON in a text, and one call with no list."""
+    given = (parsed(message.get(key)) for key in _CALLS)
+    return [call for value in given if not is_empty(value) for call in items(value) or [value]]
+
+
+def _is_result(block: object) -> bool:
+    keys = plain_keys(block)
+    return snake(as_text(keys.get("type"))) == "tool_result" or "function_response" in keys

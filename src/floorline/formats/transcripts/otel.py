@@ -1,6 +1,7 @@
 """OpenTelemetry GenAI spans, in the layouts that exporters write: OTLP, Jaeger and the SDKs'."""
 
 import datetime
+import re
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
@@ -42,6 +43,10 @@ _RESULTS = ("gen_ai.tool.call.result", "gen_ai.output", "gcp.vertex.agent.tool_r
 _TOKENS = ("input_tokens", "output_tokens", "prompt_tokens", "completion_tokens")
 _COSTS = ("input_cost", "output_cost")
 _MODEL_CALLS = ("chat", "text_completion", "generate_content", "call_llm")
+_KINDS = ("openinference.span.kind", "traceloop.span.kind", "langsmith.span.kind")
+_TOOL_NAME = re.compile(
+    r"^(?:gen_ai\.tool|tool|ai\.toolCall)\.name$|(?:completion|output_messages)\..*tool_calls\..*\.name$"
+)
 _MERGED = "(merged tools)"  # a summary that Google's ADK adds beside parallel calls
 
 
@@ -68,16 +73,22 @@ def read(values: list[dict[str, Any]]) -> Transcript:
     steps = Steps()
     for span in spans:
         if _operation(span) == "execute_tool":
-            steps.steps += [call] if (call := _call(span)).name != _MERGED else []
+            call = _call(span)
+            if not call.name:
+                steps.not_understood("a tool's span that names no tool:", span.name)
+            elif call.name != _MERGED:
+                steps.steps.append(call)
         elif (words := _words(span)) and not (steps.steps and steps.steps[-1].text == words):
             steps.say(words)
+        if _operation(span) != "execute_tool":
+            _pass_over(span, steps)
     stated = next((value["final_output"] for value in values if "final_output" in value), None)
     if as_text(stated) != final_answer(steps.steps):
         steps.say(as_text(stated))
     billed = _billed(spans)
     return Transcript(
         format="otel",
-        steps=steps.steps,
+        steps=steps.finished(),
         answer=final_answer(steps.steps),
         error=_failure(spans),
         shows_calls=any(key.startswith("gen_ai.") for span in spans for key in span.attributes),
@@ -201,6 +212,21 @@ def _call(span: Span) -> Step:
     return Step(
         "call", name, arguments_in(_first_attribute(span, _ARGUMENTS)), result, span.ok is False
     )
+
+
+def _pass_over(span: Span, steps: Steps) -> None:
+    """Other conventions have spans for tools too, and a model may ask for one that has no span."""
+    found = span.attributes
+    if any(as_text(found.get(key)).lower() == "tool" for key in _KINDS):
+        name = _first_attribute(span, ("tool.name", "traceloop.entity.name"))
+        steps.pass_over(span.name, {"tool": as_text(name) or span.name})
+    for key, value in found.items():
+        if _TOOL_NAME.search(key):
+            steps.pass_over(key, {"tool": as_text(value)})
+    steps.pass_over("gen_ai.output.messages", parsed(found.get("gen_ai.output.messages")))
+    stated = as_text(found.get("gen_ai.operation.name"))
+    if re.search("tool|function", stated):
+        steps.not_understood("a span of the operation", stated)
 
 
 def _words(span: Span) -> str:

@@ -8,14 +8,18 @@ from typing import Any
 from floorline.formats.transcripts import claude_code, codex, messages, otel
 from floorline.formats.transcripts import otel as spans
 from floorline.formats.transcripts.steps import (
+    ARGUMENT_KEYS,
     CUT_OFF,
     Step,
+    Steps,
     Transcript,
     as_text,
     call_in,
     documents,
     items,
     mapping,
+    plain_keys,
+    unread,
 )
 
 DEEPEST = 64
@@ -60,6 +64,8 @@ def _read(output: object, format: str) -> Transcript:
     for name, (recognises, read) in _READERS.items():
         if format in ("auto", name) and any(map(recognises, values)):
             transcript = read(values)
+            if lists := [value for value in found if isinstance(value, list)]:
+                transcript.steps.append(unread("a message that is no object:", lists[0]))
             transcript.error = transcript.error or (cut if broken else None)
             return transcript
     if broken and (format != "auto" or _TELLTALE.search(as_text(output))):
@@ -77,8 +83,10 @@ def plain(output: object) -> Transcript:
 
 def read_calls(output: object) -> Transcript | None:
     """A bare list of calls or of tools' names, alone or under `calls` beside an `answer`."""
-    holder = mapping(output)
-    listed = next((holder[key] for key in ("calls", "tool_calls") if key in holder), output)
+    holder = plain_keys(output)
+    listed = next(
+        (holder[key] for key in ("calls", "tool_calls", "tools_called") if key in holder), output
+    )
     if not isinstance(listed, list):
         return None
     calls = [
@@ -87,6 +95,14 @@ def read_calls(output: object) -> Transcript | None:
     steps = [call for call in calls if call]
     if len(steps) < len(calls):
         return None
+    found = Steps()
+    found.steps = steps
+    for key, value in holder.items():
+        if value is not listed and key != "answer":
+            found.pass_over(key, value)
+    for key, value in (pair for item in listed for pair in plain_keys(item).items()):
+        if key not in (*ARGUMENT_KEYS, "output"):
+            found.pass_over(key, value)
     answer = as_text(holder.get("answer"))
-    said = [Step("message", text=answer)] if answer else []
-    return Transcript(format="calls", steps=steps + said, answer=answer)
+    found.say(answer)
+    return Transcript(format="calls", steps=found.finished(), answer=answer)

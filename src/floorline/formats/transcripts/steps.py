@@ -1,9 +1,11 @@
 """What every transcript is read into, and tolerant access to the JSON that it is read from."""
 
+import functools
 import json
 import math
 import re
 from collections import defaultdict
+from collections.abc import Iterator
 from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct, structs, to_builtins
@@ -21,16 +23,49 @@ _decoder = json.JSONDecoder(parse_constant=lambda _: None, strict=True)
 
 CUT_OFF = "the transcript is cut off"
 RESULT_SHOWN = 1000
-ARGUMENT_KEYS = ("arguments", "args", "input", "kwargs", "parameters", "params")
+ARGUMENT_KEYS = (
+    *("arguments", "args", "input", "kwargs", "parameters", "params"),
+    *("input_parameters", "tool_input", "tool_args", "tool_arguments", "tool_kwargs"),
+)
+NAME_KEYS = ("name", "tool", "tool_name", "function", "function_name")
+_CALL_HOLDERS = ("function", "custom", "tool_use", "function_call", "tool_call")
+_CALL_IDS = ("call_id", "tool_use_id", "tool_call_id", "id")
+_RESULT_HOLDERS = ("tool_result", "function_response")
+_CALL_TYPE = re.compile(r"(?:tool_use|tool_call|function_call)$")
+_RESULT_TYPE = re.compile(r"(?:tool_result|tool_error)$")
+_NO_CALL = frozenset(
+    {"text", "output_text", "input_text", "text_plain", "refusal", "citations_content"}
+    | {"thinking", "redacted_thinking", "reasoning", "reasoning_content", "thought_signature"}
+    | {"image", "image_url", "input_image", "audio", "input_audio", "output_audio", "video"}
+    | {"document", "file", "input_file", "inline_data", "file_data", "source", "search_result"}
+    | {"cache_point", "guard_content", "step_start", "mcp_list_tools", "compaction", "data"}
+)
+"""Kinds of block that are known to be no call. Any other kind is not understood."""
+_OF_TEXT = ("type", "thought", "content", "annotations", "citations", "cache_control", "index")
+_ABOUT_CALLS = re.compile(
+    r"(?:^|_)(?:tool|function|tools_(?:called|used))(?:_(?:call|use)s?)?$|^calls$"
+)
+_NOT_MADE = re.compile(
+    r"^(?:tools|functions|info|usage)$|^(?:expected|reference|available|gold|tool_c(?:onfig|hoice))"
+    r"|(?:result|definition|schema)s?$"
+)
+"""Keys under which a call is offered, expected or counted, and not made."""
+_CALL_IN_TEXT = re.compile(
+    r"(?<!`)(?:<[|｜]?(?:\w+:)?(?:tool[_▁]calls?|function_calls?|python_tag)(?:[_▁]\w+)*[|｜]?>"
+    r"|\[TOOL_CALLS\]|<function=|<invoke name=|\bto=functions\.)"
+)
 
 
 class Step(Struct, omit_defaults=True):
     """A tool `call`, a `message` of the agent's, or a `prompt` that it was given.
 
+    An `unread` step is something that was not understood, and so may have been a call. Its `name`
+    is the key or type, and its `text` says where that stood.
+
     `arguments` is None when they were not recorded, and text when they were not valid JSON.
     """
 
-    kind: Literal["call", "message", "prompt"]
+    kind: Literal["call", "message", "prompt", "unread"]
     name: str = ""
     arguments: Any = None
     result: str | None = None
@@ -60,42 +95,145 @@ class Transcript(Struct, kw_only=True):
         return [step for step in self.steps if step.kind == "call"]
 
 
+def unread(what: str, name: object) -> Step:
+    return Step("unread", as_text(name)[:80], text=f'{what} "{as_text(name)[:80]}"')
+
+
 class Steps:
-    """Collects steps, and joins each result to its call."""
+    """Collects steps, and joins each result to its call. `finished` gives them."""
 
     def __init__(self) -> None:
         self.steps: list[Step] = []
         # Real transcripts use one id for several calls, so each id has a queue.
         self._waiting: defaultdict[str, list[Step]] = defaultdict(list)
+        self._aside: dict[tuple[str, str], None] = {}
+        self._strays: list[str] = []
+
+    def finished(self) -> list[Step]:
+        """What was passed over may repeat a call that was read, but may not name another."""
+        made = [step for step in self.steps if step.kind == "call"]
+        names = {step.name for step in made}
+        keys = dict.fromkeys(key for key, name in self._aside if name not in names)
+        lost = [unread("what looks like a call under", key) for key in keys]
+        if len(self._strays) > sum(step.result is None for step in made):
+            lost.append(unread("a tool's result with no call, the id being", self._strays[0]))
+        return self.steps + lost
+
+    def not_understood(self, what: str, name: object) -> None:
+        self.steps.append(unread(what, name))
+
+    def pass_over(self, key: str, value: object) -> None:
+        self._aside.update(((key, name), None) for name in calls_named({key: value}))
 
     def say(self, text: str, *, by_user: bool = False, subagent: bool = False) -> None:
         if text.strip():
             self.steps.append(
                 Step("prompt" if by_user else "message", text=text, subagent=subagent)
             )
+        if not by_user and (written := _CALL_IN_TEXT.search(text)):
+            self.not_understood("a call written as text, after", written[0])
 
     def call(self, item: object, call_id: object, *, subagent: bool = False) -> None:
-        step = call_in(item) or Step("call", as_text(mapping(item).get("type")))
+        step = call_in(item)
+        if step is None or not step.name:
+            self.not_understood("a call that names no tool:", item)
+            return
         step.subagent = subagent
         self.steps.append(step)
         self._waiting[as_text(call_id)].append(step)
+        if (result := mapping(item).get("result")) is not None:
+            step.result = as_text(result)
 
     def result(self, call_id: object, content: object, *, failed: bool = False) -> None:
         waiting = self._waiting.get(as_text(call_id))
         if waiting:
             step = waiting.pop(0)
             step.result, step.failed = text_of(content) or as_text(content), failed
+        elif waiting is None:
+            self._strays.append(as_text(call_id))
 
     def blocks(self, content: object, *, by_user: bool, subagent: bool = False) -> None:
         """A message's content: text, or blocks of text, calls and results."""
-        self.say(text_of(content), by_user=by_user, subagent=subagent)
-        for block in map(mapping, content if isinstance(content, list) else ()):
-            kind = as_text(block.get("type"))
-            if kind.endswith("tool_use"):
-                self.call(block, block.get("id"), subagent=subagent)
-            elif kind.endswith("tool_result"):
-                failed = block.get("is_error") is True
-                self.result(block.get("tool_use_id"), block.get("content"), failed=failed)
+        blocks = [content] if isinstance(content, dict) else items(content)
+        self.say(text_of(blocks or content), by_user=by_user, subagent=subagent)
+        for block in blocks:
+            if isinstance(block, dict):
+                self._block(plain_keys(block), by_user, subagent)
+            elif isinstance(block, list):
+                self.not_understood("a list among the blocks:", block)
+
+    def _block(self, block: dict[str, Any], by_user: bool, subagent: bool) -> None:
+        """It says its kind by a `type`, or, as Bedrock and Gemini do, by its keys."""
+        kind = snake(as_text(block.get("type")))
+        if _CALL_TYPE.search(kind):
+            self.call(block, id_in(block), subagent=subagent)
+            return
+        if _RESULT_TYPE.search(kind):
+            self._result_block(block)
+            return
+        if kind and kind not in _NO_CALL and not by_user:
+            self.not_understood("a block of the type", block["type"])
+            return
+        for key, value in block.items():
+            if is_empty(value):
+                continue
+            if key in _CALL_HOLDERS:
+                self.call(value, id_in(plain_keys(value)), subagent=subagent)
+            elif key in _RESULT_HOLDERS:
+                self._result_block(plain_keys(value))
+            elif kind or by_user or key in _NO_CALL or key in _OF_TEXT:
+                self.pass_over(key, value)
+            else:
+                self.not_understood("a block with the key", key)
+
+    def _result_block(self, block: dict[str, Any]) -> None:
+        content = next(
+            (block[k] for k in ("content", "output", "result", "response") if k in block), None
+        )
+        failed = block.get("is_error") is True or block.get("status") == "error"
+        self.result(id_in(block), content, failed=failed)
+
+
+def calls_named(value: object) -> Iterator[str]:
+    """The tool of everything inside `value` that looks like a call; "" where it names none."""
+    pending: list[tuple[str, object]] = [("", value)]
+    while pending:
+        key, inner = pending.pop()
+        if isinstance(inner, list):
+            pending += ((key, item) for item in inner)
+        elif isinstance(inner, dict):
+            keys = plain_keys(inner)
+            call = call_in(inner)
+            is_marked = _ABOUT_CALLS.search(key) or _CALL_TYPE.search(
+                snake(as_text(keys.get("type")))
+            )
+            if call and (is_marked or call.arguments is not None):
+                yield call.name
+            elif inner and is_marked:
+                yield ""
+            else:
+                pending += ((k, v) for k, v in keys.items() if not _NOT_MADE.search(k))
+        elif isinstance(inner, str) and inner and _ABOUT_CALLS.search(key):
+            yield inner
+
+
+@functools.lru_cache(maxsize=4096)
+def snake(name: str) -> str:
+    """One spelling for `toolUse`, `tool-use` and `tool_use`."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[ /-]", "_", name).lower()
+
+
+def plain_keys(value: object) -> dict[str, Any]:
+    return {snake(str(key)): item for key, item in mapping(value).items()}
+
+
+def id_in(item: dict[str, Any]) -> object:
+    """What joins a result to its call. Gemini and older APIs go by the tool's name."""
+    return next((item[key] for key in (*_CALL_IDS, "name") if item.get(key)), None)
+
+
+def is_empty(value: object) -> bool:
+    return value is None or value in ("", [], {})
 
 
 class Documents(NamedTuple):
@@ -210,12 +348,12 @@ def _part_text(part: object) -> str:
 
 def call_in(item: object) -> Step | None:
     """A call as any of the APIs spells it, or None if `item` names no tool."""
-    outer = mapping(item)
-    call = mapping(outer.get("function")) or mapping(outer.get("custom")) or outer
-    name = call.get("name") or call.get("tool") or call.get("tool_name")
+    outer = plain_keys(item)
+    call = next(filter(None, (plain_keys(outer.get(key)) for key in _CALL_HOLDERS)), outer)
+    name = next(filter(None, map(call.get, NAME_KEYS)), None)
     if not isinstance(name, str):
         return None
-    given = next((call[key] for key in ARGUMENT_KEYS if key in call), None)
+    given = next((call[key] for key in ARGUMENT_KEYS if call.get(key) is not None), None)
     return Step("call", name, arguments_in(given))
 
 
