@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-lowest lint schema bench bench-noise bench-optimize test-real
+.PHONY: demo test test-lowest lint schema bench bench-noise bench-optimize test-real test-install
 
 demo: .venv/.floorline
 	$(BIN)/floorline demo
@@ -42,6 +42,9 @@ bench-optimize: .venv/.floorline
 test-real: .venv-real/.ready
 	.venv-real/bin/pytest -q tests_real
 
+test-install: .venv-install/.ready
+	.venv-install/bin/pytest -q tests_install
+
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
@@ -67,4 +70,9 @@ $(BIN)/python:
 .venv-real/.ready: pyproject.toml tests_real/requirements.txt
 	$(PYTHON) -m venv .venv-real
 	.venv-real/bin/python -m pip install -q -e '.[dev]' -r tests_real/requirements.txt
+	touch $@
+
+.venv-install/.ready: pyproject.toml tests_install/requirements.txt
+	$(PYTHON) -m venv .venv-install
+	.venv-install/bin/python -m pip install -q -e . -r tests_install/requirements.txt
 	touch $@

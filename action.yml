@@ -11,6 +11,9 @@ inputs:
   config:
     description: The floorline.toml to use. By default the nearest.
     default: ""
+  all-projects:
+    description: Gate every project at or under the working directory, with one verdict and one comment.
+    default: "false"
   base:
     description: The commit to compare the gate itself with. By default the pull request's base.
     default: ""
@@ -56,6 +59,8 @@ runs:
         FLOORLINE_PYTHON: ${{ inputs.python }}
         FLOORLINE_EXTRAS: ${{ inputs.extras }}
       run: |
+        # An environment that uv made has no pip.
+        "$FLOORLINE_PYTHON" -m pip --version > /dev/null 2>&1 || "$FLOORLINE_PYTHON" -m ensurepip > /dev/null
         "$FLOORLINE_PYTHON" -m pip install --quiet --disable-pip-version-check \
           "${GITHUB_ACTION_PATH}${FLOORLINE_EXTRAS:+[$FLOORLINE_EXTRAS]}"
     - name: Gate
@@ -66,6 +71,7 @@ runs:
         FLOORLINE_PYTHON: ${{ inputs.python }}
         FLOORLINE_INPUT_SUITES: ${{ inputs.suites }}
         FLOORLINE_INPUT_CONFIG: ${{ inputs.config }}
+        FLOORLINE_INPUT_ALL_PROJECTS: ${{ inputs.all-projects }}
         FLOORLINE_INPUT_BASE: ${{ inputs.base }}
         FLOORLINE_INPUT_ARGS: ${{ inputs.args }}
         FLOORLINE_INPUT_COMMENT: ${{ inputs.comment }}

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from floorline.api.compare import compare
     from floorline.api.fresh import fresh
     from floorline.api.gate import gate
+    from floorline.api.gate_projects import gate_projects
     from floorline.api.init import init
     from floorline.api.optimize import optimize
     from floorline.api.prove import prove
@@ -52,6 +53,7 @@ __all__ = [
     "compare",
     "fresh",
     "gate",
+    "gate_projects",
     "init",
     "optimize",
     "prove",

@@ -1,17 +1,21 @@
 """`gate`: fail when quality is below a floor, or the gate itself was weakened."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 from typing import Unpack
 
 import msgspec
 
 from floorline.errors import DataError
+from floorline.gates.judgement import Judgement
 from floorline.gates.ratchet import review_against
 from floorline.gates.report import conclude, dry_run_report, reported
 from floorline.gates.suite import Gate, gate_plan, unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.report import Report
+from floorline.project import saved_runs
 from floorline.project.config import StrPath, find_config, load_project
+from floorline.project.saved_runs import SavedRun
 from floorline.project.selection import Selection, select
 from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs.executor import Executor
@@ -28,9 +32,11 @@ def gate(
     from_: StrPath | Sequence[StrPath] = (),
     strict: bool = False,
     dry_run: bool = False,
+    save_runs: StrPath | None = None,
     **flags: Unpack[RunFlags],
 ) -> Report:
     """Judge the named suites, or all of the unit tier, and the gate itself against `base`."""
+    kept = Path(save_runs).absolute() if save_runs else None
 
     def work() -> Report:
         options = RunOptions(**flags)
@@ -40,10 +46,14 @@ def gate(
         offered.check_one_system(project.project, selection.suites)
         if dry_run:
             return _dry_run(project, options, offered, selection)
+        if kept:
+            saved_runs.check_destination(kept, project.project.root)
         review = review_against(project, base)
         with Executor(options) as executor:
             judge = Gate(project, executor, offered, review).judgement
             judgements = {suite.name: judge(suite) for suite in selection.suites}
+        if kept and (saved := _first_runs(judgements.values())):
+            saved_runs.save_runs(kept, saved, project.project.root)
         said = [finding for each in judgements.values() for finding in each.findings]
         findings = [
             *review.objections(project.floors.waivers, base),
@@ -58,6 +68,16 @@ def gate(
         return msgspec.structs.replace(report, waivers=waivers)
 
     return reported("gate", find_config(config).parent, work)
+
+
+def _first_runs(judgements: Iterable[Judgement]) -> list[SavedRun]:
+    """The later runs are made only after a miss, so they are no fair sample."""
+    made = ((e.loaded, e.graded.runs[0]) for each in judgements if (e := each.evidence))
+    return [
+        SavedRun(loaded.suite.name, loaded.fingerprint, loaded.inputs, run)
+        for loaded, run in made
+        if run.source == "fresh" and not any(link.suite.held_out for link in loaded.chain)
+    ]
 
 
 def _selection(

@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, get_args
 
-from floorline.errors import UsageError, counted, suggest
+from floorline.errors import UsageError, counted, listed, suggest
 from floorline.files import shown, write_whole
+from floorline.formats import paths
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.model.settings import Misfit, convert
@@ -16,6 +17,7 @@ from floorline.project.config import CONFIG, StrPath, load_project, parse_projec
 from floorline.project.floors_file import floors_path
 from floorline.project.schema import schema_text
 from floorline.tools.init import first_suite
+from floorline.tools.init.install import stray_folders
 from floorline.tools.init.workflows import (
     GITLAB_FILE,
     Pipelines,
@@ -48,8 +50,8 @@ def init(
     config = root / CONFIG
     project = parse_project(files[config], config) if files else load_project(config)
     if files:
-        files[root / first_suite.SCHEMA] = schema_text()
-    findings = [_next_commands(project, is_new=bool(files))]
+        files[project.evals / first_suite.SCHEMA] = schema_text()
+    findings = [_next_commands(project, is_new=bool(files)), *_not_installable(project)]
     if ci != "none":
         top = git.top_level(root) or root
         pipelines = Pipelines(project, top, source_of(source, top))
@@ -103,6 +105,16 @@ def _misuse(message: str, remedy: str) -> UsageError:
     return UsageError("bad-init", message, remedy=remedy)
 
 
+def _not_installable(project: Project) -> Iterator[Finding]:
+    if project.dir in (strays := stray_folders(project.root)):
+        yield Finding.warning(
+            "not-installable",
+            f"`pip install .` fails here: setuptools takes {listed(strays)} for packages",
+            "Name yours in pyproject.toml, under [tool.setuptools.packages.find]: "
+            'include = ["NAME*"]',
+        )
+
+
 def _kept(file: str) -> Finding:
     return Finding.note("file-kept", f"{file} exists already, and was left as it is")
 
@@ -128,6 +140,21 @@ def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Fin
             "the CI files install floorline from a path outside this repo, which a runner may lack",
             "Put a git URL in their install line, or remove them and run "
             "`floorline init --source git+https://HOST/OWNER/floorline@TAG`.",
+        )
+    python = pipelines.python
+    if python.is_older and pipelines.imports_graders:
+        yield Finding.warning(
+            "older-python",
+            f"the project's Python is {python.version}, and a grader of your own runs in "
+            f"floorline's, which is {python.job_version} in CI",
+            "Add what the grader imports to the first line of the CI files' install step.",
+        )
+    rules = paths.get(pipelines.gitlab_setting("workflow"), "rules") if ci == "gitlab" else None
+    if rules and all("if" in rule and "merge_request" not in str(rule).lower() for rule in rules):
+        yield Finding.warning(
+            "no-merge-request-pipeline",
+            "`workflow: rules` admits no merge request pipeline, so the gate would not run on one",
+            'Add this rule first: - if: $CI_PIPELINE_SOURCE == "merge_request_event"',
         )
     if ci == "gitlab" and first_file.name != GITLAB_FILE:
         yield Finding.warning(

@@ -1,21 +1,29 @@
-"""The history of the baselines and floors, read from git."""
+"""The history of the baselines and floors, read from git, and of the scheduled live runs."""
 
+import contextlib
+from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
 
-from floorline.errors import FloorlineError
+from floorline.errors import FloorlineError, listed
 from floorline.formats.text import decode
+from floorline.gates.judgement import judge
 from floorline.model.floors import OVERALL, Floors, Limit
 from floorline.model.suites import Project
 from floorline.model.tool_results import Point, Trend
 from floorline.project import git
 from floorline.project.baselines import sidecar_path
+from floorline.project.fingerprints import differences
 from floorline.project.floors_file import floors_path, parse_floors
 from floorline.project.git import Snapshot
+from floorline.project.paths import HISTORY
+from floorline.project.saved_runs import SavedRun, load_saved
+from floorline.project.suites import LoadedProject, LoadedSuite
 
 MOST_COMMITS = 40
+MOST_RUNS = 26
 Means = dict[str, float | None]
 
 
@@ -32,10 +40,15 @@ class _Sidecar(msgspec.Struct):
 
 
 def trend(project: Project) -> Trend:
-    """A point for each commit that moved an overall metric's baseline or floor.
+    """It decides nothing, so history that is missing or cannot be read is passed over."""
+    found = _committed(project)
+    for suite, series in _live_runs(project).items():
+        found.setdefault(suite, {}).update(series)
+    return found
 
-    It decides nothing, so history that is missing or cannot be read is passed over.
-    """
+
+def _committed(project: Project) -> Trend:
+    """A point for each commit that moved an overall metric's baseline or floor."""
     top = git.top_level(project.root)
     if top is None:
         return {}
@@ -92,3 +105,49 @@ def _means(snapshot: Snapshot, path: Path) -> Means:
         return msgspec.json.decode(snapshot.read(path) or b"", type=_Sidecar).metrics
     except (FloorlineError, msgspec.MsgspecError, UnicodeError, RecursionError):
         return {}
+
+
+# Scheduled live runs, which show a provider's drift between commits.
+
+
+def _live_runs(project: Project) -> Trend:
+    """The saved runs in the history folder, oldest first, graded on today's gold."""
+    saved: list[SavedRun] = []
+    for file in sorted((project.root / HISTORY).rglob("*.json")):
+        with contextlib.suppress(FloorlineError):
+            saved += load_saved(file, project.root)
+    runs = {(each.suite, each.run.origin.id): each for each in saved if _is_whole_and_live(each)}
+    found: Trend = {}
+    loader = LoadedProject(project, None)
+    for name, suite in project.suites.items():
+        own = [each for each in runs.values() if each.suite == name and not suite.held_out]
+        for each in sorted(own, key=lambda each: each.run.origin.date or "")[-MOST_RUNS:]:
+            with contextlib.suppress(FloorlineError):
+                for metric, point in _points(loader.load(suite), each):
+                    found.setdefault(name, {}).setdefault(f"{metric} in live runs", []).append(
+                        point
+                    )
+    return found
+
+
+def _is_whole_and_live(saved: SavedRun) -> bool:
+    """A replay from the cache says nothing of the day on which it was made."""
+    return bool(saved.run.origin.date) and saved.shard is None and saved.run.source != "cache"
+
+
+def _points(loaded: LoadedSuite, saved: SavedRun) -> Iterator[tuple[str, Point]]:
+    """An outage is a gap in the line, not a fall."""
+    asked = [case for case in loaded.cases if saved.inputs.get(case.id) == loaded.inputs[case.id]]
+    if not asked:
+        return
+    judgement = judge(loaded.narrowed(asked, loaded.suite.allowance(len(asked))), [saved.run])
+    is_healthy = not any(finding.verdict == "cannot_judge" for finding in judgement.findings)
+    remarks = [f"live run of {len(asked)} of today's {len(loaded.cases)} cases"]
+    if changed := [part for part, _, _ in differences(saved.fingerprint, loaded.fingerprint)]:
+        remarks.append(f"with another {listed(changed)}")
+    date = (saved.run.origin.date or "")[:10]
+    for metric in loaded.metrics:
+        measured = judgement.metrics.get(OVERALL, {}).get(metric)
+        value = measured.value if measured and is_healthy else None
+        floor = loaded.limits.get((OVERALL, metric), Limit()).floor
+        yield metric, Point(date, ", ".join(remarks), value, floor)

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from floorline.cli.announce import announce
+from floorline.cli.announce import announce, comment_key
 from floorline.cli.output import render, save, say, write
 from floorline.errors import DataError, UsageError
 from floorline.model.findings import Finding
@@ -41,16 +41,21 @@ class Inputs:
         def take(name: str) -> str:
             return os.environ.pop(f"FLOORLINE_INPUT_{name}", "").strip()
 
-        comment = take("COMMENT").lower()
-        if comment not in ("true", "false"):
-            raise _bad_input("comment", f'is "{comment}"', "Give it true or false.")
+        def switch(name: str) -> bool:
+            value = take(name.upper().replace("-", "_")).lower()
+            if value not in ("true", "false"):
+                raise _bad_input(name, f'is "{value}"', "Give it true or false.")
+            return value == "true"
+
+        comment, all_projects = switch("comment"), switch("all-projects")
         try:
             args = shlex.split(take("ARGS"))
         except ValueError as error:
             raise _bad_input("args", f"cannot be split ({error})", "Close the quote.") from None
+        args += ["--all-projects"] if all_projects else []
         suites = take("SUITES").replace(",", " ").split()
         config, base, key, token = map(take, ("CONFIG", "BASE", "COMMENT_KEY", "TOKEN"))
-        return cls(suites, config, base, args, comment == "true", key, token)
+        return cls(suites, config, base, args, comment, key, token)
 
     def arguments(self) -> list[str]:
         flags = {"--config": self.config, "--base": self.base}
@@ -58,6 +63,10 @@ class Inputs:
 
     def key(self) -> str:
         """By default, two uses share a comment only if they gate the same thing in the same job."""
+        words = [self.config, *self.args, *self.suites]
+        return self.comment_key or comment_key(Path.cwd(), *words)
+
+    def old_key(self) -> str:
         place = [os.environ.get("GITHUB_JOB", ""), os.fspath(Path.cwd())]
         return self.comment_key or shlex.join([*place, self.config, *self.args, *self.suites])
 
@@ -81,7 +90,7 @@ def main() -> int:
         for format, name in _FILES.items():
             save(render(report, format, config), folder / name)
         token = inputs.token if inputs.comment else None
-        announce(report, config.parent, token=token, key=inputs.key())
+        announce(report, config.parent, token=token, key=inputs.key(), old_key=inputs.old_key())
     except Exception as error:  # whatever goes wrong in showing a verdict, it stands
         say(f"floorline could not show the report: {type(error).__name__}: {error}")
     return code
@@ -147,6 +156,8 @@ def _signed_in(token: str) -> dict[str, str]:
 
 def _config(inputs: Inputs) -> Path:
     """If there is none the gate says so, and that too must reach the comment."""
+    if "--all-projects" in inputs.args:
+        return Path.cwd() / CONFIG
     try:
         return find_config(inputs.config or None)
     except UsageError:

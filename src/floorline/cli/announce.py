@@ -1,6 +1,7 @@
 """Showing a report on GitHub. None of it can change the verdict."""
 
 import os
+import re
 import sys
 from pathlib import Path
 
@@ -15,10 +16,28 @@ from floorline.reports.annotations import annotations, command
 SUMMARY_LIMIT = 1_048_576
 """Bytes. GitHub drops the whole of a larger step summary."""
 _LEAST_ROOM = 4096
+_VARYING = ("GITHUB_WORKSPACE", "RUNNER_TEMP", "GITHUB_RUN_ID")
+_COMMIT = re.compile(r"\b[0-9a-f]{40,64}\b")
 
 
-def announce(report: Report, root: Path, *, token: str | None, key: str) -> None:
-    """Annotations, the step summary and, unless `token` is None, the pull request's comment."""
+def comment_key(folder: Path, *words: str) -> str:
+    """The same for one use in one job, whichever runner takes it and whichever commit it gates."""
+    job = [os.environ.get(name, "") for name in ("GITHUB_WORKFLOW", "GITHUB_JOB")]
+    workspace = Path(os.environ.get("GITHUB_WORKSPACE") or folder).resolve()
+    key = "\n".join([*job, shown(folder.resolve(), workspace), *words])
+    for name in _VARYING:
+        if value := os.environ.get(name):
+            key = key.replace(value, name)
+    return _COMMIT.sub("COMMIT", key)
+
+
+def announce(
+    report: Report, root: Path, *, token: str | None, key: str, old_key: str | None = None
+) -> None:
+    """Annotations, the step summary and, unless `token` is None, the pull request's comment.
+
+    A comment that floorline 0.1 left under `old_key` is taken over.
+    """
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or root).resolve()
     for line in annotations(report.findings, shown(root, workspace)):
         write(sys.stdout, line + "\n")
@@ -27,7 +46,9 @@ def announce(report: Report, root: Path, *, token: str | None, key: str) -> None
     number = github_event("pull_request", "number") or github_event("number")
     if token is not None and isinstance(number, int):
         try:
-            keep_comment(markdown.render(report) + _signature(), number, token, key)
+            keep_comment(
+                markdown.render(report) + _signature(), number, token, [key, old_key or key]
+            )
         except CommentError as error:
             notice(f"No comment was posted: {error}.", "The verdict stands, and is in the summary.")
 

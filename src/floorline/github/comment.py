@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+from collections.abc import Sequence
 
 from msgspec import Struct
 
@@ -27,18 +28,19 @@ class _Comment(Struct):
     user: _Author | None = None
 
 
-def keep_comment(text: str, number: int, token: str, key: str) -> None:
-    """Edit the comment that has this key, or post it if there is none."""
+def keep_comment(text: str, number: int, token: str, keys: Sequence[str]) -> None:
+    """Edit the comment that has one of these keys, or post one. It is left with the first key."""
     repository = os.environ.get("GITHUB_REPOSITORY")
     api = os.environ.get("GITHUB_API_URL")
     if not (token and repository and api):
         raise CommentError("a token, GITHUB_REPOSITORY and GITHUB_API_URL are all needed")
-    marker = f"<!-- floorline-comment {hashlib.sha256(os.fsencode(key)).hexdigest()[:16]} -->"
-    body = {"body": f"{text}\n{marker}"}
+    digests = (hashlib.sha256(os.fsencode(key)).hexdigest()[:16] for key in keys)
+    markers = tuple(f"<!-- floorline-comment {digest} -->" for digest in digests)
+    body = {"body": f"{text}\n{markers[0]}"}
     issues = f"/repos/{repository}/issues"
     try:
         with Client(api, token) as client:
-            ours = _find(client, f"{issues}/{number}/comments", marker)
+            ours = _find(client, f"{issues}/{number}/comments", markers)
             if ours is None or not _edit(client, f"{issues}/comments/{ours}", body):
                 client.request("POST", f"{issues}/{number}/comments", body)
     except NoAnswer as error:
@@ -59,12 +61,12 @@ def _edit(client: Client, path: str, body: object) -> bool:
     return True
 
 
-def _find(client: Client, path: str, marker: str) -> int | None:
+def _find(client: Client, path: str, markers: tuple[str, ...]) -> int | None:
     for page in range(1, _MOST_PAGES + 1):
         address = f"{path}?per_page={_PAGE}&page={page}"
         comments: list[_Comment] = client.request("GET", address, shape=list[_Comment]).value
         for comment in comments:
-            if (comment.body or "").rstrip().endswith(marker) and _is_ours(client, comment.user):
+            if (comment.body or "").rstrip().endswith(markers) and _is_ours(client, comment.user):
                 return comment.id
         if len(comments) < _PAGE:
             break

@@ -15,17 +15,25 @@ def find_base(root: Path, named: str | None) -> str | None:
 
     Raises DataError for a base that should be there and is not.
     """
-    _check_checkout(root)
     ref = named or _from_github(root) or _from_gitlab()
     if ref is None:
         return None
     commit = _commit(root, ref)
     if commit is None:
-        in_repo = git.top_level(root) is not None
-        cause = "was not fetched, or does not exist" if in_repo else "needs a git checkout"
+        git.check_readable(root)
+    _check_checkout(root)
+    if commit is None and not git.has_checkout(root):
         raise DataError(
             "base-not-fetched",
-            f"the base {ref} {cause}, so a weakened gate would go unseen",
+            f"the base {ref} needs a git checkout, so a weakened gate would go unseen",
+            remedy="Run the gate in a clone. In a container, install git before actions/checkout, "
+            "which otherwise downloads the files without their history.",
+        )
+    if commit is None:
+        raise DataError(
+            "base-not-fetched",
+            f"the base {ref} was not fetched, or does not exist, so a weakened gate would go "
+            "unseen",
             remedy="Fetch it. On GitHub give actions/checkout `fetch-depth: 2` (0 for a merge "
             "queue, or when it checks out the branch itself); on GitLab set `GIT_DEPTH: 0`.",
         )

@@ -80,6 +80,23 @@ def top_level(folder: Path) -> Path | None:
     return Path(top) if top else None
 
 
+def check_readable(folder: Path) -> None:
+    """Raises DataError if there is a checkout and git will not read it."""
+    try:
+        if has_checkout(folder):
+            git(folder, "rev-parse", "--git-dir")
+    except GitError as error:
+        said = str(error).partition("\n")[0].removeprefix("fatal: ")
+        raise DataError(
+            "git-refused",
+            f"git will not read this checkout, so a weakened gate would go unseen: {said}",
+            remedy="The checkout belongs to another user, as in a `container:` job. If you trust "
+            'it, run this first, at its root: git config --global --add safe.directory "$PWD"'
+            if "safe.directory" in str(error)
+            else "Install git, or fix what it names, until `git status` works here.",
+        ) from error
+
+
 def ignored(folder: Path, names: list[str]) -> set[str]:
     """Those of the paths that git ignores and does not track."""
     if not names or not has_checkout(folder):

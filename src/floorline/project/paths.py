@@ -2,12 +2,15 @@
 
 from pathlib import Path
 
+from floorline.files import SCRATCH
 from floorline.model.suites import Project
 
 FLOORS = "floors.toml"
 BASELINES = "baselines"
 METRICS = "metrics.json"
 HELD_OUT_LEDGER = "held-out.jsonl"
+HISTORY = f"{SCRATCH}/history"
+"""From the project's root: saved runs that the trend shows. They are never committed."""
 
 
 def own_paths(project: Project) -> list[Path]:

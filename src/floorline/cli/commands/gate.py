@@ -15,6 +15,15 @@ from floorline.cli.output import emit
 @options.base_option
 @options.tier_option
 @options.from_option
+@click.option(
+    "--save-runs", type=options.PATH, metavar="FILE", help="Keep each suite's first fresh run."
+)
+@click.option(
+    "--all-projects", is_flag=True, help="Gate every floorline.toml in this folder or under it."
+)
+@click.option(
+    "--skip-project", "skip", multiple=True, metavar="GLOB", help="But not in these folders."
+)
 @options.strict_option
 @options.run_options
 @options.dry_run_option
@@ -26,4 +35,16 @@ def command(suites: tuple[str, ...], format: str | None, out: Path | None, **giv
     Offline suites run afresh. A live suite's committed baseline is checked and graded again,
     with no key, unless --live is given.
     """
-    return emit(gate(*suites, **given), format, out, given["config"])
+    skip = given.pop("skip")
+    if not given.pop("all_projects"):
+        if skip:
+            raise click.UsageError("--skip-project needs --all-projects.")
+        return emit(gate(*suites, **given), format, out, given["config"])
+    from floorline.api.gate_projects import gate_projects
+
+    if any([suites, *(given.pop(name) for name in ("config", "from_", "save_runs"))]):
+        raise click.UsageError(
+            "A suite's name, --config, --from and --save-runs are for one project, so they do "
+            "not go with --all-projects."
+        )
+    return emit(gate_projects(skip=skip, **given), format, out, Path.cwd())

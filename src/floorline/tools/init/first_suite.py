@@ -17,6 +17,7 @@ from floorline.project import columns
 from floorline.project.columns import Layout
 from floorline.project.config import CONFIG, parse_project
 from floorline.project.gold import load_cases
+from floorline.tools.init.install import evals_folder
 from floorline.tools.init.template import filled
 from floorline.version import __version__
 
@@ -150,17 +151,17 @@ def _is_number(text: str) -> bool:
         return False
 
 
-SCHEMA = "evals/floorline.schema.json"
-_STARTER = "evals/starter"
+SCHEMA = "floorline.schema.json"
 
 
 def starter(root: Path) -> dict[Path, str]:
-    target = {"python": f"{_STARTER}.py:route"}
+    stem = f"{evals_folder(root)}/starter"
+    target = {"python": f"{stem}.py:route"}
     found = Guess(fields={}, grader="label", slices=[], has_outputs=False)
     return {
-        root / CONFIG: _config("starter", f"{_STARTER}.csv", target, found.grader, found),
-        root / f"{_STARTER}.csv": filled("starter.csv"),
-        root / f"{_STARTER}.py": filled("starter.py.j2"),
+        root / CONFIG: _config(root, "starter", f"{stem}.csv", target, found.grader, found),
+        root / f"{stem}.csv": filled("starter.csv"),
+        root / f"{stem}.py": filled("starter.py.j2"),
     }
 
 
@@ -180,7 +181,7 @@ def for_cases(
             remedy="Add --target module:function, or --command TEXT for any other program.",
         )
     name = re.sub(r"[^a-z0-9_]+", "-", cases.name.lower().partition(".")[0]).strip("-")[:60]
-    text = _config(name or "main", shown(cases, root), target, grader or found.grader, found)
+    text = _config(root, name or "main", shown(cases, root), target, grader or found.grader, found)
     [suite] = parse_project(text, root / CONFIG).suites.values()
     built = build(suite.grader, root)
     layout = Layout(
@@ -194,10 +195,13 @@ def for_cases(
     return {root / CONFIG: text}
 
 
-def _config(name: str, cases: str, target: Mapping[str, str], grader: str, found: Guess) -> str:
+def _config(
+    root: Path, name: str, cases: str, target: Mapping[str, str], grader: str, found: Guess
+) -> str:
     return filled(
         "config.toml.j2",
         schema=SCHEMA,
+        evals=evals_folder(root),
         version=".".join(__version__.split(".")[:2]),
         name=name,
         cases=cases,

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from importlib.resources import files
 
 from floorline.model.settings import dotted
@@ -23,7 +24,7 @@ def filled(template: str, **values: object) -> str:
         trim_blocks=True,
         keep_trailing_newline=True,
     )
-    environment.filters.update(toml=_toml, yaml=_yaml)
+    environment.filters.update(toml=_toml, yaml=_yaml, shell=shlex.quote)
     return environment.get_template(template).render(values)
 
 

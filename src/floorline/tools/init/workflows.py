@@ -3,23 +3,26 @@
 import json
 import re
 import shlex
-import sys
-import tomllib
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from importlib import metadata
 from pathlib import Path
 from typing import Any, Literal
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
-from floorline.errors import UsageError
+from floorline.errors import DataError, UsageError
 from floorline.files import shown
+from floorline.formats import yamls
+from floorline.formats.text import read_text
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import PROVIDERS, VARIABLE, ModelSpec
 from floorline.project import git
+from floorline.project.paths import HISTORY
 from floorline.runs.secrets import endpoints
+from floorline.tools.init.install import Folders, NodeProject, PythonProject
 from floorline.tools.init.template import filled
 
 # Where CI installs floorline from. It is on no index, so never by its bare name.
@@ -39,7 +42,8 @@ def source_of(given: str | None, top: Path) -> str:
     if _is_url(source):
         is_file = urlsplit(source).path.endswith((".whl", ".tar.gz", ".zip"))
         prefix = "" if is_file or "+" in source.partition(":")[0] else "git+"
-        return prefix + _PASSWORD.sub("", source)
+        # Before 24.1, pip refuses a git URL that names no host.
+        return (prefix + _PASSWORD.sub("", source)).replace("+file:///", "+file://localhost/")
     path = Path(source).expanduser().resolve()
     if given and not (path.exists() or re.search(r"[/\\]", source)):
         raise UsageError("bad-source", f'"{source}" is not a path or a URL', remedy=_REMEDY)
@@ -82,6 +86,9 @@ def requirement(source: str, extras: list[str]) -> str:
 
 Service = Literal["github", "gitlab", "none"]
 GITLAB_FILE = ".gitlab-ci.yml"
+_EDGES = (".pre", ".post")
+"""A pipeline with jobs in these stages only is never run."""
+_NEVER_NODE = ("python", "model", "outputs", "suite")
 
 
 @dataclass(frozen=True)
@@ -125,22 +132,44 @@ class Pipelines:
         main = self.top / GITLAB_FILE
         is_free = not main.exists() or f"\n.{self.job}:".encode() in main.read_bytes()
         path = main if is_free else self.top / ".gitlab" / f"{self.job}.yml"
-        return {path: self._filled("gitlab.yml.j2")}
+        stages = [stage for stage in self.gitlab_setting("stages") or () if stage not in _EDGES]
+        stage = "test" if "test" in stages or not stages else str(stages[0])
+        return {path: self._filled("gitlab.yml.j2", stage=stage)}
 
-    def _filled(self, template: str) -> str:
+    def gitlab_setting(self, key: str) -> Any:
+        """A top-level key of the repository's own pipeline, or of a local file that it includes."""
+        files = [self.top / GITLAB_FILE]
+        for file in files:
+            pipeline = _pipeline(file, self.top)
+            if key in pipeline:
+                return pipeline[key]
+            included = pipeline.get("include")
+            for entry in reversed(included if isinstance(included, list) else [included]):
+                name = entry.get("local") if isinstance(entry, dict) else entry
+                glob = name.lstrip("/").replace("**.", "**/*.") if isinstance(name, str) else ""
+                files += [path for path in self.top.glob(glob) if path not in files] if glob else []
+        return None
+
+    def _filled(self, template: str, **more: object) -> str:
         config = shown(self.project.config, self.top)
         return filled(
             template,
             job=self.job,
             branch=_default_branch(self.top),
-            python=f"{sys.version_info.major}.{sys.version_info.minor}",
+            python=self.python.job_version,
+            node=self._node.version if self._node else "",
             install=list(self._install()),
+            activate=self.python.activate,
+            submodules=(self.top / ".gitmodules").is_file(),
+            history=shown(self.project.root / HISTORY, self.top),
             config="" if self.project.root == self.top else f" --config {shlex.quote(config)}",
             evals=shown(self.project.evals, self.top),
             tiers="".join(f" --tier {tier}" for tier in self._tiers()),
             live=_names(self.live),
+            live_names=" ".join(suite.name for suite in self.live),
             offline=_names([s for s in self.suites if s not in self.live]) if self.live else "",
             keys=sorted({key for suite in self.live for key in _keys(self.project, suite)}),
+            **more,
         )
 
     def _tiers(self) -> list[str]:
@@ -149,29 +178,47 @@ class Pipelines:
         more = {built_in(name).tier for name in graders} - {"unit"}
         return ["unit", *sorted(more)] if more else []
 
+    @cached_property
+    def python(self) -> PythonProject:
+        return PythonProject(Folders(self.project.root, self.top), self.project.interpreter)
+
+    @cached_property
+    def _node(self) -> NodeProject | None:
+        """A Python project's front end is not installed unless a target might run it."""
+        folders = self.python.folders
+        package = folders.nearest("package.json")
+        others = [s.target for s in self.suites if s.target.kind not in _NEVER_NODE]
+        if package is None or not others:
+            return None
+        builds = re.search(r"\b(?:dist|build|lib|out)/", repr(others)) is not None
+        return NodeProject(folders, package, builds)
+
+    @property
+    def imports_graders(self) -> bool:
+        return any(suite.grader.name not in BUILT_IN for suite in self.suites)
+
     def _install(self) -> Iterator[str]:
-        root, pip = self.project.root, "python -m pip install"
-        if (root / "requirements.txt").is_file():
-            yield f"{pip} -r {shlex.quote(shown(root / 'requirements.txt', self.top))}"
-        elif _is_package(root):
-            folder = "." if root == self.top else f"./{shown(root, self.top)}"
-            yield f"{pip} -e {shlex.quote(folder)}"
-        else:
+        if self._node:
+            yield from self._node.steps()
+        elif not self.python.home:
             yield "# Install here whatever the system under test needs."
         extras = {extra for suite in self.project.suites.values() for extra in _extras(suite)}
-        yield f"{pip} {shlex.quote(requirement(self.source, sorted(extras)))}"
+        floorline = requirement(self.source, sorted(extras))
+        yield from self.python.steps(floorline, imports_graders=self.imports_graders)
+
+
+def _pipeline(file: Path, top: Path) -> dict[str, Any]:
+    """A GitLab file's settings: its last document. One that cannot be read has none."""
+    try:
+        documents = yamls.parse_all(read_text(file, top), file.name)
+    except DataError:
+        return {}
+    found = documents[-1].value if documents else None
+    return found if isinstance(found, dict) else {}
 
 
 def _names(suites: list[Suite]) -> str:
     return "".join(f" {shlex.quote(suite.name)}" for suite in suites)
-
-
-def _is_package(root: Path) -> bool:
-    try:
-        settings = tomllib.loads((root / "pyproject.toml").read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError):
-        settings = {}
-    return "project" in settings or "build-system" in settings or (root / "setup.py").is_file()
 
 
 def _extras(suite: Suite) -> Iterator[str]:
