@@ -157,3 +157,23 @@ def test_the_first_step_installs_the_actions_own_checkout(hub, tmp_path):
     run_step("Install floorline", env, {"extras": "openai,parquet"}).expect(0)
     for part in ("cli/action.py", "reports/page/report.js", "tools/init/templates/starter.csv"):
         assert (tmp_path / "site/floorline" / part).is_file()
+
+
+def test_one_comment_whichever_runner_takes_the_job_and_whichever_commit_it_gates(hub):
+    hub.run(args=f"--base {hub.first}").expect(0)
+    hub.folder /= "another-runner"
+    break_router(hub.origin, "app")
+    hub.run(args=f"--base {hub.origin.git('rev-parse', 'HEAD')}").expect(1)
+    [comment] = hub.api.comments
+    assert comment["body"].startswith("## ❌ Regression")
+
+
+def test_a_monorepo_gets_one_verdict_and_one_comment(hub):
+    shutil.copytree(hub.origin / "app", hub.origin / "other")
+    break_router(hub.origin, "other")
+    result = hub.run(**{"working-directory": ".", "all-projects": "true"}).expect(1)
+    [comment] = hub.api.comments
+    assert "app/tickets" in comment["body"]
+    assert "other/tickets" in comment["body"]
+    assert "could not show" not in result.err
+    assert hub.outputs()["verdict"] == "regression"

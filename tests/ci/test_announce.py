@@ -1,6 +1,6 @@
 import pytest
 
-from floorline.cli.announce import SUMMARY_LIMIT, announce
+from floorline.cli.announce import SUMMARY_LIMIT, announce, comment_key
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from support.github import BOT, TOKEN, Api, job_environment
@@ -82,3 +82,14 @@ def test_an_annotation_names_its_file_from_the_root_of_the_repo(api, tmp_path, c
     post(tmp_path / "app", Report.of("gate", [finding]), token=None)
     assert "file=app/evals/a.csv,line=3::" in capsys.readouterr().out
     assert api.calls == []
+
+
+def test_a_comment_under_its_old_key_is_taken_over(api, tmp_path):
+    post(tmp_path, key="old")
+    announce(red(), tmp_path, token=TOKEN, key="new", old_key="old")
+    post(tmp_path, key="new")
+    assert len(api.comments) == 1
+
+
+def test_two_projects_in_one_job_do_not_share_a_comment(api, tmp_path):
+    assert comment_key(tmp_path / "a") != comment_key(tmp_path / "b")
