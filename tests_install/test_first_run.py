@@ -126,6 +126,7 @@ def test_the_first_run_installs_the_project_as_locked_and_gates_it(name, wheel, 
     path = os.pathsep.join(entry for entry in os.environ["PATH"].split(os.pathsep) if entry != ours)
     env = {key: value for key, value in os.environ.items() if key != "VIRTUAL_ENV"} | {
         "CI": "true",
+        "PIP_NO_COMPILE": "0",  # pip reads this one backwards: nothing is compiled ahead
         "PDM_CHECK_UPDATE": "false",
         "POETRY_VIRTUALENVS_PATH": str(tmp_path / "made"),
         "WORKON_HOME": str(tmp_path / "made"),

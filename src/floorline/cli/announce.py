@@ -27,7 +27,7 @@ def comment_key(folder: Path, *words: str) -> str:
     key = "\n".join([*job, shown(folder.resolve(), workspace), *words])
     for name in _VARYING:
         if value := os.environ.get(name):
-            key = key.replace(value, name)
+            key = re.sub(rf"(?<![^\W_]){re.escape(value)}(?![^\W_])", name, key)
     return _COMMIT.sub("COMMIT", key)
 
 
