@@ -191,7 +191,7 @@ def test_two_runs_at_once_each_read_their_own_file(box):
 
 
 def test_only_a_whole_harness_run_is_replayed(box):
-    for answers, source in [("a", "fresh"), ("ab", "fresh"), ("xy", "cache")]:
+    for answers, source in [("a", "fresh"), ("a", "fresh"), ("ab", "fresh"), ("ab", "cache")]:
         box.write("made.jsonl", rows(*answers))
         run = run_of(box, range(2), harness(), replay=True)
         assert run.source == source

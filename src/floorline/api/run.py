@@ -14,6 +14,7 @@ from floorline.gates.judgement import Judgement, judge
 from floorline.gates.report import announce_look, attend, conclude, dry_run_report, reported
 from floorline.model.report import Report
 from floorline.project.config import StrPath, find_config, load_project
+from floorline.project.fingerprints import made_by
 from floorline.project.saved_runs import SavedRun, Shard, check_destination, save_runs
 from floorline.project.selection import Selection, select
 from floorline.project.suites import LoadedProject, LoadedSuite
@@ -83,9 +84,9 @@ class _Request:
         loaded, made = self._narrowed(whole), executor.run(self.plan(whole))
         if self.path:
             records = {c.id: made.records[c.id] for c in loaded.cases if c.id in made.records}
-            kept = msgspec.structs.replace(made, records=records)
+            kept = msgspec.structs.replace(made, records=records, read={})
             saved.append(
-                SavedRun(loaded.suite.name, whole.fingerprint, loaded.inputs, kept, self.shard)
+                SavedRun(loaded.suite.name, made_by(whole, [made]), loaded.inputs, kept, self.shard)
             )
         if self.shard and not loaded.cases:
             return Judgement(notes)

@@ -66,13 +66,14 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
 
 class Run(Struct):
-    """One pass over the cases."""
+    """One pass over the cases. `read` are the parts of a fingerprint for the files that it read."""
 
     records: Records
     source: Source
     origin: Origin = Origin()
     spend: Spend | None = None
     findings: list[Finding] = []
+    read: dict[str, str] = {}
 
 
 class AsRead(Struct):

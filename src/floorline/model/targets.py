@@ -92,6 +92,10 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
         """Files that always shape the outputs, such as a prompt, relative to the project."""
         return []
 
+    def commands(self) -> list[Command]:
+        """The command lines that it runs. A project file that one names is taken to be read."""
+        return []
+
     def identity(self) -> dict[str, Any]:
         """The settings that shape the outputs. A change to one makes a recording stale."""
         settings: dict[str, Any] = msgspec.to_builtins(self)
@@ -157,6 +161,9 @@ class CommandSpec(ApplicationSpec, frozen=True):
     def outputs_file(self) -> str | None:
         return self.writes
 
+    def commands(self) -> list[Command]:
+        return [self.command]
+
 
 class OutputsSpec(TargetSpec, frozen=True):
     """Recorded outputs: a file, or with no file the `output` field of the cases."""
@@ -214,6 +221,9 @@ class AgentSpec(TargetSpec, frozen=True):
 
     def files(self) -> list[str]:
         return [self.workspace] if isinstance(self.workspace, str) else []
+
+    def commands(self) -> list[Command]:
+        return [line for line in (self.agent, self.follow_up, self.wrap) if line]
 
 
 def listed_in(case: Case, field: str) -> list[Any]:

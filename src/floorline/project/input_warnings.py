@@ -1,19 +1,22 @@
 """Warnings about a suite's inputs: leaked gold, assumed encodings, files that CI cannot rebuild."""
 
 import contextlib
+from collections.abc import Sequence
 from pathlib import Path
 
 import msgspec
 
-from floorline.errors import DataError
+from floorline.errors import DataError, counted, listed
 from floorline.formats.table import folded
 from floorline.formats.text import read_decoded
 from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN
+from floorline.model.cases import Run
 from floorline.model.findings import Finding
 from floorline.model.suites import Columns, Project, Suite
 from floorline.model.targets import ModelSpec, OutputsSpec
 from floorline.project import git
+from floorline.project.fingerprints import GOLD_READ, Loaded, changed_reads
 
 # Settings under which a suite is handed its own gold, and so cannot fail.
 
@@ -30,6 +33,30 @@ def gold_leaks(suite: Suite, root: Path) -> list[Finding]:
             suite=suite.name,
         )
     ]
+
+
+def of_reads(loaded: Loaded, runs: Sequence[Run]) -> list[Finding]:
+    """Warnings about the files that were read for these runs."""
+    name, source = loaded.suite.name, loaded.chain[-1].suite
+    read = {part: value for run in runs for part, value in run.read.items()}
+    found = []
+    if GOLD_READ in read and loaded.built.needs_gold:
+        leak = f"the target opened {source.cases}, so it may have copied the gold"
+        remedy = "Give the target only its input. Keep examples for a prompt in another file."
+        found.append(Finding.warning("gold-leak", f"{name}: {leak}", remedy, suite=name))
+    stored = {p: v for run in runs if run.source != "fresh" for p, v in run.read.items()}
+    unlisted = {p: v for p, v in stored.items() if p.startswith("(unlisted ") and source.depends_on}
+    if changed := [file for file, _, _ in changed_reads(loaded.project.root, unlisted)]:
+        found.append(
+            Finding.warning(
+                "unlisted-dependency",
+                f"{name}: the recorded run read {counted(len(changed), 'file')} that depends_on "
+                f"leaves out, now changed: {listed(changed)}",
+                "Record the suite again. If the file shapes the outputs, add it to depends_on.",
+                suite=name,
+            )
+        )
+    return found
 
 
 def _leak(suite: Suite, root: Path) -> str | None:

@@ -30,6 +30,7 @@ from floorline.project.dependencies import dependencies
 from floorline.runs.checkout import project_files
 from floorline.runs.job import Job, RunOptions
 from floorline.runs.journal import CODE_SUFFIXES
+from floorline.runs.reads import ReadLog, forward
 from floorline.runs.secrets import Redactor
 from floorline.runs.targets.base import Halt, Lost, Target, Transient, attempt_one, build_target
 from floorline.version import __version__
@@ -76,6 +77,7 @@ class WorkerReply:
     transient: tuple[float | None, bool] | None = None
     halt: tuple[str, str, str] | None = None
     printed: list[str] = field(default_factory=list)
+    read: bytes = b""
 
 
 class _Visit:
@@ -87,7 +89,9 @@ class _Visit:
         self.redactor = Redactor(job)
         self.printed: queue.SimpleQueue[str] = queue.SimpleQueue()
         options = dataclasses.replace(job.options, log=self.printed.put)
-        self.job = dataclasses.replace(job, options=options)
+        self.reads = ReadLog()
+        observing = {} if job.suite.target.has_workspace else self.reads.variables(job.env)
+        self.job = dataclasses.replace(job, options=options, env={**job.env, **observing})
         self.targets: list[Target] = []
         self.idle: queue.SimpleQueue[Target] = queue.SimpleQueue()
 
@@ -104,6 +108,7 @@ class _Visit:
         finally:
             self.idle.put(target)
         with _lock:
+            reply.read = self.reads.take()
             while not self.printed.empty():
                 reply.printed.append(self.redactor.text(self.printed.get()))
         return reply
@@ -134,6 +139,9 @@ def leave(token: str) -> None:
         visit, _visits[token] = _visits.get(token), None
     for target in visit.targets if visit else ():
         target.close()
+    if visit:
+        with _lock:
+            visit.reads.close()
 
 
 def _claim(key: str) -> bool:
@@ -234,6 +242,7 @@ class RemoteTarget(Target):
             if type(error).__name__ == "KilledWorker":
                 return Record(error="every Dask worker that took this case died")
             raise _failed(f"{type(error).__name__}: {error}") from error
+        forward(reply.read, self.job)
         if log := self.job.options.log:
             for line in reply.printed:
                 log(line)

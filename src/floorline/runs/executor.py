@@ -9,11 +9,12 @@ import msgspec
 
 from floorline.digests import digest
 from floorline.errors import DataError, listed
-from floorline.files import shown
+from floorline.files import SCRATCH, shown
 from floorline.model.cases import Case, Record, Records, Run, Spend
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
 from floorline.project import corpus
+from floorline.project.fingerprints import Fingerprint, raw_fingerprint
 from floorline.project.outputs import load_outputs
 from floorline.project.suites import LoadedSuite
 from floorline.runs.job import Job, RunOptions, total
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
 
 
 def job_of(loaded: LoadedSuite, options: RunOptions) -> Job:
+    is_kept = options.resume or (loaded.project.root / SCRATCH / "cache.sqlite").exists()
     return Job(
         project=loaded.project,
         suite=loaded.suite,
@@ -31,6 +33,7 @@ def job_of(loaded: LoadedSuite, options: RunOptions) -> Job:
         gold=loaded.gold,
         env=corpus.environment(loaded.suite, loaded.corpora),
         fingerprint=digest(loaded.fingerprint),
+        former={digest(loaded.fingerprint): digest(raw_fingerprint(loaded))} if is_kept else {},
         options=options,
     )
 
@@ -102,12 +105,14 @@ class Executor:
     def _read(self, planned: PlannedRun) -> Run:
         """Outputs that this suite does not make: another suite's, or a file's."""
         loaded = planned.loaded
-        suite, root = loaded.suite, loaded.project.root
         if planned.feeder is not None:
             return msgspec.structs.replace(self.run(planned.feeder), spend=None)
+        read = self._set_up(loaded) if loaded.suite.setup else {}
+        return msgspec.structs.replace(self._outputs(loaded), read=read)
+
+    def _outputs(self, loaded: LoadedSuite) -> Run:
+        suite, root = loaded.suite, loaded.project.root
         assert isinstance(suite.target, OutputsSpec)
-        if suite.setup:
-            self._set_up(loaded)
         if suite.target.outputs:
             return load_outputs(root / suite.target.outputs, loaded.gold, loaded.layout)
         if loaded.gold.inline is None:
@@ -130,13 +135,17 @@ class Executor:
         more = self._call(planned, due, {case.id: run.records[case.id] for case in due})
         return _merged(run, more, keep_origin=planned.kind == "topped-up")
 
-    def _set_up(self, loaded: LoadedSuite) -> None:
+    def _set_up(self, loaded: LoadedSuite) -> Fingerprint:
         """The `setup` of a suite that has no target to run may be what writes its outputs."""
         from floorline.runs.process import Processes
+        from floorline.runs.reads import Reads
         from floorline.runs.runner import set_up
 
         processes = self._open.enter_context(contextlib.closing(Processes()))
-        set_up(job_of(loaded, self.options), processes)
+        job = job_of(loaded, self.options)
+        with contextlib.closing(Reads(job)) as reads:
+            set_up(reads.watch(job), processes)
+            return reads.parts()
 
     def _runner(self, loaded: LoadedSuite) -> "Runner":
         from floorline.runs.runner import Runner
@@ -163,8 +172,8 @@ class CallCounter(Executor):
         super().__init__(options)
         self.calls: Counter[str] = Counter()
 
-    def _set_up(self, loaded: LoadedSuite) -> None:
-        return None
+    def _set_up(self, loaded: LoadedSuite) -> Fingerprint:
+        return {}
 
     def _call(
         self, planned: PlannedRun, cases: Sequence[Case], given: Records | None = None
@@ -184,4 +193,5 @@ def _merged(run: Run, more: Run, *, keep_origin: bool) -> Run:
         run.origin if keep_origin else more.origin,
         total(spends) if spends else None,
         [*run.findings, *more.findings],
+        more.read | run.read,
     )

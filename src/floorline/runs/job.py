@@ -65,6 +65,13 @@ class Job:
     fingerprint: str
     options: RunOptions
     journal_folder: Path | None = None
+    former: Mapping[str, str] = field(default_factory=dict)
+    """From a fingerprint to the one under which 0.1.0 kept the same records."""
+
+    @property
+    def fingerprints(self) -> list[str]:
+        former = self.former.get(self.fingerprint, self.fingerprint)
+        return list(dict.fromkeys([self.fingerprint, former]))
 
 
 class Call(Struct, gc=False):

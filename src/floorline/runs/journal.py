@@ -1,7 +1,7 @@
 """Each finished call, on disk at once, for `--resume` to find after a crash.
 
-A journal is a header and then one line a call, or a step of a conversation. Trouble with it never
-costs the run anything.
+A journal is a header and then one line a call, or a step of a conversation. Before it stands a line
+for any files that were first read for it. Trouble with a journal never costs the run anything.
 """
 
 import contextlib
@@ -10,7 +10,7 @@ import threading
 import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import IO, Any, TypeVar
+from typing import IO, TYPE_CHECKING, Any, TypeVar
 
 import msgspec
 from msgspec import Struct
@@ -18,9 +18,11 @@ from msgspec import Struct
 from floorline.digests import digest
 from floorline.files import SCRATCH, scratch
 from floorline.model.cases import Record, Spend
+from floorline.project.fingerprints import changed_reads
 from floorline.runs.job import Call, Job, RunOptions, inputs_of
 
-T = TypeVar("T")
+if TYPE_CHECKING:
+    from floorline.runs.reads import Reads
 
 FORMAT = 1
 CODE_SUFFIXES = frozenset(
@@ -29,6 +31,7 @@ CODE_SUFFIXES = frozenset(
 _Entry = tuple[str, int, Record, Spend | None]
 _Step = tuple[str, int, int, Record, Spend | None]
 """The case, the trial and the step's number; its record, and all that the trial has used."""
+T = TypeVar("T")
 _encoder = msgspec.json.Encoder()
 _entry_decoder = msgspec.json.Decoder(_Entry)
 _step_decoder = msgspec.json.Decoder(_Step)
@@ -53,8 +56,9 @@ def forget(options: RunOptions) -> None:
 class Journal:
     """The journal of one run of a suite. Another process's is replaced, never written into."""
 
-    def __init__(self, job: Job, index: int, calls: Sequence[Call]) -> None:
+    def __init__(self, job: Job, index: int, calls: Sequence[Call], reads: "Reads") -> None:
         self._job = job
+        self._reads, self._told = reads, 0
         self._calls = calls
         self._folder = job.journal_folder or job.project.root / SCRATCH / "runs"
         self._prefix = f"{digest(job.suite.name)}-{index}-"
@@ -103,8 +107,9 @@ class Journal:
         try:
             scratch(self._job.project.root)
             self._folder.mkdir(exist_ok=True)
+            head = _encoder.encode(self._header) + b"\n" + self._newly_read()
             begun = b"".join(_step_line(c, n) for c in self._calls for n in range(len(c.steps)))
-            draft.write_bytes(_encoder.encode(self._header) + b"\n" + _lines(finished) + begun)
+            draft.write_bytes(head + _lines(finished) + begun)
             if os.name == "nt":  # an open file cannot be renamed there
                 draft = draft.replace(path)
             self._file = draft.open("ab", buffering=0)
@@ -123,6 +128,7 @@ class Journal:
 
     def _write(self, lines: bytes) -> None:
         with self._lock:
+            lines = self._newly_read() + lines
             try:
                 while self._file and lines:
                     lines = lines[self._file.write(lines) :]
@@ -132,6 +138,11 @@ class Journal:
     def close(self) -> None:
         with self._lock:
             self._shut()
+
+    def _newly_read(self) -> bytes:
+        new = self._reads.since(self._told)
+        self._told += len(new)
+        return _encoder.encode(dict(new)) + b"\n" if new else b""
 
     def _shut(self) -> None:
         file, self._file = self._file, None
@@ -150,16 +161,20 @@ class Journal:
     def _earlier(self) -> Iterator[tuple[_Header, bytes]]:
         """An offline suite's fingerprint need not cover its code, so any edit to code counts."""
         paths = sorted(self._folder.glob(f"{self._prefix}*.jsonl"))
-        offline = self._job.suite.lane == "offline" and self._job.journal_folder is None
-        edited = _last_edit(self._job.project.root) if paths and offline else 0.0
+        root, is_watched = self._job.project.root, self._job.journal_folder is None
+        offline = self._job.suite.lane == "offline" and is_watched
+        edited = _last_edit(root) if paths and offline else 0.0
         for path in paths:
             with contextlib.suppress(OSError, ValueError, msgspec.DecodeError, RecursionError):
                 first, _, lines = path.read_bytes().partition(b"\n")
                 header = msgspec.json.decode(first, type=_Header)
-                matches = (header.format, header.fingerprint) == (FORMAT, self._job.fingerprint)
-                if not matches or edited > header.began:
+                matches = header.format == FORMAT and header.fingerprint in self._job.fingerprints
+                read = _read_for(lines)
+                is_edited = edited > header.began or (is_watched and changed_reads(root, read))
+                if not matches or is_edited:
                     self._say("an earlier run is not resumed: the target has changed since")
                 else:
+                    self._reads.adopt(read)
                     if header.inputs.keys() <= self._header.inputs.keys():
                         self._job.options.journals.append(path)
                     yield header, lines
@@ -181,6 +196,15 @@ def _entries(lines: bytes, decoder: "msgspec.json.Decoder[T]") -> Iterator[T]:
             yield decoder.decode(line)
         except (ValueError, msgspec.DecodeError, RecursionError):
             continue
+
+
+def _read_for(lines: bytes) -> dict[str, str]:
+    """A torn line is the last, so no call rests on it."""
+    read: dict[str, str | None] = {}
+    for line in lines.split(b"\n")[:-1]:
+        if line.startswith(b"{"):
+            read |= msgspec.json.decode(line, type=dict[str, str | None])
+    return {part: value for part, value in read.items() if value}
 
 
 def _same(one: object, other: object) -> bool:

@@ -12,7 +12,7 @@ from floorline.errors import DataError, counted, listed
 from floorline.model.cases import Record, Run, Source
 from floorline.model.suites import Project, Suite
 from floorline.project.config import StrPath
-from floorline.project.fingerprints import differences
+from floorline.project.fingerprints import changes, observed
 from floorline.project.outputs import load_outputs
 from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
 from floorline.project.suites import LoadedSuite
@@ -71,7 +71,7 @@ class Offered:
 
 def checked(saved: SavedRun, loaded: LoadedSuite) -> Run:
     """The run, provided that this very target made it from these very inputs."""
-    changed = [part for part, _, _ in differences(saved.fingerprint, loaded.fingerprint)]
+    changed = [part for part, _, _ in changes(loaded, saved.fingerprint)]
     inputs = [case for case, now in loaded.inputs.items() if saved.inputs.get(case, now) != now]
     if inputs:
         changed.append(f"the input of {counted(len(inputs), 'case')} ({listed(inputs)})")
@@ -86,7 +86,8 @@ def checked(saved: SavedRun, loaded: LoadedSuite) -> Run:
     if loaded.suite.on_missing == "fail":  # never a wrong answer: the system was not asked
         unasked = [Record(error="the saved run was made without this case")]
         records = dict.fromkeys(loaded.inputs.keys() - saved.inputs.keys(), unasked) | records
-    return msgspec.structs.replace(saved.run, source=source, records=records)
+    read = observed(saved.fingerprint)
+    return msgspec.structs.replace(saved.run, source=source, records=records, read=read)
 
 
 def refuse_replays(runs: Sequence[Run]) -> None:

@@ -25,6 +25,7 @@ from floorline.runs.conversation import Conversations, cut_short, most_calls
 from floorline.runs.job import Call, Job, plan, spend_of, total
 from floorline.runs.journal import Journal
 from floorline.runs.process import Processes, background, environment, fill, interruptible
+from floorline.runs.reads import Reads
 from floorline.runs.secrets import Scrubber
 from floorline.runs.targets.base import Halt, Target, attempt_one, build_target
 
@@ -229,6 +230,7 @@ class Runner:
     def __init__(self, job: Job) -> None:
         self._scrubber = Scrubber(job)
         self._job = self._scrubber.job
+        self._reads = Reads(self._job)
         self._answers_all = job.suite.target.answers_all
         self._observes = job.grader.observes == "output"
         self._budget = Budget(job.suite)
@@ -238,6 +240,7 @@ class Runner:
 
     def __enter__(self) -> Self:
         self._signals.enter_context(interruptible())
+        self._signals.callback(self._reads.close)
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -304,6 +307,7 @@ class Runner:
             origin=_origin(is_live),
             spend=spend if is_live or spend.retries or spend.replayed else None,
             findings=list(map(self._scrubber.finding, making.findings)),
+            read=self._reads.parts(),
         )
 
     @property
@@ -344,7 +348,7 @@ class Runner:
 
             require_live(job)
         with ExitStack() as stack:
-            journal = stack.enter_context(closing(Journal(job, making.index, wanted)))
+            journal = stack.enter_context(closing(Journal(job, making.index, wanted, self._reads)))
             resumed = journal.restore() if job.options.resume else []
             cache = self._cache(stack, wanted) if making.replay else None
             if cache:
@@ -364,7 +368,7 @@ class Runner:
         from floorline.runs.permission import require_keys
 
         require_keys(self._job)
-        return stack.enter_context(closing(Cache(self._job, calls)))
+        return stack.enter_context(closing(Cache(self._job, calls, self._reads)))
 
     def _observer(self, stack: ExitStack) -> "Observer":
         from floorline.runs.effects import Observer
@@ -373,12 +377,14 @@ class Runner:
 
     def _set_up(self) -> None:
         if not self._is_set_up:
-            set_up(self._job, self._cleanup.enter_context(closing(Processes())))
+            set_up(self._reads.watch(self._job), self._cleanup.enter_context(closing(Processes())))
+            self._reads.poll(by_target=False)
             self._is_set_up = True
 
     def _target(self, stack: ExitStack) -> Target:
-        job = self._job
         self._set_up()
+        # An agent works in a copy, and nothing in its environment may give the checkout away.
+        job = self._job if self._job.suite.target.has_workspace else self._reads.watch(self._job)
         if job.options.scheduler is None or self._answers_all:
             return stack.enter_context(closing(build_target(job)))
         if self._cluster is None:

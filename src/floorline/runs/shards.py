@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from floorline.digests import digest
 from floorline.errors import DataError, UsageError, listed
 from floorline.model.cases import Case, Origin, Run
+from floorline.project.fingerprints import file_of, observed
 from floorline.project.saved_runs import SavedRun, Shard
 from floorline.runs.job import total
 
@@ -68,17 +69,20 @@ def _check_numbers(suite: str, shards: list[Shard]) -> None:
 
 
 def _join(suite: str, parts: list[SavedRun]) -> SavedRun:
-    """`parts` are the shards in order, each once."""
-    first = parts[0]
+    """`parts` are the shards in order, each once. Each may have read files of its own."""
+    fingerprint = parts[0].fingerprint
     inputs = dict(sorted(pair for part in parts for pair in part.inputs.items()))
     ids = list(inputs)
     for place, part in enumerate(parts):
-        if changed := {name for name, _ in first.fingerprint.items() ^ part.fingerprint.items()}:
+        alone = observed(fingerprint).keys() ^ observed(part.fingerprint).keys()
+        differing = {name for name, _ in fingerprint.items() ^ part.fingerprint.items()} - alone
+        fingerprint = fingerprint | part.fingerprint
+        if changed := {file_of(name) or name for name in differing}:
             raise _foreign(suite, f"1 and {place + 1} differ in {listed(sorted(changed))}")
         dealt = ids[place :: len(parts)]
         if sorted(part.inputs) != dealt or not part.run.records.keys() <= part.inputs.keys():
             raise _foreign(suite, "were not cut from the same cases")
-    return SavedRun(suite, first.fingerprint, inputs, _join_runs([part.run for part in parts]))
+    return SavedRun(suite, fingerprint, inputs, _join_runs([part.run for part in parts]))
 
 
 def _join_runs(runs: list[Run]) -> Run:

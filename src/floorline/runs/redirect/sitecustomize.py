@@ -1,4 +1,4 @@
-"""Makes a Python import from the scratch copy whatever it would import from the checkout.
+"""Makes a Python log what it reads, and import from the scratch copy if there is one.
 
 An editable install names the checkout, by a path in a .pth file or through an import hook. This
 runs in the project's interpreter, which may be as old as 3.8, so it uses the standard library only.
@@ -9,7 +9,6 @@ runs in the project's interpreter, which may be as old as 3.8, so it uses the st
 from __future__ import annotations
 
 import importlib.machinery
-import importlib.util
 import os
 import sys
 
@@ -52,8 +51,10 @@ class Redirect:
         copy = counterpart(spec.origin)
         if copy is None:
             return spec
+        from importlib.util import spec_from_file_location
+
         inside = spec.submodule_search_locations
-        return importlib.util.spec_from_file_location(
+        return spec_from_file_location(
             name, copy, submodule_search_locations=None if inside is None else copies_first(inside)
         )
 
@@ -64,10 +65,22 @@ def run_the_usual_one() -> None:
     sys.path[:] = [folder for folder in sys.path if os.path.realpath(folder) != here]
     spec = importlib.machinery.PathFinder.find_spec("sitecustomize")
     if spec is not None and spec.loader is not None:
-        spec.loader.exec_module(importlib.util.module_from_spec(spec))
+        from importlib.util import module_from_spec
+
+        spec.loader.exec_module(module_from_spec(spec))
+
+
+def log_reads() -> None:
+    sys.path.insert(0, os.path.join(os.path.dirname(os.path.dirname(__file__)), "worker"))
+    try:
+        __import__("floorline_reads").watch()
+    finally:
+        del sys.path[0]
 
 
 if __name__ == "sitecustomize":
+    if os.environ.get("FLOORLINE_READS"):
+        log_reads()
     run_the_usual_one()
     if CHECKOUT and COPY:
         sys.path[:] = copies_first(sys.path)

@@ -20,9 +20,11 @@ if TYPE_CHECKING:
     from collections.abc import Callable, Iterator
     from typing import Any
 
+    from floorline.runs.worker.floorline_reads import is_installed, watch
     from floorline.runs.worker.floorline_values import as_record, encode, gathered
 else:
     sys.path.insert(0, os.path.dirname(__file__))  # noqa: PTH120 (pathlib is slow to import)
+    from floorline_reads import is_installed, watch
     from floorline_values import as_record, encode, gathered
 
 
@@ -37,14 +39,10 @@ def describe(error: BaseException, root: str) -> str:
     place, step = "", error.__traceback__
     while step is not None:
         file = step.tb_frame.f_code.co_filename
-        if file.startswith(root + os.sep) and file != __file__ and not _is_installed(file):
+        if file.startswith(root + os.sep) and file != __file__ and not is_installed(file):
             place = f" ({file[len(root) + 1 :].replace(os.sep, '/')}:{step.tb_lineno})"
         step = step.tb_next
     return said + place
-
-
-def _is_installed(path: str) -> bool:
-    return "-packages" + os.sep in path or path.startswith(os.__file__[: -len("os.py")])
 
 
 def distrust_bytecode() -> None:
@@ -53,7 +51,7 @@ def distrust_bytecode() -> None:
     cached = loader.get_code
 
     def get_code(self: Any, name: str) -> Any:
-        if _is_installed(self.path):
+        if is_installed(self.path):
             return cached(self, name)
         return self.source_to_code(self.get_data(self.path), self.path)
 
@@ -63,6 +61,7 @@ def distrust_bytecode() -> None:
 def load(settings: dict[str, Any]) -> Any:
     sys.path[:] = settings["paths"] + [path for path in sys.path if path != settings["home"]]
     distrust_bytecode()
+    watch()
     name, file = settings["module"], settings["file"]
     if file is None:
         found = importlib.import_module(name)
