@@ -12,6 +12,7 @@ from floorline.model.tool_results import Candidate, Fate, Point, Search
 
 MOST_LABELS = 30
 SHADES = 5
+_FINEST = 1e-4
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,9 @@ class Scale:
         """Round ends with some air, which stay within 0 to 1 when the values do."""
         known = _known(values) or [0.0, 1.0]
         low, high = min(known), max(known)
-        air = (high - low) * 0.15 or abs(high) * 0.05 or 0.05
+        size = max(abs(low), abs(high))
+        is_flat = high - low <= size * _FINEST  # as when a floor is its value, rounded down
+        air = (size * 0.05 or 0.05) if is_flat else max((high - low) * 0.15, size * 0.002)
         step = 10.0 ** math.floor(math.log10(min(max(air * 3, 1e-6), 1e300)))
         start, end = (low - air) // step * step, -(-(high + air) // step) * step
         return cls(max(start, 0.0) if low >= 0 else start, min(end, 1.0) if high <= 1 else end)

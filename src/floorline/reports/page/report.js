@@ -1,189 +1,261 @@
-"use strict";
-// The list of cases. Users' text only ever becomes a text node, never markup.
+// The list of cases. What it shows follows from the address: #cases?suite=a&show=broken&case=t-1
 
 const PAGE = 50;
 const KINDS = {
-  All: () => true,
-  Broken: (item) => item.change === "broken",
-  Failing: (item) => item.status === "failed",
-  "No score": (item) => ["errored", "unscored", "unscorable"].includes(item.status),
-  Flaky: (item) => item.change === "flaky",
-  Fixed: (item) => item.change === "fixed",
-  Added: (item) => item.change === "added",
-  Deferred: (item) => item.status === "deferred",
-  Passing: (item) => item.status === "passed",
+  all: () => true,
+  broken: (item) => item.change === "broken",
+  failing: (item) => item.status === "failed",
+  "no score": (item) => ["errored", "unscored", "unscorable"].includes(item.status),
+  flaky: (item) => item.change === "flaky" || (item.passes > 0 && item.passes < item.attempts.length),
+  fixed: (item) => item.change === "fixed",
+  added: (item) => item.change === "added",
+  deferred: (item) => item.status === "deferred",
+  passing: (item) => item.status === "passed",
 };
 
-const byId = (id) => document.getElementById(id);
-const number = (value) => value.toLocaleString("en");
 const data = JSON.parse(byId("data").textContent);
-const everything = data.suites.flatMap((suite) => suite.cases.map((item) => ({ ...item, suite })));
-const view = { kind: "All", ids: null, matches: [] };
+const everything = data.suites.flatMap((suite) => suite.cases.map((item) => prepared(item, suite)));
+const hasBefore = everything.some((item) => "before" in item);
+// `filters` are those of the address. The rows on the page are `matches` from `start` on.
+const view = { filters: {}, matches: [], start: 0 };
 
-function element(tag, className, ...children) {
-  const node = document.createElement(tag);
-  if (className) node.className = className;
-  node.append(...children.filter((child) => child != null));
-  return node;
+function prepared(item, suite) {
+  if (!item.attempts) return { ...item, suite };
+  const attempts = item.attempts.map((each) => ({ ...item.attempts[each.sameAs], ...each }));
+  const passes = attempts.filter((each) => each.status === "passed").length;
+  return { ...attempts[item.shown], ...item, attempts, passes, suite };
 }
-
-// The words of `text`, with those marked that are not in its longest common run with `other`.
-function marked(text, other) {
-  const [mine, theirs] = [text, other].map((whole) => whole.split(/([^\p{L}\p{N}])/u).filter(Boolean));
-  if (text.length < 40 || mine.length * theirs.length > 4e6) return [text];
-  const common = Array.from({ length: mine.length + 1 }, () => new Uint16Array(theirs.length + 1));
-  for (let i = mine.length - 1; i >= 0; i--) {
-    for (let j = theirs.length - 1; j >= 0; j--) {
-      common[i][j] =
-        mine[i] === theirs[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
-    }
-  }
-  let j = 0;
-  return mine.map((word, i) => {
-    while (j < theirs.length && word !== theirs[j] && common[i][j + 1] > common[i + 1][j]) j++;
-    if (word !== theirs[j]) return element("mark", "", word);
-    j++;
-    return word;
-  });
-}
-
-function box(text, other) {
-  if (!text) return element("pre", "absent", text === "" ? "empty text" : "none");
-  return element("pre", "", ...(other ? marked(text, other) : [text]));
-}
-
-function patch(text) {
-  const tone = (line) => ({ "+": "passed", "-": "failed" })[line[0]] ?? "muted";
-  return element("pre", "patch", ...text.split("\n").map((line) => element("span", tone(line), `${line}\n`)));
-}
-
-const titled = (title, body) => element("div", "", element("h3", "", title), body);
-
-function transcript(steps) {
-  const step = ([title, ...texts]) =>
-    element("li", "", element("b", "", title), ...texts.filter(Boolean).map((text) => box(text)));
-  return titled("Transcript", element("ol", "steps", ...steps.map(step)));
-}
-
-const note = (name, text) =>
-  titled(name.charAt(0).toUpperCase() + name.slice(1), name === "diff" ? patch(text) : box(text));
 
 const shellWord = (text) => (/^[\w./:=-]+$/.test(text) ? text : `'${text.replaceAll("'", "'\\''")}'`);
 
-function detail(item) {
+function verdicts(graders) {
+  const line = ({ name, status, score, reason, extra }) =>
+    element(
+      "li",
+      "",
+      element("span", `pill ${status}`, status),
+      element("b", "", name),
+      element(
+        "div",
+        "",
+        element("p", "", reason ?? (score == null ? "" : `score ${Number(score.toFixed(4))}`)),
+        ...(extra ?? []).map(([key, text]) => element("p", "muted", `${key}: ${text}`)),
+      ),
+    );
+  return titled("Graders", element("ul", "verdicts", ...graders.map(line)));
+}
+
+function answerOf(item, answer) {
+  const [before, now] = item.suite.sides ?? ["Baseline output", "before" in item ? "New output" : "Output"];
   const sides = element(
     "div",
-    `sides ${item.status}`,
-    titled("Gold", box(item.gold)),
-    "before" in item ? titled("Baseline output", box(item.before, item.output)) : null,
-    titled("New output", box(item.output, item.before)),
+    `sides ${answer.status}`,
+    "gold" in item ? titled("Gold", box(item.gold)) : null,
+    "before" in item ? titled(before, box(item.before, answer.output)) : null,
+    titled(now, box(answer.output, item.before)),
   );
-  const score = "score" in item ? [`score ${Number(item.score.toFixed(4))}`] : [];
-  const extra = item.extra ?? [];
+  const score = "score" in answer ? [`score ${Number(answer.score.toFixed(4))}`] : [];
+  const extra = answer.extra ?? [];
   const isShort = ([, text]) => /^\S{1,30}$/.test(text);
   const facts = [...score, ...item.slices, ...extra.filter(isShort).map((pair) => pair.join(": "))];
+  if (!item.attempts && item.suite.runs > 1) facts.push(`the same in all ${item.suite.runs} runs`);
+  const reason = answer.reason && titled(score.length ? "Grader's reason" : "Why it has no score", box(answer.reason));
+  return [
+    element("p", "muted", [item.suite.name, ...facts].join(" · ")),
+    question(item, answer),
+    answer.steps && conversation("Conversation", answer.steps),
+    withPassages(sides, answer.passages),
+    answer.graders ? verdicts(answer.graders) : reason,
+    ...extra.filter((pair) => !isShort(pair)).map(([name, text]) => note(name, text)),
+  ].filter(Boolean);
+}
+
+function detail(item) {
+  const body = element("div", "answer-of");
+  const tabs = (item.attempts ?? []).map((attempt, place) =>
+    button(attempt.status, () => choose(place, true), attempt.name, element("span", "", attempt.status)),
+  );
+  function choose(place, isAsked) {
+    tabs.forEach((tab, at) => tab.setAttribute("aria-pressed", at === place));
+    body.replaceChildren(...answerOf(item, item.attempts?.[place] ?? item));
+    if (isAsked) remember({ ...view.filters, ...nameOf(item), attempt: place + 1 }, true);
+  }
+  const asked = isNamed(item) ? view.filters.attempt - 1 : NaN;
+  choose(item.attempts?.[asked] ? asked : item.shown);
+  const link = (text, href) => Object.assign(element("a", "", text), { href });
+  const labelling = `/${location.search}#${new URLSearchParams({ suite: item.suite.name, case: item.id })}`;
   return element(
     "div",
     "detail",
-    element("p", "muted", [item.suite.name, item.id, ...facts].join(" · ")),
-    "input" in item ? titled("Input", box(item.input)) : null,
-    sides,
-    item.reason && titled(score.length ? "Grader's reason" : "Why it has no score", box(item.reason)),
-    item.steps && transcript(item.steps),
-    ...extra.filter((pair) => !isShort(pair)).map(([name, text]) => note(name, text)),
+    element(
+      "p",
+      "links",
+      element("code", "", item.id),
+      link("Link to this case", addressOf(nameOf(item))),
+      data.served ? link("Label it", labelling) : null,
+    ),
+    tabs.length ? element("div", "chips attempts", ...tabs) : null,
+    body,
     item.suite.rerun && titled("Run it again", box(`${item.suite.rerun} ${shellWord(item.id)}`)),
   );
 }
 
 function row(item) {
-  const short = (className, text) => element("span", className, (text ?? "").slice(0, 200));
-  const pills = [item.status, item.change].filter(Boolean).map((word) => element("span", `pill ${word}`, word));
-  const id = short("id", item.id);
+  const short = (className, text, title) => {
+    const cell = element("span", className, (text ?? "").slice(0, 200));
+    if (title) cell.dataset.title = title;
+    return cell;
+  };
+  const pill = (tone, word = tone) => element("span", `pill ${tone}`, word);
+  const pills = element(
+    "span",
+    "pills",
+    item.attempts && ["passed", "failed"].includes(item.status)
+      ? pill(item.status, `passed ${item.passes} of ${item.attempts.length}`)
+      : pill(item.status),
+    item.change && pill(item.change),
+    ...(item.graders ?? []).map(({ name, status }) => pill(status, `${{ passed: "✓", failed: "✗" }[status] ?? "–"} ${name}`)),
+  );
+  const id = element("span", "id", item.id.slice(0, 200));
   if (data.suites.length > 1) id.append(element("small", "", item.suite.name));
+  const [before, now] = item.suite.sides ?? ["Before", "Output"];
   const summary = element(
     "summary",
     "",
     id,
-    element("span", "pills", ...pills),
-    short("input", item.input),
-    short("answer", item.gold),
-    short("answer", item.output ?? item.reason),
+    pills,
+    short("input", item.asked?.findLast((step) => step.kind === "prompt")?.text ?? item.input),
+    short("answer", item.gold, "Gold"),
+    hasBefore ? short("answer", item.before, before) : null,
+    short("answer", item.output ?? item.reason, now),
   );
   const node = element("details", "case", summary);
   const fill = () => node.children.length === 1 && node.append(detail(item));
-  summary.addEventListener("click", fill);
+  summary.addEventListener("click", () => {
+    fill();
+    const isClosing = node.open;
+    if (!isClosing) remember({ ...withoutCase(), ...nameOf(item) });
+    else if (isNamed(item)) remember(withoutCase());
+  });
   node.addEventListener("toggle", fill);
+  if (isNamed(item)) {
+    fill();
+    node.open = true;
+  }
   return node;
 }
 
+const textsIn = (value) => (value && typeof value === "object" ? Object.values(value).flatMap(textsIn) : [value]);
+
 function haystack(item) {
-  const texts = [item.id, item.input, item.gold, item.before, item.output, item.reason, item.slices];
-  return (item.haystack ??= [texts, item.steps, item.extra].flat(2).join("\n").toLowerCase());
+  const said = (each) => [each.output, each.reason, each.passages, each.extra, each.graders, each.steps?.map((s) => [s.title, s.text, s.result])];
+  item.haystack ??= textsIn([item.id, item.input, item.gold, item.before, item.slices, (item.attempts ?? [item]).map(said)])
+    .join("\n")
+    .toLowerCase();
+  return item.haystack;
 }
 
 function selected() {
-  const words = byId("search").value.toLowerCase().split(/\s+/).filter(Boolean);
-  const [suite, slice] = [byId("suite").value, byId("slice").value];
+  const { suite, slice, finding, q = "" } = view.filters;
+  const words = q.toLowerCase().split(/\s+/).filter(Boolean);
+  const ids = data.findings[finding] && new Set(data.findings[finding].cases);
   return everything.filter(
     (item) =>
       (!suite || item.suite.name === suite) &&
       (!slice || item.slices.includes(slice)) &&
-      (!view.ids || view.ids.has(item.id)) &&
+      (!ids || ids.has(item.id)) &&
       words.every((word) => haystack(item).includes(word)),
   );
 }
 
-function showMore() {
-  const list = byId("list");
-  const rows = view.matches.slice(list.children.length, list.children.length + PAGE).map(row);
-  list.append(...rows);
+function count() {
+  const [shown, all] = [byId("list").children.length, view.matches.length];
   const leftOut = data.suites.reduce((sum, suite) => sum + suite.leftOut, 0);
-  const count = view.matches.length
-    ? `Showing ${number(list.children.length)} of ${number(view.matches.length)}.`
-    : "No case matches.";
-  byId("count").textContent = count + (leftOut ? ` ${number(leftOut)} more are not in this report.` : "");
-  byId("more").hidden = list.children.length === view.matches.length;
+  const range = view.start ? `${number(view.start + 1)} to ${number(view.start + shown)}` : number(shown);
+  const lost = view.filters.case && !view.matches.some(isNamed) ? `The case ${view.filters.case} is not in this list. ` : "";
+  byId("count").textContent =
+    lost +
+    (all ? `Showing ${range} of ${number(all)}.` : "No case matches.") +
+    (leftOut ? ` ${number(leftOut)} more are not in this report.` : "");
+  byId("earlier").hidden = !view.start;
+  byId("more").hidden = view.start + shown === all;
+}
+
+function showMore() {
+  const end = view.start + byId("list").children.length;
+  const rows = view.matches.slice(end, end + PAGE).map(row);
+  byId("list").append(...rows);
+  count();
+  return rows;
+}
+
+function showEarlier() {
+  view.start -= PAGE;
+  const rows = view.matches.slice(view.start, view.start + PAGE).map(row);
+  byId("list").prepend(...rows);
+  count();
   return rows;
 }
 
 function refresh() {
-  const items = selected();
-  for (const button of byId("kinds").children) {
-    button.lastChild.textContent = number(items.filter(KINDS[button.value]).length);
-    button.setAttribute("aria-pressed", button.value === view.kind);
+  const { suite = "", slice = "", q = "", finding, show } = view.filters;
+  const [items, kind] = [selected(), Object.hasOwn(KINDS, show) ? show : "all"];
+  for (const [id, value] of Object.entries({ suite, slice, search: q })) {
+    if (byId(id).value !== value) byId(id).value = value;
   }
-  byId("focus").hidden = !view.ids;
-  view.matches = items.filter(KINDS[view.kind]);
+  for (const chip of byId("kinds").children) {
+    chip.lastChild.textContent = number(items.filter(KINDS[chip.value]).length);
+    chip.setAttribute("aria-pressed", chip.value === kind);
+  }
+  byId("focus").hidden = !data.findings[finding];
+  byId("focus").textContent = `${data.findings[finding]?.code} ×`;
+  view.matches = items.filter(KINDS[kind]);
+  view.start = Math.floor(Math.max(view.matches.findIndex(isNamed), 0) / PAGE) * PAGE;
   byId("list").replaceChildren();
   const rows = showMore();
-  if (rows.length === 1 && view.ids) rows[0].open = true;
+  if (rows.length === 1 && finding) rows[0].open = true;
 }
 
-// A button elsewhere on the page asks for a finding's cases, a slice or one case.
-function jump({ suite, slice = "", finding, case: id, label }) {
-  byId("suite").value = suite;
-  byId("slice").value = slice;
-  byId("search").value = "";
-  byId("focus").textContent = `${label} ×`;
-  view.kind = "All";
-  view.ids = label === undefined ? null : new Set(finding ? data.findings[finding] : [id]);
+// Addresses. `case` is the open case, and `in` its suite where there are several.
+
+const nameOf = (item) => ({ in: data.suites.length > 1 ? item.suite.name : "", case: item.id });
+const isNamed = (item) => item.id === view.filters.case && [undefined, item.suite.name].includes(view.filters.in);
+const withoutCase = () => ({ ...view.filters, case: "", in: "", attempt: "" });
+const stated = (filters) => Object.entries(filters).filter(([, value]) => value);
+const addressOf = (filters) => `#cases?${new URLSearchParams(stated(filters))}`.replace(/\?$/, "");
+
+function remember(filters, isSameStep) {
+  view.filters = Object.fromEntries(stated(filters));
+  const address = addressOf(filters);
+  history[isSameStep ? "replaceState" : "pushState"](view.filters, "", address);
+  byId("to-cases").href = address;
+}
+
+function filter(changes, isSameStep) {
+  remember({ ...withoutCase(), ...changes }, isSameStep);
   refresh();
-  byId("count").focus({ preventScroll: true });
-  byId("cases").scrollIntoView();
+}
+
+// A link to another section leaves the list as it is, and Back finds it as it was then.
+function follow() {
+  const isOfCases = /^#cases(\?|$)/.test(location.hash);
+  const asked = isOfCases ? Object.fromEntries(new URLSearchParams(location.hash.slice(7))) : null;
+  const isNew = history.state === null;
+  view.filters = asked ?? history.state ?? view.filters;
+  history.replaceState(view.filters, "");
+  byId("to-cases").href = addressOf(view.filters);
+  refresh();
+  if (!isOfCases) return;
+  const opened = view.filters.case && document.querySelector(".case[open] > summary");
+  if (opened || isNew) (opened || byId("count")).focus({ preventScroll: true });
+  (opened || byId("cases")).scrollIntoView();
 }
 
 function offer(select, all, values, least) {
   select.append(new Option(all, ""));
   for (const value of values) select.append(new Option(value, value));
   select.hidden = values.length < least;
-  select.addEventListener("change", refresh);
-}
-
-function onClick(node, change) {
-  node.addEventListener("click", () => {
-    change();
-    refresh();
-  });
+  select.addEventListener("change", () => filter({ [select.id]: select.value }));
 }
 
 function startCases() {
@@ -191,27 +263,26 @@ function startCases() {
   offer(byId("slice"), "All slices", [...new Set(everything.flatMap((item) => item.slices))].sort(), 1);
   for (const [kind, test] of Object.entries(KINDS)) {
     if (!everything.some(test)) continue;
-    const button = Object.assign(element("button", "", kind, element("span")), { type: "button", value: kind });
-    onClick(button, () => (view.kind = kind));
-    byId("kinds").append(button);
+    const name = kind === "passing" && everything.some((item) => item.attempts) ? "Always passing" : capital(kind);
+    const chip = button("", () => filter({ show: kind === "all" ? "" : kind }), name, element("span"));
+    byId("kinds").append(Object.assign(chip, { value: kind }));
   }
-  onClick(byId("focus"), () => (view.ids = null));
-  byId("search").addEventListener("input", refresh);
+  const [before, now] = data.suites[0].sides ?? ["Before", "Output"];
+  const columns = ["Case", "Result", "Input", "Gold", ...(hasBefore ? [before] : []), now];
+  byId("columns").append(...columns.map((name) => element("span", "", name)));
+  byId("cases").classList.toggle("with-before", hasBefore);
+  byId("focus").addEventListener("click", () => filter({ finding: "" }));
+  byId("search").addEventListener("input", ({ target }) => filter({ q: target.value }, Boolean(view.filters.q)));
   byId("more").addEventListener("click", () => showMore()[0].firstChild.focus({ preventScroll: true }));
-  document.addEventListener("click", ({ target }) => {
-    if (target.matches("button[data-suite]")) jump(target.dataset);
-  });
+  byId("earlier").addEventListener("click", () => showEarlier().at(-1).firstChild.focus());
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target.matches("input, select")) return;
     event.preventDefault();
     byId("search").focus();
   });
-  refresh();
+  addEventListener("popstate", follow);
+  follow();
 }
 
-byId("theme").addEventListener("click", () => {
-  const { dataset } = document.documentElement;
-  const isDark = dataset.theme ? dataset.theme === "dark" : matchMedia("(prefers-color-scheme: dark)").matches;
-  dataset.theme = isDark ? "light" : "dark";
-});
+if (data.served) byId("to-labels").href = `/${location.search}`;
 if (everything.length) startCases();
