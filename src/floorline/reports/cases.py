@@ -157,7 +157,8 @@ def _conversation(value: object) -> list[View] | None:
     if not is_json:
         return None
     transcript = read_transcript(value)
-    return None if transcript.format == "text" else list(map(_step, transcript.steps)) or None
+    is_read = transcript.format != "text" and any(s.kind != "unread" for s in transcript.steps)
+    return list(map(_step, transcript.steps)) if is_read else None
 
 
 def _steps(transcript: object) -> list[View]:
@@ -172,7 +173,7 @@ def _step(step: Step) -> View:
     who = "Sub-agent" if step.subagent else "Assistant"
     if step.kind != "call":
         asker = "To the sub-agent" if step.subagent else "User"
-        title = asker if step.kind == "prompt" else who
+        title = {"prompt": asker, "message": who, "unread": "Not understood"}[step.kind]
         return {"kind": step.kind, "title": title, "text": text_of(step.text)}
     fault = f"exit {step.exit_code}" if step.exit_code else "failed" if step.failed else None
     call = {
