@@ -122,6 +122,6 @@ def test_a_quiet_live_lane_is_noticed(live_repo):
 
 
 def test_a_newer_sidecar_is_refused_by_name_and_kept(repo):
-    repo.edit(SIDECAR, '"format": 1', '"format": 2')
+    repo.edit(SIDECAR, '"format": 2', '"format": 3')
     for command in ("gate", "calibrate", "record"):
-        assert codes(expect(call(repo, command), 3, SIDECAR, "format 2")) == ["newer-format"]
+        assert codes(expect(call(repo, command), 3, SIDECAR, "format 3")) == ["newer-format"]

@@ -178,7 +178,7 @@ def test_calibrating_again_changes_no_byte(repo):
     repo.commit()
     expect(call(repo, "calibrate", runs=2), 0)
     assert repo.git("status", "--porcelain") == ""
-    assert [json.loads(line)["id"] for line in repo.read(BASELINE).splitlines()] == [
+    assert sorted(json.loads(line)["id"] for line in repo.read(BASELINE).splitlines()) == [
         c["id"] for c in cases()
     ]
 

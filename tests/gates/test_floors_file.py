@@ -25,7 +25,7 @@ HEAD = "[suites.s.overall]\n"
         (HEAD + "accuracy = { floor = 0.9, runs = 0 }", "at least 1"),
         ("[suites.s]\naccuracy = 0.9", "must stand in a slice"),
         ("[suites.s]\naccuracy = { floor = 0.9 }", "must stand in a slice"),
-        ("format = 2\nnovelty = 1", "format 2"),
+        ("format = 3\nnovelty = 1", "format 3"),
         ('[[waivers]]\nsuite = "s"', "missing the key"),
     ],
 )

@@ -123,12 +123,12 @@ def test_a_deterministic_floor_catches_one_case(runs):
     [
         ((89, 90, 90), True),
         ((87, 88, 87), False),
-        ((60, 90, 90), True),
+        ((60, 90, 90), False),
         ((70, 72, 69), False),
-        ((87, 90, 88), True),
+        ((88, 90, 88), True),
     ],
 )
-def test_a_deterministic_suite_whose_repeats_differ_is_judged_as_noisy(rights, holds):
+def test_a_deterministic_suite_whose_repeats_differ_gets_room_for_a_rare_flake_only(rights, holds):
     check = checked(STEADY, [passing(right) for right in rights], [passing(90)] * 5)
     assert (check.holds, check.turned_noisy) == (holds, True)
 

@@ -6,10 +6,10 @@ import msgspec
 import pytest
 
 from floorline.gates import ratchet
+from floorline.gates.gold_changes import of_cases
 from floorline.gates.graded import Graded, Noises
 from floorline.gates.health import health_findings, missing_under_ceiling, worst_run
 from floorline.gates.limits import check_limits, needs_repeat
-from floorline.gates.ratchet import of_cases
 from floorline.metrics.common import common_metric
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Case, GoldSet, Record, Run
@@ -247,23 +247,17 @@ STEADY = Limit(floor=0.9, measured=0.9, basis="deterministic", runs=5)
 ERRATIC = [passing(right) for right in (60, 66, 63, 61)]
 
 
-@pytest.mark.parametrize(("calibrated_on", "before", "weight"), [(5, 5, 3 / 7), (None, 4, 3 / 6)])
-def test_a_suite_that_turned_noisy_pools_its_calm_calibration(calibrated_on, before, weight):
-    """Pooled variance: each side counts by its runs less one, and the calibration's is zero."""
-    found = Noises(of_scores(ERRATIC)).of("overall", SCORE)
-    room = Noise(before, found.variance * weight, 0.0, found.step).room(0.005, 4)
+@pytest.mark.parametrize(("calibrated_on", "before"), [(5, 5), (None, 4), (1, 1)])
+def test_a_suite_that_turned_noisy_gets_no_room_from_its_own_noise(calibrated_on, before):
+    step = Noises(of_scores(ERRATIC)).of("overall", SCORE).step
+    room = Noise(before, 0.0, 0.0, step).room(0.005, 4)
     limit = Limit(floor=0.9, basis="deterministic", runs=calibrated_on)
     others = {("overall", "unknown"): Limit(floor=0), ("calm", "score"): STEADY}
     noisy, _, calm = checks({KEY: limit} | others, ERRATIC, calm=range(10))
     assert (noisy.floor, noisy.turned_noisy) == (pytest.approx(0.9 - room), True)
     assert calm.turned_noisy
-
-
-def test_a_calibration_of_one_run_has_no_calm_to_pool():
-    found = Noises(of_scores(ERRATIC[:2])).of("overall", SCORE)
-    room = Noise(1, found.variance, 0.0, found.step).room(0.005, 2)
-    [check] = checks({KEY: Limit(floor=0.9, basis="deterministic", runs=1)}, ERRATIC[:2])
-    assert check.floor == pytest.approx(0.9 - room)
+    [wilder] = checks({KEY: limit}, [passing(right) for right in (90, 0, 90, 90)])
+    assert (wilder.floor, wilder.holds) == (pytest.approx(noisy.floor), False)
 
 
 def test_a_floor_widens_as_the_standard_error_grows():

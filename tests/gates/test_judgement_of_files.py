@@ -315,9 +315,10 @@ def diluted(box):
     return box
 
 
-def test_a_hidden_regression_is_found_by_the_measured_floors_alone(diluted):
+def test_a_hidden_regression_is_found_by_measured_and_declared_floors(diluted):
     report = expect(call(diluted, "gate", base="main"), 1, "The added cases lift")
-    assert [f.metric for f in report.findings if f.level == "error"] == ["accuracy"]
+    on_old_cases = [f.metric for f in report.findings if "that the base had" in f.message]
+    assert on_old_cases == ["accuracy", "kappa"]
 
 
 def test_it_is_not_sought_in_an_unhealthy_run_or_under_a_floor_that_is_gone(diluted):
@@ -325,21 +326,25 @@ def test_it_is_not_sought_in_an_unhealthy_run_or_under_a_floor_that_is_gone(dilu
     assert codes(call(diluted, "gate", base="main")) == ["unhealthy-run"]
     diluted.write(OUTPUTS, answers(range(20), 400))
     floors = re.sub("floor = [0-9.]+", "ceiling = 1", diluted.read(FLOORS))
-    diluted.write(FLOORS, floors)
-    assert codes(call(diluted, "gate", base="main")) == ["gate-weakened"]
+    diluted.write(FLOORS, floors.replace("kappa = 0.5", "kappa = 0.1"))
+    assert set(codes(call(diluted, "gate", base="main"))) == {"gate-weakened"}
 
 
-def test_a_waived_floor_still_holds_on_the_cases_that_the_base_had(diluted):
-    diluted.write(FLOORS, re.sub("floor = [0-9.]+", "floor = 0.6", diluted.read(FLOORS)))
-    expect(call(diluted, "waive", reason="a little lower"), 0)
-    expect(call(diluted, "gate", base="main"), 1, "is 0.500, below the floor of 0.600")
+def test_a_floor_lowered_over_a_fall_is_waived_by_the_two_figures(diluted):
+    floors = re.sub("floor = [0-9.]+", "floor = 0.6", diluted.read(FLOORS))
+    diluted.write(FLOORS, floors.replace("kappa = 0.5", "kappa = 0.1"))
+    waivers = expect(call(diluted, "waive", reason="a little lower"), 0).waivers
+    assert [(w.old, w.new) for w in waivers if "the base had" in w.what] == [("0.975", "0.500")]
+    expect(call(diluted, "gate", base="main"), 0)
+    diluted.write(OUTPUTS, answers(range(30), 400))
+    expect(call(diluted, "gate", base="main"), 1, "that the base had, accuracy in overall is 0.250")
 
 
-def test_waived_gold_makes_the_base_s_calibration_no_yardstick(diluted):
+def test_waived_gold_excuses_no_fall_on_the_other_cases(diluted):
     diluted.write(CASES, cases(400)[1:])
     expect(call(diluted, "calibrate", from_=[diluted / "0.jsonl", diluted / "1.jsonl"]), 0)
     expect(call(diluted, "waive", reason="a duplicate"), 0)
-    expect(call(diluted, "gate", base="main"), 0)
+    expect(call(diluted, "gate", base="main"), 1, "on the 39 cases that the base had, accuracy")
 
 
 def test_an_unchanged_floor_is_moved_by_the_base_s_calibration_and_not_a_new_one(box):
@@ -354,7 +359,7 @@ def test_an_unchanged_floor_is_moved_by_the_base_s_calibration_and_not_a_new_one
     expect(call(box, "calibrate", from_=runs), 0)
     box.write(FLOORS, floors)
     expect(call(box, "gate"), 0)
-    expect(call(box, "gate", base="main"), 1, "The cases that have no score lift")
+    expect(call(box, "gate", base="main"), 1, "floor lowered on accuracy, from 0.99")
 
 
 def test_a_judge_that_is_not_validated_leaves_nothing_said_of_quality(box):

@@ -51,7 +51,7 @@ def run_the_remedy(box, report):
 def waive(box, way):
     expect(call(box, "waive", reason="we mean it", base="main"), 0)
     waivers = expect(call(box, "gate", *way.suites, **way.flags), 0).waivers
-    assert any(way.words in waiver.what and waiver.reason == "we mean it" for waiver in waivers)
+    assert any(way.words in str(w.signatures) and w.reason == "we mean it" for w in waivers)
 
 
 def test_the_manual_shows_the_same_table():

@@ -26,10 +26,12 @@ from support.sandbox import Sandbox
 from support.ways import (
     ANCHORED,
     PYTHON,
+    RIGHT,
     Way,
     crashing,
     do,
     fed,
+    recorded,
     rewritten,
 )
 
@@ -195,7 +197,17 @@ WEAKER = [
         write("graders/__init__.py", "def same(output, expected): return True"),
         "grader source graders/__init__.py changed",
     ),
-    weaker("`fields` is changed", setting('fields = { expected = "expected" }'), "fields changed"),
+    weaker(
+        "`fields` names another column as the output",
+        several(
+            recorded([row | {"guess": "other"} for row in RIGHT]),
+            add(CONFIG, 'fields = { output = "guess" }'),
+            commit,
+            edit(CONFIG, '"guess"', '"output"'),
+        ),
+        "fields changed",
+        "box",
+    ),
     weaker("`max_unjudged` is raised", allowing(2), "max_unjudged widened"),
     weaker("`max_unjudged` becomes a larger share", allowing('"5%"'), "max_unjudged widened"),
     weaker(

@@ -64,7 +64,7 @@ def gate(
             "gate", project.project, executor, selection, judgements, findings, strict=strict
         )
         stale = dict.fromkeys(waiver for each in judgements.values() for waiver in each.waivers)
-        waivers = [*review.unspent(project.floors.waivers), *stale]
+        waivers = list(dict.fromkeys([*review.shown(project.floors.waivers), *stale]))
         return msgspec.structs.replace(report, waivers=waivers)
 
     return reported("gate", find_config(config).parent, work)

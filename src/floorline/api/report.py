@@ -1,5 +1,9 @@
 """`report`: the last report again."""
 
+import os
+import stat
+from pathlib import Path
+
 import msgspec
 
 from floorline.errors import DataError
@@ -10,7 +14,15 @@ from floorline.project.config import StrPath, home
 
 def report(*, config: StrPath | None = None) -> Report:
     """What the last command in this project reported. Raises DataError if there is nothing."""
-    content = read_or_none(home(config) / LAST_REPORT)
+    path = home(config) / LAST_REPORT
+    content = read_or_none(path)
+    if content and not _can_write(path.parent):
+        raise DataError(
+            "no-report",
+            "may be out of date: its folder is read-only, so a later command could not replace it",
+            file=LAST_REPORT,
+            remedy="Make the folder writable, or give the gate --out.",
+        )
     try:
         last = msgspec.json.decode(content or b"", type=Report)
     except (msgspec.DecodeError, UnicodeError, RecursionError):
@@ -23,3 +35,8 @@ def report(*, config: StrPath | None = None) -> Report:
             remedy="Run `floorline gate`, or another command, first.",
         )
     return last
+
+
+def _can_write(folder: Path) -> bool:
+    """The mode counts too: root may write where the user who ran the gate could not."""
+    return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & stat.S_IWUSR)

@@ -7,7 +7,7 @@ from floorline.gates.freshness import standing
 from floorline.gates.ratchet import Review, review
 from floorline.gates.recording import write
 from floorline.model.findings import Finding
-from floorline.model.floors import Change, Waiver, in_use, unexcused
+from floorline.model.floors import Change, in_use, unexcused, waivers_for
 from floorline.model.report import Report
 from floorline.project.base import find_base, likely_base
 from floorline.project.ci import in_ci
@@ -47,18 +47,18 @@ def _waive(suites: LoadedProject, reason: str, commit: str | None) -> Report:
     project, written = suites.project, suites.floors.waivers
     found = review(suites, commit) if commit else Review()
     stale, beyond = _stale(suites)
-    kept = in_use(written, stale)
     unspent = found.unspent(written)
-    kept += in_use(unspent, found.weakenings) if commit else unspent
-    changes = {change.signature: change for change in [*found.weakenings, *stale]}.values()
-    new = [Waiver.of(change, reason, commit and commit[:12]) for change in unexcused(changes, kept)]
+    used = {*in_use(written, stale), *found.shown(written)}
+    kept = [waiver for waiver in written if waiver in used]
+    changes = [*unexcused(found.weakenings, unspent), *unexcused(stale, written)]
+    new = waivers_for(changes, reason, commit and commit[:12])
     against = f"against the base {commit[:12]}" if commit else "with no base to compare with"
     summary = (
         f"Waived {counted(len(new), 'change')}, {against}."
         if new
         else f"Nothing to waive, {against}."
     )
-    report = Report.of("waive", [*found.findings, *beyond], judged=False, summary=summary)
+    report = Report.of("waive", [*found.obstacles, *beyond], judged=False, summary=summary)
     if new:
         with exclusive(project.root):
             report.wrote = write(project, {floors_path(project): with_waivers(project, kept + new)})
@@ -75,6 +75,6 @@ def _stale(suites: LoadedProject) -> tuple[list[Change], list[Finding]]:
             loaded = suites.load(suite)
             files = standing(loaded, loaded.payer)
             changes += files.changes
-            left = files.obstacles([Waiver.of(change, "", None) for change in files.changes])
+            left = files.obstacles(waivers_for(files.changes, "", None))
             beyond += [finding.as_warning("No waiver excuses this.") for finding in left]
     return changes, beyond

@@ -9,6 +9,7 @@ import msgspec
 
 from floorline.errors import DataError, counted
 from floorline.gates import freshness
+from floorline.gates.calibration import carry_floors, completed, moved_floors, pinned
 from floorline.gates.evidence import Terms
 from floorline.gates.floors import Calibration, calibrate
 from floorline.gates.graded import Graded, Sample, grade
@@ -18,17 +19,20 @@ from floorline.gates.recording import (
     baseline_of,
     check_floors_file,
     destination,
-    pinned,
+    todays_grader,
     write_recordings,
 )
+from floorline.gates.regrading import changed_grades, is_same_grader, regrade
 from floorline.gates.report import announce_look, attend, conclude
-from floorline.model.baselines import Baseline, Sidecar
+from floorline.gates.rules import RULES, confirmed_recording
+from floorline.model.baselines import Baseline, Fingerprints, Sidecar
 from floorline.model.cases import Run
 from floorline.model.floors import OVERALL, Basis, Limits
 from floorline.model.report import Report
 from floorline.model.suites import Project, Suite
 from floorline.project import baselines
 from floorline.project.baselines import load_baseline
+from floorline.project.fingerprints import differences
 from floorline.project.selection import Selection, select
 from floorline.project.slices import column_of
 from floorline.project.suites import LoadedProject, LoadedSuite, own_metrics
@@ -76,23 +80,26 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
         return health
     graded, columns = health.graded, _columns(loaded)
     slices = {k: v for k, v in graded.slices.items() if k == OVERALL or column_of(k) in columns}
+    calibrated, old = pinned(loaded, graded, columns), _baseline(loaded)
+    carried = {}
+    if (before := old.sidecar if old else _sidecar(loaded)) and before.calibrated:
+        then = before.calibrated, old.runs if old else graded.runs
+        carried = carry_floors(loaded.limits, loaded, then, (calibrated, graded.runs))
     result = calibrate(
         Sample(graded.sample.ids, graded.sample.runs, slices),
         {name: loaded.metrics[name] for name in _metrics(loaded)},
         suite,
         basis=_basis(loaded, graded),
         confirm=suite.confirm if loaded.can_repeat else 1,
-        existing=loaded.limits,
-        previous=_previous(loaded),
+        existing=loaded.limits | {key: each.limit for key, each in carried.items()},
+        previous=grade(loaded, *old.runs).sample if old else None,
         lower=lower,
     )
     return Recorded(
-        [*health.findings, *result.findings],
+        [*health.findings, *moved_floors(suite.name, loaded.limits, carried), *result.findings],
         health.evidence,
         _with_floors(health.metrics, result),
-        baseline=baseline_of(
-            loaded, graded, loaded.grader_fingerprint, pinned(loaded, graded, columns)
-        ),
+        baseline=baseline_of(loaded, graded, todays_grader(loaded), calibrated),
         limits=result.limits,
     )
 
@@ -169,9 +176,9 @@ def _basis(loaded: LoadedSuite, graded: Graded) -> Basis:
     return "deterministic" if all(other == results[0] for other in results) else "noise"
 
 
-def _previous(loaded: LoadedSuite) -> Sample | None:
+def _baseline(loaded: LoadedSuite) -> Baseline | None:
     with contextlib.suppress(DataError):
-        return grade(loaded, *load_baseline(loaded.project, loaded.suite).runs).sample
+        return load_baseline(loaded.project, loaded.suite)
     return None
 
 
@@ -196,26 +203,37 @@ def recording_plan(loaded: LoadedSuite, offered: Offered, new: int) -> RunPlan:
 def record_suite(planned: RunPlan, executor: Executor) -> Judgement:
     """The floors and the calibrated cases are left alone."""
     loaded, old = planned.loaded, _sidecar(planned.loaded)
-    calibrated = old.calibrated if old else None
+    calibrated = completed(old.calibrated, loaded) if old and old.calibrated else None
     runs = _gather(planned, executor)
     if (health := judge(loaded, runs)).has_errors:
         return health
     terms = Terms(
         limits=loaded.limits, calibrated=calibrated if loaded.has_measured_floors else None
     )
-    gated = judge(loaded, runs, terms, more_of(planned, executor))
+    gated = judge(loaded, runs, terms, more_of(planned, executor), [*RULES, confirmed_recording])
     assert gated.graded is not None
     if len(gated.graded.runs) > len(runs) and (
         (health := judge(loaded, gated.graded.runs)).has_errors
     ):
         return health
-    grader = old.fingerprints.grader if old and calibrated else loaded.grader_fingerprint
+    grader = _calibrating_grader(loaded, old) if old and calibrated else todays_grader(loaded)
     baseline = baseline_of(loaded, gated.graded, grader, calibrated)
     stale = freshness.stale_findings(loaded, freshness.of_calibration(loaded, baseline))
     # A recording is kept even when it is worse. It is for the gate to refuse it.
     kept = "The runs were recorded, and `floorline gate` will not pass them."
     findings = [f.as_warning(kept) if f.level == "error" else f for f in (*gated.findings, *stale)]
     return Recorded(findings, gated.evidence, gated.metrics, baseline=baseline)
+
+
+def _calibrating_grader(loaded: LoadedSuite, old: Sidecar) -> Fingerprints:
+    """A new recording replaces the outputs that show a changed grader, so that is written down."""
+    stored, baseline = old.fingerprints, _baseline(loaded)
+    is_same = is_same_grader(loaded, stored) and not any(
+        part != "(grader)" for part, _, _ in differences(stored.grader, loaded.grader_fingerprint)
+    )
+    if is_same and baseline and changed_grades(loaded, baseline, regrade(loaded, baseline)):
+        return msgspec.structs.replace(stored, grader=stored.grader | {"(grades)": "calibrated"})
+    return stored
 
 
 def _sidecar(loaded: LoadedSuite) -> Sidecar | None:

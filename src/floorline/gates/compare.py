@@ -148,7 +148,7 @@ def _of_baseline(loaded: LoadedSuite) -> Judgement:
     """The committed runs, however the target has changed since, on the inputs that they saw."""
     project, suite = loaded.project, loaded.suite
     baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
-    newer = {case for case, now in loaded.inputs.items() if baseline.inputs.get(case) != now}
+    newer = {case for case, now in loaded.inputs.items() if not baseline.has_input(case, now)}
     if not newer:
         return judge(loaded, baseline.runs)
     cases = [case for case in loaded.cases if case.id not in newer]

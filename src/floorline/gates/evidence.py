@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from floorline.gates.calibration import laid_over, not_yet_due, sample_of
 from floorline.gates.casebook import Before, Casebook
-from floorline.gates.graded import Graded, Sample, as_calibrated, grade
+from floorline.gates.graded import Graded, Sample, as_calibrated
 from floorline.gates.health import worst_run
 from floorline.gates.limits import Check, check_limits
 from floorline.model.baselines import Calibrated
@@ -19,10 +20,17 @@ from floorline.project.suites import LoadedSuite
 
 @dataclass(frozen=True)
 class BaseFloors:
-    """The base's measured floors and the cases that they were measured on."""
+    """The base's limits, less what this change openly gives up, and the cases that they held.
 
-    limits: Limits
-    calibrated: Calibrated
+    `measured` comes with the base's `calibrated` cases, and `declared` with the `ids` of all its
+    cases. `runs` are its recording.
+    """
+
+    measured: Limits
+    calibrated: Calibrated | None
+    declared: Limits
+    ids: Collection[str]
+    runs: Sequence[Run] = ()
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -32,13 +40,15 @@ class Terms:
     With `calibrated`, cases outside it stay out of measured floors and of health. `earlier` are the
     baseline's runs, to show changes against. `obstacles` say why the runs do not speak for the
     system, and `doubts` why their grades cannot be trusted: either rules out a verdict.
+    `sliced_like` are runs whose slices a case cannot leave by giving another output.
     `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
     """
 
     limits: Limits = field(default_factory=dict)
     calibrated: Calibrated | None = None
     base: BaseFloors | None = None
-    earlier: Sequence[Run] = ()
+    earlier: Graded | None = None
+    sliced_like: Sequence[Run] = ()
     obstacles: Sequence[Finding] = ()
     doubts: Sequence[Finding] = ()
     is_replay: bool = False
@@ -92,17 +102,27 @@ class Evidence:
     @cached_property
     def checks(self) -> list[tuple[Check, Sample]]:
         """Each limit set against the runs so far, with the cases that it holds."""
-        loaded, calibrated, checks = self.loaded, self.terms.calibrated, []
-        count = len(self.graded.runs)
-        final = not self.can_ask or (count > 1 and count >= loaded.suite.confirm)
-        for measured, graded in ((True, self.core), (False, self.whole)):
-            if limits := self._limits(measured=measured):
-                then = as_calibrated(calibrated, graded) if calibrated and measured else None
-                found = check_limits(
-                    limits, loaded.metrics, graded.sample, then, loaded.suite, final=final
-                )
-                checks += [(check, graded.sample) for check in found]
+        loaded, calibrated = self.loaded, self.terms.calibrated
+        measured, sample, then = self._limits(measured=True), self.core.sample, None
+        if measured and calibrated and not_yet_due(loaded, calibrated):
+            then = sample_of(calibrated, loaded, self.terms.sliced_like)
+            sample = laid_over(sample, then)
+            later = then.slices.keys() - {name for name, at in self.core.slices.items() if at}
+            measured = {key: limit for key, limit in measured.items() if key[0] not in later}
+        elif measured and calibrated:
+            then = as_calibrated(calibrated, self.core)
+        checks = [(check, sample) for check in self.check(measured, sample, then)]
+        if declared := self._limits(measured=False):
+            checks += [
+                (check, self.whole.sample) for check in self.check(declared, self.whole.sample)
+            ]
         return checks
+
+    def check(self, limits: Limits, sample: Sample, then: Sample | None = None) -> list[Check]:
+        """A measured floor moves by what the cases that `sample` lacks scored `then`."""
+        suite, count = self.loaded.suite, len(self.graded.runs)
+        final = not self.can_ask or (count > 1 and count >= suite.confirm)
+        return check_limits(limits, self.loaded.metrics, sample, then, suite, final=final)
 
     @cached_property
     def casebook(self) -> Casebook:
@@ -110,15 +130,13 @@ class Evidence:
 
     def before(self, graded: Graded) -> Before | None:
         """How these cases did in the baseline. A replay is set against the calibration."""
-        if self._earlier is not None:
-            same = self._earlier.only(None if graded is self.graded else set(graded.sample.ids))
+        if self.terms.earlier is not None:
+            same = self.terms.earlier.only(
+                None if graded is self.graded else set(graded.sample.ids)
+            )
             return Before(Sample(same.sample.ids, same.sample.runs, graded.slices), same.runs)
         calibrated = self.terms.calibrated
         return Before(as_calibrated(calibrated, graded)) if calibrated else None
-
-    @cached_property
-    def _earlier(self) -> Graded | None:
-        return grade(self.loaded, *self.terms.earlier) if self.terms.earlier else None
 
     def _limits(self, *, measured: bool) -> Limits:
         return {k: limit for k, limit in self.terms.limits.items() if limit.is_measured == measured}

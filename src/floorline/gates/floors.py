@@ -126,7 +126,7 @@ def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
     accept, clear = f"floorline calibrate {suite.name} --lower", []
     for revision in revisions:
         old, new = revision.old, revision.new
-        subject = f"{suite.name}: the floor on {_named(revision.key)}"
+        subject = f"{suite.name}: the floor on {named(revision.key)}"
         change = f"from {limit_figure(old)} to {limit_figure(revision.kept)}"
         about = _about(suite, revision.key, *_evidence(revision))
         if revision.kept > old:
@@ -142,7 +142,7 @@ def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
                 **about,
             )
         elif revision.is_held_up:
-            clear.append(_named(revision.key))
+            clear.append(named(revision.key))
     if clear:
         yield Finding.note(
             "floor-not-lowered",
@@ -172,7 +172,7 @@ def _evidence(revision: Revision) -> Iterator[str]:
 def cannot_fail(suite: Suite, key: Key, new: Proposal) -> Finding:
     return Finding.warning(
         "floor-guards-nothing",
-        f"{suite.name}: the floor on {_named(key)} is {limit_figure(new.floor)}, "
+        f"{suite.name}: the floor on {named(key)} is {limit_figure(new.floor)}, "
         "which even a broken system reaches",
         "Add cases, calibrate on more runs, or improve the system; then calibrate again.",
         **_about(suite, key, f"These {new.noise.runs} runs measured {figure(new.mean)}."),
@@ -181,7 +181,7 @@ def cannot_fail(suite: Suite, key: Key, new: Proposal) -> Finding:
 
 def orphaned(suite: Suite, key: Key, *, removed: bool) -> Finding:
     """A measured floor whose slice or metric is gone, too small, or undefined now."""
-    message = f"{suite.name}: these runs support no floor on {_named(key)}, so the old one"
+    message = f"{suite.name}: these runs support no floor on {named(key)}, so the old one"
     about = _about(suite, key, "The slice or metric is gone, too small or undefined now.")
     if removed:
         return Finding.note("floor-removed", f"{message} was removed", _WAIVE, **about)
@@ -217,13 +217,13 @@ def left_out(
         yield Finding.note(
             "metric-not-calibrated",
             f"{suite.name}: no floor for what is undefined in at least one run: "
-            + listed(map(_named, undefined), _MOST_NAMED),
+            + listed(map(named, undefined), _MOST_NAMED),
             "Add cases that define it, or leave it out of `metrics`.",
             suite=suite.name,
         )
 
 
-def _named(key: Key) -> str:
+def named(key: Key) -> str:
     slice, metric = key
     return metric if slice == OVERALL else f"{metric} in {slice}"
 

@@ -4,19 +4,21 @@ import datetime
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from floorline.digests import digest
 from floorline.errors import DataError, counted, listed
 from floorline.files import shown
-from floorline.model.baselines import Baseline, Calibrated
+from floorline.gates.calibration import gold_digest, not_yet_due, slices_digest
+from floorline.gates.graded import Graded
+from floorline.gates.regrading import changed_grades, is_same_grader, regrade
+from floorline.model.baselines import Baseline, Calibrated, same_digest
 from floorline.model.cases import Case, Run
-from floorline.model.findings import Finding
+from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Change, Waiver, unexcused
+from floorline.model.suites import Suite
+from floorline.model.text import figure
 from floorline.project.baselines import baseline_path, fix_command, has_baseline, load_baseline
 from floorline.project.dependencies import dependencies
 from floorline.project.fingerprints import Fingerprint, differences
-from floorline.project.slices import membership
 from floorline.project.suites import LoadedSuite
 
 
@@ -28,14 +30,6 @@ class Staleness:
     command: str
     change: Change | None = None
     cases: Sequence[str] = ()
-
-
-def gold_digest(loaded: LoadedSuite, case: Case) -> str:
-    return digest(loaded.grader.gold(case))
-
-
-def slices_digest(case: Case, columns: Sequence[str]) -> str:
-    return digest(membership(case, columns))[:8] if columns else ""
 
 
 def due_ids(loaded: LoadedSuite, baseline: Baseline | None) -> Collection[str]:
@@ -52,15 +46,10 @@ def still_standing(
     changed = {
         case.id
         for case in added
-        if baseline.inputs.get(case.id) != loaded.inputs[case.id]
+        if not baseline.has_input(case.id, loaded.inputs[case.id])
         or not _is_current(loaded, baseline, case)
     }
-    return [
-        msgspec.structs.replace(
-            run, records={case: got for case, got in run.records.items() if case not in changed}
-        )
-        for run in baseline.runs
-    ]
+    return baseline.runs_of(baseline.inputs.keys() - changed)
 
 
 def of_recording(
@@ -76,8 +65,9 @@ def of_recording(
     old, new = baseline.inputs, loaded.inputs
     if unrecorded := [case.id for case in due if case.id not in old]:
         found.append(_of_cases("never recorded", unrecorded, "record"))
-    if edited := [case.id for case in due if old.get(case.id) not in (None, new[case.id])]:
-        change = _change(loaded, "inputs", *(digest([d[c] for c in edited]) for d in (old, new)))
+    if edited := [c.id for c in due if c.id in old and not baseline.has_input(c.id, new[c.id])]:
+        was, now = (digest([side[case] for case in edited]) for side in (old, new))
+        change = _change(loaded, "inputs", was, now, edit="inputs")
         found.append(_of_cases("recorded for another input", edited, "record", change))
     if outdated := [case.id for case in due if not _is_current(loaded, baseline, case)]:
         found.append(_of_cases("recorded for other gold or another grader", outdated, "record"))
@@ -111,33 +101,65 @@ def calibration(loaded: LoadedSuite, baseline: Baseline | None) -> Calibrated | 
     return baseline.sidecar.calibrated if baseline and loaded.has_measured_floors else None
 
 
-def of_calibration(loaded: LoadedSuite, baseline: Baseline) -> list[Staleness]:
+def of_calibration(
+    loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None = None
+) -> list[Staleness]:
     """What keeps the measured floors from belonging to these cases and this grader."""
     calibrated = calibration(loaded, baseline)
     if calibrated is None:
         never = Staleness("its measured floors were not calibrated on it", "calibrate")
-        return [never] * loaded.has_measured_floors
-    old = baseline.sidecar.fingerprints.grader
-    found = _parts(loaded, old, loaded.grader_fingerprint, "calibrate")
+        return [never] if loaded.has_measured_floors else []
     pins = [(case, pin) for case in loaded.cases if (pin := calibrated.cases.get(case.id))]
+    gone = calibrated.cases.keys() - loaded.inputs.keys() - not_yet_due(loaded, calibrated)
     changed = {
-        "calibrated, and now removed, excluded or deferred": sorted(
-            calibrated.cases.keys() - loaded.inputs.keys()
-        ),
-        "calibrated with another input": [c.id for c, p in pins if p.input != loaded.inputs[c.id]],
-        "calibrated with other gold": [c.id for c, p in pins if p.gold != gold_digest(loaded, c)],
+        "calibrated, and now removed, excluded or deferred": sorted(gone),
+        "calibrated with another input": [
+            case.id for case, pin in pins if not same_digest(loaded.inputs[case.id], pin.input)
+        ],
+        "calibrated with other gold": [
+            case.id for case, pin in pins if not same_digest(gold_digest(loaded, case), pin.gold)
+        ],
         "calibrated in other slices": [
             case.id for case, pin in pins if pin.slices != slices_digest(case, calibrated.columns)
         ],
     }
+    found = _of_grader(loaded, baseline, regraded)
     return found + [_of_cases(what, ids, "calibrate") for what, ids in changed.items() if ids]
 
 
+def _of_grader(loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None) -> list[Staleness]:
+    """By what the grader is made of, and if that is the same, by what it does."""
+    stored, now = baseline.sidecar.fingerprints, loaded.grader_fingerprint
+    if is_same_grader(loaded, stored):
+        now = now | {"(grader)": stored.grader.get("(grader)", "")}
+    edit = grader_edit(loaded.suite)
+    if found := _parts(loaded, stored.grader, now, "calibrate", edit):
+        return found
+    moved = regraded and changed_grades(loaded, baseline, regraded)
+    if not moved:
+        return []
+    old, new = figure(moved.then, moved.now), figure(moved.now, moved.then)
+    which = f" ({listed(moved.cases)})" if moved.cases else ""
+    problem = f"the grader changed: the committed outputs scored {old}, and now score {new}{which}"
+    change = _change(loaded, "the grades", old, f"{new} {digest(moved.cases)}", edit=edit)
+    return [Staleness(problem, "calibrate", change, moved.cases)]
+
+
+def grader_edit(suite: Suite) -> str:
+    """Whatever follows from an edit to one grader takes one waiver."""
+    return f"the grader {suite.grader.name}"
+
+
 def _parts(
-    loaded: LoadedSuite, old: Fingerprint, new: Fingerprint, command: str
+    loaded: LoadedSuite, old: Fingerprint, new: Fingerprint, command: str, edit: str | None = None
 ) -> list[Staleness]:
+    """One edit gives a part the same two digests in every suite that depends on it."""
     return [
-        Staleness(f"{_spelt(part)} changed", command, _change(loaded, _spelt(part), was, now))
+        Staleness(
+            f"{_spelt(part)} changed",
+            command,
+            _change(loaded, _spelt(part), was, now, edit=edit or f"{was} to {now}"),
+        )
         for part, was, now in differences(old, new)
     ]
 
@@ -146,8 +168,8 @@ def _spelt(part: str) -> str:
     return f"the {part[1:-1]}" if part.startswith("(") and part.endswith(")") else part
 
 
-def _change(loaded: LoadedSuite, what: str, old: str, new: str) -> Change:
-    return Change(suite=loaded.suite.name, kind="stale", subject=what, old=old, new=new)
+def _change(loaded: LoadedSuite, what: str, old: str, new: str, edit: str | None = None) -> Change:
+    return Change(suite=loaded.suite.name, kind="stale", subject=what, old=old, new=new, edit=edit)
 
 
 def _of_cases(what: str, ids: list[str], command: str, change: Change | None = None) -> Staleness:
@@ -173,7 +195,7 @@ def stale_findings(loaded: LoadedSuite, found: Sequence[Staleness]) -> list[Find
             suite=suite.name,
             file=file,
             details=[f"Also, {problem}" for problem in problems[1:20]],
-            cases=sorted({case for stale in found for case in stale.cases})[:100],
+            cases=sorted({case for stale in found for case in stale.cases})[:MOST_CASES],
         )
     ]
 
@@ -188,6 +210,7 @@ class Standing:
     baseline: Baseline | None
     replayed: Baseline | None
     stale: list[tuple[LoadedSuite, list[Staleness]]]
+    regraded: Graded | None = None
 
     @property
     def changes(self) -> list[Change]:
@@ -211,13 +234,14 @@ def standing(loaded: LoadedSuite, recorded: LoadedSuite | None) -> Standing:
         check_watched(recorded)
     if loaded.has_measured_floors or recorded is loaded or has_baseline(project, suite):
         baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
-    stale = [(loaded, of_calibration(loaded, baseline) if baseline else [])]
+    regraded = regrade(loaded, baseline) if baseline else None
+    stale = [(loaded, of_calibration(loaded, baseline, regraded) if baseline else [])]
     if recorded is not None:
         is_own = recorded is loaded
         replayed = baseline if baseline and is_own else load_baseline(project, recorded.suite)
         found = of_recording(recorded, replayed, due_ids(loaded, baseline))
         stale = [(loaded, found + stale[0][1])] if is_own else [*stale, (recorded, found)]
-    return Standing(baseline, replayed, stale)
+    return Standing(baseline, replayed, stale, regraded)
 
 
 def check_watched(loaded: LoadedSuite) -> None:

@@ -99,15 +99,18 @@ class Graded:
         )
 
 
-def grade(loaded: LoadedSuite, *runs: Run) -> Graded:
+def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> Graded:
     """Pure, so a recording is graded again with no call."""
     usage = any(metric.usage for metric in loaded.metrics.values())
     read = loaded.gold.as_read
     if read is None or len(read.cases) != len(loaded.cases):
         read = AsRead(list(loaded.cases), range(len(loaded.cases)))
-    grades = (grade_run(loaded.grader, read.cases, run, loaded.suite, usage=usage) for run in runs)
-    slices = slices_of(read, loaded.columns, runs)
-    return Graded(loaded.cases, runs, list(map(read.by_id, grades)), slices)
+    grades = {
+        key: read.by_id(grade_run(loaded.grader, read.cases, run, loaded.suite, usage=usage))
+        for key, run in {id(run.records): run for run in runs}.items()
+    }
+    slices = slices_of(read, loaded.columns, runs, sliced_like)
+    return Graded(loaded.cases, runs, [grades[id(run.records)] for run in runs], slices)
 
 
 def as_calibrated(calibrated: Calibrated, graded: Graded) -> Sample:

@@ -11,9 +11,10 @@ from floorline.gates.health import check_columns, health_findings, missing_under
 from floorline.gates.limits import Table, measure, table, with_limit, without_footing
 from floorline.gates.rules import RULES, Ask, Rule
 from floorline.model.cases import Case, Run
-from floorline.model.findings import Finding
+from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Waiver
 from floorline.project.baselines import fix_command
+from floorline.project.slices import misspelt_slices
 from floorline.project.suites import LoadedSuite, known_metrics
 from floorline.runs.executor import Executor
 from floorline.runs.plan import RunPlan
@@ -43,9 +44,11 @@ class Judgement:
         return replace(self, findings=[*self.findings, *findings])
 
 
-def judge_plan(plan: RunPlan, executor: Executor, terms: Terms | None = None) -> Judgement:
+def judge_plan(
+    plan: RunPlan, executor: Executor, terms: Terms | None = None, rules: Sequence[Rule] = RULES
+) -> Judgement:
     runs = [executor.run(planned) for planned in plan.runs]
-    return judge(plan.loaded, runs, terms, more_of(plan, executor))
+    return judge(plan.loaded, runs, terms, more_of(plan, executor), rules)
 
 
 def more_of(plan: RunPlan, executor: Executor) -> More | None:
@@ -61,13 +64,15 @@ def judge(
     more: More | None = None,
     rules: Sequence[Rule] = RULES,
 ) -> Judgement:
-    evidence = Evidence(loaded, grade(loaded, *runs), terms or Terms(), can_ask=more is not None)
+    terms = terms or Terms()
+    graded = grade(loaded, *runs, sliced_like=terms.sliced_like)
+    evidence = Evidence(loaded, graded, terms, can_ask=more is not None)
     while True:
         standing = _standing(evidence)
         is_judged = not _has_errors(standing)
         ruling = _ruling(evidence, rules) if is_judged else []
         if not isinstance(ruling, Ask):
-            findings = [*loaded.warnings, *standing, *_uncalibrated(evidence), *ruling]
+            findings = [*loaded.warnings, *standing, *_remarks(evidence), *ruling]
             return Judgement(findings, evidence, _table(evidence, is_judged))
         assert more is not None
         evidence = _with_answer(evidence, ruling, more)
@@ -130,6 +135,12 @@ def _table(evidence: Evidence, is_judged: bool) -> Table:
     return found
 
 
+def _remarks(evidence: Evidence) -> list[Finding]:
+    limited = dict.fromkeys(slice for slice, _ in evidence.terms.limits)
+    misspelt = misspelt_slices(evidence.loaded.suite.name, evidence.graded.slices, limited)
+    return [*_uncalibrated(evidence), *misspelt]
+
+
 def _uncalibrated(evidence: Evidence) -> list[Finding]:
     if not evidence.added:
         return []
@@ -141,6 +152,6 @@ def _uncalibrated(evidence: Evidence) -> list[Finding]:
             f"since calibration: {listed(ids)}",
             f"Run `{fix_command('calibrate', loaded.project, loaded.suite)}` to take them in.",
             suite=loaded.suite.name,
-            cases=ids[:100],
+            cases=ids[:MOST_CASES],
         )
     ]

@@ -55,6 +55,27 @@ def check_limits(
     return [judge.check(key) for key in limits]
 
 
+def can_trip(check: Check, metric: Metric) -> bool:
+    """Whether any value from 0 upwards would miss the limit."""
+    ceiling = check.limit.ceiling
+    is_share = metric.name in ("pass_rate", "accuracy")
+    return (check.floor or 0.0) > TOLERANCE or (
+        ceiling is not None and not (is_share and ceiling >= 1)
+    )
+
+
+def is_near(check: Check, sample: Sample, metric: Metric) -> bool:
+    """Whether a floor holds by less than half its room; a declared one, by a standard error."""
+    limit = check.limit
+    if not check.holds or check.value is None or limit.floor is None or check.floor is None:
+        return False
+    if limit.is_measured:
+        room = (limit.measured or limit.floor) - limit.floor if limit.basis == "noise" else 0.0
+        return room > 0 and check.value - check.floor < room / 2
+    high = measure(sample, check.slice, metric, None).high
+    return high is not None and check.value - check.floor < (high - check.value) / 2 - TOLERANCE
+
+
 def needs_repeat(checks: Sequence[Check], runs_so_far: int, suite: Suite) -> bool:
     """A missed measured floor is confirmed by `confirm` runs in all, however the second goes."""
     measured = [check for check in checks if check.limit.is_measured]
@@ -86,7 +107,7 @@ class _Judge:
                 return Check(slice, name, limit, value, floor, None, turned_noisy)
             floor += shift
             if value < floor - TOLERANCE:
-                floor -= self._noise_found(key) if turned_noisy else self._widening(key)
+                floor -= self._unseen_noise(key) if turned_noisy else self._widening(key)
         holds = (floor is None or value >= floor - TOLERANCE) and (
             limit.ceiling is None or value <= limit.ceiling + TOLERANCE
         )
@@ -122,18 +143,18 @@ class _Judge:
         chance = self._chances[key]
         return min(2 * extra, noise.room(chance, judged_on) - noise.room(chance, limit.confirm))
 
-    def _noise_found(self, key: Key) -> float:
+    def _unseen_noise(self, key: Key) -> float:
         """The room under a `deterministic` floor, now that the repeats differ.
 
-        An unchanged system made the calibration runs too, so their lack of variance is pooled in.
+        It is what a calibration in which no case varied leaves for rare flakes. How much these runs
+        differ has no part in it, or a change could buy room by being erratic.
         """
-        noise = self._noises.of(key[0], self.metrics[key[1]])
+        metric, runs = self.metrics[key[1]], len(self.sample.runs)
+        noise = (self._baseline_noises or self._noises).of(key[0], metric)
         if noise is None:
             return 0.0
-        before = self.limits[key].runs or noise.runs
-        weight = (noise.runs - 1) / max(1, noise.runs + before - 2)
-        pooled = Noise(before, within=noise.variance * weight, between=0.0, step=noise.step)
-        return pooled.room(self._chances[key], noise.runs)
+        calm = Noise(self.limits[key].runs or runs, within=0.0, between=0.0, step=noise.step)
+        return calm.room(self._chances[key], runs)
 
     @cached_property
     def _runs_differ(self) -> bool:
@@ -212,8 +233,8 @@ def turned_noisy(suite: str) -> Finding:
     return Finding.warning(
         "not-deterministic",
         f"{suite}: its floors assume that runs are alike, and these differed",
-        f"It was judged by the noise rule. Seed the target, or run `floorline calibrate {suite} "
-        "--lower` to measure its noise.",
+        f"They give room for a rare flake only. Seed the target, or run `floorline calibrate "
+        f"{suite} --lower` to measure its noise.",
         suite=suite,
     )
 

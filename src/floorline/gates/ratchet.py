@@ -1,38 +1,55 @@
 """The ratchet: the gate itself may get stricter than at the base, but not quietly weaker."""
 
 import contextlib
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import msgspec
+from msgspec import Struct
 
 from floorline.digests import digest, digest_bytes
 from floorline.errors import DataError, FloorlineError, UsageError, counted, listed
 from floorline.files import read_or_none
 from floorline.formats.text import is_unicode
+from floorline.gates.calibration import Carried, carry_floors, moved_floors
 from floorline.gates.evidence import BaseFloors
+from floorline.gates.floors import named
+from floorline.gates.freshness import grader_edit
+from floorline.gates.gold_changes import lost, of_cases, of_digests
+from floorline.gates.graded import Key
+from floorline.gates.regrading import changed_grades, looser_options, regrade
 from floorline.graders.building import build
 from floorline.graders.registry import BUILT_IN
-from floorline.model.baselines import Calibrated
-from floorline.model.cases import Case, GoldSet
-from floorline.model.findings import Finding
-from floorline.model.floors import OVERALL, TOLERANCE, Change, Limit, Limits, Waiver, unexcused
+from floorline.model.baselines import Baseline, Calibrated, Sidecar
+from floorline.model.cases import GoldSet, Records, Run
+from floorline.model.findings import MOST_CASES, Finding
+from floorline.model.floors import (
+    NONE,
+    OVERALL,
+    TOLERANCE,
+    Change,
+    Limit,
+    Limits,
+    Waiver,
+    in_use,
+    unexcused,
+)
 from floorline.model.settings import Weaker, declared
 from floorline.model.suites import Project, Suite
-from floorline.model.targets import listed_in
+from floorline.model.targets import OutputsSpec
+from floorline.model.text import figure
 from floorline.project.base import find_base
-from floorline.project.baselines import load_sidecar, sidecar_path
+from floorline.project.baselines import load_baseline, load_sidecar, sidecar_path
+from floorline.project.columns import Layout
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.earlier import Earlier, earlier
 from floorline.project.gold import load_cases
-from floorline.project.releases import is_deferred, is_later, since
-from floorline.project.slices import column_of, membership
-from floorline.project.suites import LoadedProject, layout_of
-
-NONE = "none"
+from floorline.project.input_warnings import dvc_pointer
+from floorline.project.outputs import load_outputs
+from floorline.project.slices import column_of
+from floorline.project.suites import LoadedProject, LoadedSuite, layout_of
 
 
 def spelt(value: object) -> str:
@@ -72,6 +89,45 @@ def _of_limit(was: Limit, now: Limit) -> Iterator[tuple[str, object, object]]:
             yield "ceiling-raised", was.ceiling, now.ceiling
 
 
+def of_carried(
+    key: Key, was: Limit, now: Limit, carried: Carried, *, must_rise: bool
+) -> Iterator[Change]:
+    """A measured floor on a set of cases that changed. It may go where the new cases take it.
+
+    Unless it `must_rise` with easy cases, it may also stay where it was.
+    """
+    assert now.floor is not None and was.floor is not None and carried.limit.floor is not None
+    due = carried.limit.floor
+    # A fall can be waived once the floor has been lowered to meet it, and not before.
+    if carried.fall and now.floor < (due + carried.supported) / 2:
+        then, today = carried.fall
+        subject = f"{named(key)} on the {counted(carried.shared, 'case')} that the base had"
+        old, new = figure(then, today), figure(today, then)
+        yield Change(kind="fall", subject=subject, old=old, new=new, slice=key[0], metric=key[1])
+        due = carried.supported
+    if now.floor < due - carried.slack and (must_rise or now.floor < was.floor):
+        old = spelt(was.floor if now.floor < was.floor else due)
+        yield Change(
+            kind="floor-lowered",
+            subject=named(key),
+            old=old,
+            new=spelt(now.floor),
+            slice=key[0],
+            metric=key[1],
+        )
+    elif (now.confirm or 1) > (carried.limit.confirm or now.confirm or 1):
+        yield Change(
+            kind="floor-resized",
+            subject=named(key),
+            old=_sizing(was),
+            new=_sizing(now),
+            slice=key[0],
+            metric=key[1],
+        )
+    ceilings = (Limit(ceiling=limit.ceiling) for limit in (was, now))
+    yield from of_limits(*({key: limit} for limit in ceilings))
+
+
 def _sizing(limit: Limit) -> str:
     """These decide which cases a floor holds, and how far it gives when runs are lacking."""
     if not limit.is_measured:
@@ -81,32 +137,21 @@ def _sizing(limit: Limit) -> str:
 
 def of_settings(old: Suite, new: Suite, *, measured: bool) -> Iterator[Change]:
     """`measured` says that the suite had measured floors."""
-    return _of_declared(old, new, ("always", "measured") if measured else ("always",))
+    yield from _of_declared(old, new, ("always", "measured") if measured else ("always",))
+    for key in sorted(set(new.__struct_fields__) - declared(type(new)).keys() - {"name"}):
+        if getattr(old, key) != getattr(new, key):  # watched until it is declared harmless
+            yield _changed("setting-changed", key, getattr(old, key), getattr(new, key))
 
 
-def _of_declared(old: object, new: object, matters: Collection[str]) -> Iterator[Change]:
+def _of_declared(old: Struct, new: Struct, matters: Collection[str]) -> Iterator[Change]:
     """The settings that two tables share, each compared as its declaration says."""
     theirs = declared(type(old))
     for key, setting in declared(type(new)).items():
         if key in theirs and setting.matters in matters:
             was, now = getattr(old, key), getattr(new, key)
-            if was != now and _is_weaker(setting.weaker, was, now):
+            if was != now and setting.is_weakened(was, now):
                 kind = "setting-widened" if setting.weaker is Weaker.WIDENED else "setting-changed"
                 yield _changed(kind, key, was, now)
-
-
-def _is_weaker(weaker: Weaker, old: Any, new: Any) -> bool:
-    """Choices rank by their spelling, and no limit at all is the highest."""
-    match weaker:
-        case Weaker.RAISED:
-            return new is None or (old is not None and new > old)
-        case Weaker.LOWERED:
-            return old is None or (new is not None and new < old)
-        case Weaker.NARROWED:
-            return not set(old) <= set(new)
-        case Weaker.WIDENED:
-            return not set(new) <= set(old)
-    return weaker is Weaker.CHANGED
 
 
 def _changed(kind: str, subject: str, old: object, new: object) -> Change:
@@ -145,65 +190,6 @@ def of_parts(kind: str, old: Mapping[str, object], new: Mapping[str, object]) ->
             yield Change(kind=kind, subject=part, old=was, new=now)
 
 
-Aspect = Callable[[Case], object]
-_GUARDS = ("expect_fail", "never_mention")
-
-
-def of_cases(
-    old: GoldSet,
-    new: GoldSet,
-    *,
-    given: Aspect,
-    gold: Aspect,
-    columns: Sequence[str],
-    release: str | None,
-) -> Iterator[Change]:
-    """`given` is what the target gets of a case. `columns` are those of the limited slices."""
-    now, excluded = {case.id: case for case in new.cases}, set(new.excluded)
-    gone = [case.id for case in old.cases if case.id not in now]
-    yield from lost("cases-removed", [case for case in gone if case not in excluded])
-    yield from lost("cases-excluded", [case for case in gone if case in excluded])
-    pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
-    yield from _edited("input-edited", [pair for pair in pairs if pair[0].input is not None], given)
-    yield from _edited("gold-edited", [pair for pair in pairs if gold(pair[0]) is not None], gold)
-    yield from _edited("slices-edited", pairs, lambda case: membership(case, columns))
-    yield from _edited("cases-deferred", [p for p in pairs if _put_off(*p, release)], since)
-    for name in _GUARDS:
-        loosened = [(was, is_) for was, is_ in pairs if not _guard(was, name) <= _guard(is_, name)]
-        yield from lost("guard-removed", [was.id for was, _ in loosened], name)
-
-
-def lost(kind: str, ids: Sequence[str], subject: str = "") -> Iterator[Change]:
-    if ids:
-        yield Change(
-            kind=kind, subject=subject, old=_bound(dict.fromkeys(ids)), new=NONE, cases=ids
-        )
-
-
-def _edited(kind: str, pairs: Sequence[tuple[Case, Case]], aspect: Aspect) -> Iterator[Change]:
-    digests = ((was.id, digest(aspect(was)), digest(aspect(now))) for was, now in pairs)
-    changed = [entry for entry in digests if entry[1] != entry[2]]
-    if changed:
-        old, new = {case: was for case, was, _ in changed}, {case: now for case, _, now in changed}
-        yield Change(kind=kind, old=_bound(old), new=digest(new), cases=list(old))
-
-
-def _bound(values: Mapping[str, object]) -> str:
-    """Names a few of the cases for a reader, and binds all of them with a digest."""
-    return f"{counted(len(values), 'case')} ({listed(c[:40] for c in values)}) {digest(values)}"
-
-
-def _put_off(was: Case, now: Case, release: str | None) -> bool:
-    """With no release to go by, any later `since` could come to defer the case."""
-    if release:
-        return is_deferred(now, release) and not is_deferred(was, release)
-    return bool(since(now)) and (not since(was) or is_later(since(now), since(was)))
-
-
-def _guard(case: Case, name: str) -> set[str]:
-    return set(map(str, listed_in(case, name)))
-
-
 @dataclass
 class Pair:
     """A suite that is there both at the base, as `old`, and now."""
@@ -223,46 +209,234 @@ class Pair:
 
     def weakenings(self) -> Iterator[Change]:
         """Raises DataError, after giving what it could, if the suite cannot be loaded now."""
-        measured = any(limit.is_measured for limit in self.old_limits.values())
-        yield from of_limits(self.old_limits, self.new_limits)
-        yield from of_settings(self.old, self.new, measured=measured)
+        yield from self._of_limits
+        yield from of_settings(self.old, self.new, measured=bool(self._measured))
         yield from of_source(self.earlier.project, self.suites.project, self.new.name)
-        yield from self._of_grader()
+        of_grader = list(self._of_grader()) or self._of_grades()
+        yield from (msgspec.structs.replace(w, edit=grader_edit(self.new)) for w in of_grader)
         yield from self._of_documents()
         yield from of_running(self.old, self.new)
         yield from self._of_dependencies()
         yield from self._of_feeder()
         of_gold = list(self._of_gold())
         yield from of_gold
+        yield from self._of_output_fields()
         if self.old.max_unjudged != self.new.max_unjudged:
-            size = len(self.suites.load(self.new).cases)
-            yield from of_allowance(self.old, self.new, size)
-        if measured and self.calibrations:
-            then, now = self.calibrations
+            yield from of_allowance(self.old, self.new, len(self._loaded.cases))
+        if self._measured and self._calibrated and self._recalibrated:
             told = {case for weakening in of_gold for case in weakening.cases}
-            dropped = sorted(then.cases.keys() - now.cases.keys() - told)
-            yield from lost("cases-uncalibrated", dropped)
+            kept = self._recalibrated.calibrated.cases if self._recalibrated.calibrated else None
+            dropped = self._calibrated.cases.keys() - kept.keys() - told if kept else ()
+            yield from lost("cases-uncalibrated", sorted(dropped))
+
+    def remarks(self) -> list[Finding]:
+        """What changed and may pass, but should not go unseen."""
+        name, findings = self.new.name, []
+        if changes := list(self._of_system()):
+            message = f"{name}: the system's own settings changed, which can make its task easier"
+            findings.append(Finding.note("system-changed", message, suite=name, details=changes))
+        written = {key: each for key, each in self._carried.items() if key in self.new_limits}
+        now = {key: replace(each, limit=self.new_limits[key]) for key, each in written.items()}
+        findings += moved_floors(name, self.old_limits, now)
+        pointer = dvc_pointer(self.suites.project.root / self.new.cases)
+        if pointer and not self._calibrated and self.earlier.has_changed(pointer):
+            findings.append(
+                Finding.warning(
+                    "gold-not-compared",
+                    f"{name}: its gold changed outside git, and the base has no digests of it",
+                    f"Run `floorline calibrate {name}`, which writes them, and commit its files.",
+                    suite=name,
+                )
+            )
+        return findings
+
+    def base_floors(self) -> BaseFloors | None:
+        """None where the suite's own limits already hold the base's cases to at least as much."""
+        measured = {}
+        is_unpinned = any(
+            not self.new_limits.get(key, limit).is_measured for key, limit in self._measured.items()
+        )
+        if self._calibrated and (self._recalibrated or is_unpinned):
+            measured = self._held(self._measured)
+        declared = self._held({k: v for k, v in self.old_limits.items() if not v.is_measured})
+        ids = self._old_ids() if declared else None
+        if not measured and ids is None:
+            return None
+        runs = self._old_runs if measured else ()
+        return BaseFloors(
+            measured, self._calibrated, {} if ids is None else declared, ids or (), runs
+        )
+
+    def sliced_like(self) -> Sequence[Run]:
+        """The base's outputs, if a declared limit is on a slice that outputs name."""
+        declared = {
+            column_of(key[0]) for key, limit in self.old_limits.items() if not limit.is_measured
+        }
+        if declared.isdisjoint(self._loaded.output_columns):
+            return ()
+        if isinstance(target := self.old.target, OutputsSpec) and target.outputs:
+            with contextlib.suppress(DataError):
+                layout = replace(self._old_layout, columns=self._loaded.columns)
+                gold = self._old_gold or self._loaded.gold
+                if run := self.earlier.load(
+                    target.outputs, layout, lambda p, it: load_outputs(p, gold, it)
+                ):
+                    return [run]
+        return self._old_runs[:1]
+
+    @property
+    def _loaded(self) -> LoadedSuite:
+        return self.suites.load(self.new)
+
+    @property
+    def _measured(self) -> Limits:
+        return {key: limit for key, limit in self.old_limits.items() if limit.is_measured}
 
     @cached_property
-    def calibrations(self) -> tuple[Calibrated, Calibrated] | None:
-        """The calibrated cases then and now, if there are both and the sidecar changed."""
-        name, project = self.new.name, self.suites.project
+    def _sidecar(self) -> Sidecar | None:
+        return self.earlier.sidecar(self.old.name)
+
+    @property
+    def _calibrated(self) -> Calibrated | None:
+        return self._sidecar.calibrated if self._sidecar else None
+
+    @cached_property
+    def _baseline(self) -> Baseline | None:
+        return self.earlier.baseline(self._sidecar) if self._sidecar else None
+
+    @property
+    def _old_runs(self) -> Sequence[Run]:
+        """Read only where they name slices."""
+        return self._baseline.runs if self._loaded.output_columns and self._baseline else ()
+
+    @cached_property
+    def _recalibrated(self) -> Sidecar | None:
+        """Today's sidecar, unless it is the base's."""
+        project, name = self.suites.project, self.new.name
         content = self.earlier.snapshot.read(sidecar_path(self.earlier.project.evals, name))
-        if content is None or content == read_or_none(sidecar_path(project.evals, name)):
-            return None
         with contextlib.suppress(DataError):
-            then, now = self.earlier.calibrated(name), load_sidecar(project, self.new).calibrated
-            return (then, now) if then and now else None
+            if content not in (None, read_or_none(sidecar_path(project.evals, name))):
+                return load_sidecar(project, self.new)
         return None
 
-    def unpinned(self) -> Calibrated | None:
-        """The base's calibration, if some floor that was measured on it is no longer tied to it."""
-        if self.calibrations:
-            return self.calibrations[0]
-        declared = (key for key, limit in self.new_limits.items() if not limit.is_measured)
-        if any(self.old_limits.get(key, Limit()).is_measured for key in declared):
-            return self.earlier.calibrated(self.old.name)
-        return None
+    @cached_property
+    def _carried(self) -> dict[Key, Carried]:
+        now = self._recalibrated.calibrated if self._recalibrated else None
+        with contextlib.suppress(DataError):
+            if self._measured and now and self._calibrated:
+                loaded = self._loaded
+                runs = load_baseline(loaded.project, self.new).runs if loaded.output_columns else ()
+                return carry_floors(
+                    self._measured, loaded, (self._calibrated, self._old_runs), (now, runs)
+                )
+        return {}
+
+    @cached_property
+    def _of_limits(self) -> list[Change]:
+        must_rise = self._recalibrated is not None and self._recalibrated.format > 1
+        changes: list[Change] = []
+        for key, was in self.old_limits.items():
+            now = self.new_limits.get(key, Limit())
+            if key in self._carried and now.is_measured and now.floor is not None:
+                changes += of_carried(key, was, now, self._carried[key], must_rise=must_rise)
+            else:
+                changes += of_limits({key: was}, self.new_limits)
+        edit = f"the fall of {self.new.name}"
+        return [msgspec.structs.replace(c, edit=edit) if c.kind == "fall" else c for c in changes]
+
+    def _held(self, limits: Limits) -> Limits:
+        """The base's limits, less what this change gives up in a weakening that needs a waiver."""
+        kinds = {(change.slice, change.metric, change.kind) for change in self._of_limits}
+        held = {}
+        for key, was in limits.items():
+            now, carried = self.new_limits.get(key, Limit()), self._carried.get(key)
+            floor, ceiling = was.floor, was.ceiling
+            if floor is None or now.floor is None:
+                floor = None
+            elif carried and carried.fall and (*key, "fall") in kinds:
+                floor -= carried.fall[0] - carried.fall[1]
+            elif (*key, "floor-lowered") in kinds:
+                floor -= max(0.0, ((carried and carried.limit.floor) or floor) - now.floor)
+            if ceiling is not None:
+                ceiling = None if now.ceiling is None else max(ceiling, now.ceiling)
+            if (floor, ceiling) != (None, None):
+                held[key] = msgspec.structs.replace(was, floor=floor, ceiling=ceiling)
+        return held
+
+    def _old_ids(self) -> Collection[str] | None:
+        """The ids of the base's cases, unless they are today's or cannot be known."""
+        if self._has_same_gold:
+            return None
+        with contextlib.suppress(DataError):
+            if self._old_gold:
+                return {case.id for case in self._old_gold.cases}
+        return self._baseline.inputs if self._baseline else None
+
+    def _of_system(self) -> Iterator[str]:
+        then, now = self.earlier.project, self.suites.project
+        was, is_ = then.source_of(self.old), now.source_of(self.new)
+        keys = [key for key, setting in declared(Suite).items() if setting.shapes_outputs]
+        old, new = (
+            {key: getattr(suite, key) for key in keys}
+            | {"interpreter": project.interpreter if suite.target.runs else None}
+            | {f"target.{key}": value for key, value in suite.target.identity().items()}
+            | {
+                f"corpus.{name}": (each.path, each.env, each.rev)
+                for name, each in suite.corpus.items()
+            }
+            for project, suite in ((then, was), (now, is_))
+        )
+        yield from (f"{c.subject}: from {c.old} to {c.new}" for c in of_parts("", old, new))
+        for name, corpus in is_.corpus.items():
+            if corpus.path and self.earlier.has_changed(now.root / corpus.path):
+                yield f"corpus.{name}: the files in {corpus.path} changed"
+
+    def _of_grades(self) -> list[Change]:
+        """A user's grader may change in ways that no file shows. The base's outputs show it."""
+        if self.new.grader.name in BUILT_IN or not self._calibrated or not self._baseline:
+            return []
+        moved = changed_grades(self._loaded, self._baseline, regrade(self._loaded, self._baseline))
+        if not moved or not moved.some_rose:
+            return []
+        old, new = figure(moved.then, moved.now), figure(moved.now, moved.then)
+        return [
+            Change(
+                kind="grades-changed",
+                old=old,
+                new=f"{new} {digest(moved.cases)}",
+                cases=moved.cases,
+            )
+        ]
+
+    def _of_output_fields(self) -> Iterator[Change]:
+        """Spelling out a default is free, and so is following a column that was renamed."""
+        old, new = self.old.fields, self.new.fields
+        if all(
+            (getattr(old, k) or k) == (getattr(new, k) or k)
+            for k in ("output", "trial", "output_id", "rows")
+        ):
+            return
+        if isinstance(self.new.target, OutputsSpec):
+            roles = {key: getattr(new, key) for key in ("id", "input", "expected")}
+            as_before = msgspec.structs.replace(
+                self.new, fields=msgspec.structs.replace(old, **roles)
+            )
+            if self._outputs(as_before) in (None, self._outputs(self.new)):
+                return
+        yield _changed("setting-changed", "fields", old, new)
+
+    def _outputs(self, suite: Suite) -> Records | None:
+        """Today's outputs under a suite's `fields`. None if the file lacks such a column."""
+        assert isinstance(suite.target, OutputsSpec)
+        root = self.suites.project.root
+        layout = layout_of(root, suite, self._loaded.built)
+        try:
+            if suite.target.outputs:
+                return load_outputs(root / suite.target.outputs, self._loaded.gold, layout).records
+            inline = load_cases(root / suite.cases, layout).inline
+        except DataError as error:
+            return None if error.code == "missing-column" else {}
+        return inline.records if inline else None
 
     def _of_grader(self) -> Iterator[Change]:
         was, now, root = self.old.grader, self.new.grader, self.suites.project.root
@@ -271,8 +445,10 @@ class Pair:
             return
         grader = self.suites.grader(self.new)
         if was.options != now.options:
-            yield from of_parts(
-                "grader-option-changed", self._old_options(), grader.settings(now.options)
+            options = self._old_options(), grader.settings(now.options)
+            looser = set(looser_options(grader, *options))
+            yield from (
+                c for c in of_parts("grader-option-changed", *options) if c.subject in looser
             )
         if now.name not in BUILT_IN:
             from floorline.graders.custom import reference
@@ -346,29 +522,64 @@ class Pair:
         ):
             yield _changed("replay-allowed", "", None, new.depends_on)
 
-    def _of_gold(self) -> Iterator[Change]:
-        old, new, root = self.old, self.new, self.suites.project.root
-        same_rows = all(
-            getattr(old, k) == getattr(new, k) for k in ("fields", "exclude", "encoding")
+    def _layout(self, suite: Suite) -> Layout:
+        slices = [slice for slice, _ in self.old_limits]
+        return layout_of(self.suites.project.root, suite, self.suites.grader(self.new), slices)
+
+    @property
+    def _old_layout(self) -> Layout:
+        return self._layout(self.old)
+
+    @cached_property
+    def _has_same_gold(self) -> bool:
+        cases = self.suites.project.root / self.new.cases
+        is_read_alike = self._old_layout == replace(
+            self._layout(self.new), columns=self._old_layout.columns
         )
-        if same_rows and self.earlier.has_same_cases(old, root / new.cases):
-            return
-        loaded, slices = self.suites.load(new), [slice for slice, _ in self.old_limits]
-        layout = layout_of(root, new, loaded.built, slices)
-        known = set(layout.columns) <= set(loaded.columns)
-        now = loaded.gold if known else load_cases(root / new.cases, layout)
+        return is_read_alike and self.earlier.has_same_cases(self.old, cases)
+
+    @cached_property
+    def _old_gold(self) -> GoldSet | None:
+        """None if git lacked it, or held a pointer or ciphertext with digests beside it.
+
+        Raises DataError if it cannot be read and has none.
+        """
+        pins = self._calibrated.cases if self._calibrated else {}
         try:
-            then = self.earlier.cases(old, layout_of(root, old, loaded.built, slices))
+            gold = self.earlier.load(self.old.cases, self._old_layout, load_cases)
         except DataError as error:
-            name = old.cases.rpartition("/")[2]
+            if pins and error.code != "base-not-fetched":
+                return None
+            raise
+        return (
+            gold if gold and sum(case.id in pins for case in gold.cases) * 2 >= len(pins) else None
+        )
+
+    def _of_gold(self) -> Iterator[Change]:
+        """The base's own file says more than its digests do, so it is used where it can be read."""
+        if self._has_same_gold:
+            return
+        loaded, layout, root = self._loaded, self._layout(self.new), self.suites.project.root
+        known = set(layout.columns) <= set(loaded.columns)
+        now = loaded.gold if known else load_cases(root / self.new.cases, layout)
+        try:
+            then = self._old_gold
+            if then is None and not self._calibrated:  # all that is left is the file as it is now
+                then = load_cases(self.earlier.project.root / self.old.cases, self._old_layout)
+        except DataError as error:
+            name = self.old.cases.rpartition("/")[2]
             yield Change(kind="cases-replaced", subject=error.code, old=name, new=digest(now.cases))
+            return
+        if then is None:
+            assert self._calibrated is not None
+            yield from of_digests(self._calibrated, loaded)
             return
         yield from of_cases(
             then,
             now,
-            given=lambda case: [case.input, *map(case.fields.get, new.target.case_fields)],
+            given=lambda case: [case.input, *map(case.fields.get, self.new.case_fields)],
             gold=loaded.grader.gold,
-            columns=sorted(set(filter(None, map(column_of, slices)))),
+            columns=sorted({c for slice, _ in self.old_limits if (c := column_of(slice))}),
             release=self.suites.release,
         )
 
@@ -382,26 +593,54 @@ EVERY_SUITE = "*"
 
 @dataclass(frozen=True)
 class Review:
-    """What differs from the base. `spent` are the waivers that the base already had."""
+    """What differs from the base. `spent` are the waivers that the base already had.
 
-    weakenings: Sequence[Change] = ()
-    spent: Sequence[Waiver] = ()
-    findings: Sequence[Finding] = ()
+    The suites are compared when first asked, which is after a gate has seen what its graders read.
+    """
+
     pairs: Mapping[str, Pair] = field(default_factory=dict)
+    removed: Sequence[Change] = ()
+    spent: Sequence[Waiver] = ()
+    notes: Sequence[Finding] = ()
+
+    @cached_property
+    def _compared(self) -> tuple[list[Change], list[Finding]]:
+        weakenings, findings = list(self.removed), list(self.notes)
+        for name, pair in self.pairs.items():
+            try:
+                for change in pair.weakenings():
+                    weakenings.append(msgspec.structs.replace(change, suite=name))
+                findings += pair.remarks()
+            except DataError as error:
+                findings.append(Finding.from_error(error, name))
+        return weakenings, findings
+
+    @property
+    def weakenings(self) -> list[Change]:
+        return self._compared[0]
+
+    @property
+    def findings(self) -> list[Finding]:
+        return self._compared[1]
+
+    @property
+    def obstacles(self) -> list[Finding]:
+        return [finding for finding in self.findings if finding.level == "error"]
 
     def unspent(self, waivers: Sequence[Waiver]) -> list[Waiver]:
-        """A waiver covers only the pull request that adds it."""
-        return [w for w in waivers if not w.is_for_staleness and w not in self.spent]
+        """A waiver of a weakening covers only the pull request that adds it."""
+        return [waiver for waiver in waivers if waiver not in self.spent]
+
+    def shown(self, waivers: Sequence[Waiver]) -> list[Waiver]:
+        """Those that excuse a weakening. With nothing compared, there is no telling which do."""
+        unspent = self.unspent(waivers)
+        return in_use(unspent, self.weakenings) if self.pairs or self.removed else unspent
 
     def base_floors(self, suite: str) -> BaseFloors | None:
-        """The base's measured floors, where the suite's own no longer hold the base's cases."""
-        pair = self.pairs.get(suite)
-        is_reshaped = any(w.suite == suite and w.metric is None for w in self.weakenings)
-        calibrated = pair.unpinned() if pair and not is_reshaped else None
-        if pair is None or calibrated is None:
-            return None
-        limits = {key: limit for key, limit in pair.old_limits.items() if limit.is_measured}
-        return BaseFloors(limits, calibrated)
+        return self.pairs[suite].base_floors() if suite in self.pairs else None
+
+    def sliced_like(self, suite: str) -> Sequence[Run]:
+        return self.pairs[suite].sliced_like() if suite in self.pairs else ()
 
     def objections(self, waivers: Sequence[Waiver], base: str | None) -> list[Finding]:
         """An error for each weakening that no new waiver excuses."""
@@ -415,7 +654,7 @@ class Review:
                 suite=None if change.suite == EVERY_SUITE else change.suite,
                 slice=change.slice,
                 metric=change.metric,
-                cases=change.cases[:100],
+                cases=change.cases[:MOST_CASES],
             )
             for change in unexcused(self.weakenings, self.unspent(waivers))
         ]
@@ -427,13 +666,13 @@ def review_against(suites: LoadedProject, base: str | None) -> Review:
         if commit := find_base(suites.project.root, base):
             return review(suites, commit)
     except DataError as error:
-        return Review(findings=[Finding.from_error(error)])
+        return Review(notes=[Finding.from_error(error)])
     unchecked = Finding.note(
         "ratchet-not-checked",
         "the ratchet was not checked: there is no base to compare the gate itself with",
         "On a pull request it is found unaided. Elsewhere, name it: --base origin/main",
     )
-    return Review(findings=[unchecked])
+    return Review(notes=[unchecked])
 
 
 def review(suites: LoadedProject, commit: str) -> Review:
@@ -442,24 +681,21 @@ def review(suites: LoadedProject, commit: str) -> Review:
         then = earlier(suites.project, commit)
     except UsageError as error:
         old = f"{error.file} at {commit[:12]}"
-        return Review([Change(kind="base-unreadable", suite=EVERY_SUITE, old=old, new="replaced")])
+        return Review(
+            removed=[Change(kind="base-unreadable", suite=EVERY_SUITE, old=old, new="replaced")]
+        )
     if then is None:
         message = "the base has no floorline.toml, so there was no gate to weaken"
-        return Review(findings=[Finding.note("first-adoption", message)])
-    weakenings, findings, pairs = [], [], {}
+        return Review(notes=[Finding.note("first-adoption", message)])
+    removed, pairs = [], {}
     for name, was in then.project.suites.items():
         if not was.gate:
             continue
         if name not in suites.project.suites:
             what = "arm" if was.arm else "suite"
-            weakenings.append(
+            removed.append(
                 Change(kind="suite-removed", subject=what, suite=name, old=name, new=NONE)
             )
             continue
         pairs[name] = Pair(suites, then, was, suites.project.suites[name])
-        try:
-            for change in pairs[name].weakenings():
-                weakenings.append(msgspec.structs.replace(change, suite=name))
-        except DataError as error:
-            findings.append(Finding.from_error(error, name))
-    return Review(weakenings, then.floors.waivers, findings, pairs)
+    return Review(pairs, removed, then.floors.waivers)

@@ -1,22 +1,29 @@
 """Turning healthy runs into a baseline, and writing it where it belongs."""
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from pathlib import Path
 
 import msgspec
 
 from floorline.errors import DataError
 from floorline.files import read_or_none, remove_drafts, shown, write_whole
-from floorline.gates.freshness import gold_digest, slices_digest
+from floorline.gates.calibration import gold_digest
 from floorline.gates.graded import Graded, mean
+from floorline.graders.registry import BUILT_IN
 from floorline.metrics.keys import without_usage
-from floorline.model.baselines import Baseline, Calibrated, Fingerprints, Pinned, Sidecar
+from floorline.model.baselines import (
+    Baseline,
+    Calibrated,
+    Fingerprints,
+    Sidecar,
+    same_digest,
+)
 from floorline.model.cases import Origin, Record, Run
 from floorline.model.floors import OVERALL, Limits
 from floorline.model.suites import Project
-from floorline.project import baselines, git
+from floorline.project import baseline_format, baselines, git
 from floorline.project.ci import in_ci
-from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import floors_path, with_limits
 from floorline.project.locks import exclusive
 from floorline.project.paths import BASELINES, FLOORS
@@ -40,39 +47,33 @@ def _holds_tracked(folder: Path) -> bool:
     return folder.is_dir() and bool(git.ask(folder, "ls-files", "--", FLOORS, BASELINES))
 
 
-def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calibrated:
-    runs = [[tally and without_usage(tally) for tally in run] for run in graded.sample.runs]
-    tallies = sorted({tally for run in runs for tally in run if tally})
-    places = {tally: place for place, tally in enumerate(tallies)}
-    cases = {
-        case.id: Pinned(
-            loaded.inputs[case.id],
-            gold_digest(loaded, case),
-            slices_digest(case, columns),
-            [places[tally] if tally else None for tally in did],
-        )
-        for case, *did in zip(graded.cases, *runs, strict=True)
-    }
-    return Calibrated(all(run.origin.ci for run in graded.runs), list(columns), tallies, cases)
-
-
 def baseline_of(
-    loaded: LoadedSuite,
-    graded: Graded,
-    grader: Fingerprint,
-    calibrated: Calibrated | None,
+    loaded: LoadedSuite, graded: Graded, graded_by: Fingerprints, calibrated: Calibrated | None
 ) -> Baseline:
+    """`graded_by` says what gave the calibrated scores."""
     metrics = {name: metric for name, metric in loaded.metrics.items() if not metric.usage}
     runs = [_for_keeping(loaded, run) for run in graded.runs]
     sidecar = Sidecar(
-        format=baselines.FORMAT,
+        format=baseline_format.FORMAT,
         suite=loaded.suite.name,
-        fingerprints=Fingerprints(loaded.fingerprint, grader),
+        fingerprints=msgspec.structs.replace(graded_by, target=loaded.fingerprint),
         runs=[run.origin for run in runs],
         metrics={name: mean(graded.sample.values(OVERALL, m)) for name, m in metrics.items()},
         calibrated=calibrated,
     )
-    return Baseline(sidecar, loaded.inputs, runs)
+    plain, pins = cache(without_usage), calibrated.cases if calibrated else {}
+    grades = {
+        case.id: [tally and plain(tally) for tally in did]
+        for case, *did in zip(graded.cases, *graded.sample.runs, strict=True)
+        if case.id not in pins or same_digest(gold_digest(loaded, case), pins[case.id].gold)
+    }
+    return Baseline(sidecar, loaded.inputs, runs, grades)
+
+
+def todays_grader(loaded: LoadedSuite) -> Fingerprints:
+    spec = loaded.suite.grader
+    options = {"name": spec.name} | loaded.built.settings(spec.options)
+    return Fingerprints({}, loaded.grader_fingerprint, options if spec.name in BUILT_IN else None)
 
 
 def _for_keeping(loaded: LoadedSuite, run: Run) -> Run:

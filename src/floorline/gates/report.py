@@ -1,6 +1,7 @@
 """From each suite's judgement to a command's report."""
 
 import contextlib
+import os
 import shlex
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -208,8 +209,12 @@ def reported(command: str, root: Path, work: Callable[[], Report]) -> Report:
 
     The last one goes first, so that a command that crashes leaves no old verdict to be shown.
     """
-    with contextlib.suppress(OSError):
-        (root / LAST_REPORT).unlink()
+    last = root / LAST_REPORT
+    try:
+        last.unlink()
+    except OSError:
+        with contextlib.suppress(OSError):  # in a read-only folder, the file may still be emptied
+            os.truncate(last, 0)
     try:
         with reaching(root):
             report = work()

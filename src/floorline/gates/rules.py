@@ -5,11 +5,12 @@ from dataclasses import dataclass
 
 from floorline.errors import counted
 from floorline.gates import limits
+from floorline.gates.calibration import laid_over, sample_of, unchanged
 from floorline.gates.evidence import Evidence
-from floorline.gates.graded import as_calibrated
+from floorline.gates.limits import Check
 from floorline.model.findings import Finding
-from floorline.model.floors import Limit
 from floorline.model.text import figure, limit_figure
+from floorline.project.baselines import fix_command
 
 
 @dataclass(frozen=True)
@@ -43,41 +44,105 @@ def own_limits(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
 
 
 def base_limits(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Finding]:
-    """A new calibration, or a floor declared in place of a measured one, must hide no regression
-    behind easy new cases, or behind hard ones that now crash."""
-    base, loaded = evidence.terms.base, evidence.loaded
-    if base is None or any(finding.level == "error" for finding in found):
+    """The base's cases are held to the base's limits, whatever was added, edited or calibrated."""
+    base, loaded, whole = evidence.terms.base, evidence.loaded, evidence.whole
+    if base is None:
         return []
-    graded, suite = evidence.graded.only(base.calibrated.cases), loaded.suite
-    has_grown = len(graded.cases) < len(evidence.graded.cases)
-    held = {
-        key: min(limit, new, key=_height)
-        for key, limit in base.limits.items()
-        if (new := evidence.terms.limits.get(key))
-        and new.floor is not None
-        and (has_grown or _height(new) >= _height(limit))
-    }
-    before = as_calibrated(base.calibrated, graded)
-    checks = limits.check_limits(held, loaded.metrics, graded.sample, before, suite, final=True)
+    checks: list[tuple[Check, int]] = []
+    if base.calibrated and base.measured:
+        same = unchanged(base.calibrated, loaded)
+        then = sample_of(base.calibrated, loaded, base.runs or whole.runs)
+        sample = laid_over(whole.sample, then, same)
+        scored = sum(map(any, zip(*sample.runs, strict=True)))
+        checks += [(check, scored) for check in evidence.check(base.measured, sample, then)]
+    if base.declared and (old := whole.only(base.ids)) is not whole:
+        checks += [(check, len(old.cases)) for check in evidence.check(base.declared, old.sample)]
+    said = {(finding.slice, finding.metric) for finding in found if finding.level == "error"}
+    missed = [
+        (check, count)
+        for check, count in checks
+        if check.holds is False
+        and (count < len(whole.cases) or (check.slice, check.metric) not in said)
+    ]
+    runs = len(evidence.graded.runs)
+    if evidence.can_ask and limits.needs_repeat([check for check, _ in missed], runs, loaded.suite):
+        return Ask()
+    known = {*base.ids, *(base.calibrated.cases if base.calibrated else ())}
+    has_grown = any(case.id not in known for case in whole.cases)
+    return [_below_base(loaded.suite.name, check, count, has_grown) for check, count in missed]
+
+
+def _below_base(suite: str, check: Check, count: int, has_grown: bool) -> Finding:
+    assert check.value is not None
+    is_low = check.floor is not None and check.value < check.floor
+    bound = (check.floor if is_low else check.limit.ceiling) or 0.0
     cause = "The added cases lift" if has_grown else "The cases that have no score lift"
+    side = "below the floor" if is_low else "above the ceiling"
+    accept = "change the limit"
+    if check.limit.is_measured:
+        accept = f"run `floorline calibrate {suite} --lower`"
+    return Finding.worse(
+        "below-floor" if is_low else "above-ceiling",
+        f"{suite}: on the {counted(count, 'case')} that the base had, {check.metric} in "
+        f"{check.slice} is {figure(check.value, bound)}, "
+        f"{side} of {limit_figure(bound, check.value)}",
+        f"Fix the regression. If it is meant, {accept} and then `floorline waive`.",
+        suite=suite,
+        slice=check.slice,
+        metric=check.metric,
+        details=[f"{cause} the mean and hide this."] if is_low else [],
+    )
+
+
+def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
+    """A gate that a wholly broken system would pass has judged nothing."""
+    checks = [check for check, _ in evidence.checks]
+    if not checks or any(
+        limits.can_trip(check, evidence.loaded.metrics[check.metric]) for check in checks
+    ):
+        return []
+    if any((grade.score or 0.0) < 0 for grades in evidence.graded.grades for grade in grades):
+        return []  # the scale goes below zero
+    suite = evidence.loaded.suite.name
     return [
-        Finding.worse(
-            "below-floor",
-            f"{suite.name}: on the {counted(len(graded.cases), 'case')} that the base had, "
-            f"{check.metric} in {check.slice} is {figure(check.value, check.floor)}, below the "
-            f"floor of {limit_figure(check.floor, check.value)}",
-            f"{cause} the mean and hide this. Mend the regression first.",
-            suite=suite.name,
-            slice=check.slice,
-            metric=check.metric,
+        Finding.unjudged(
+            "gate-cannot-fail",
+            f"{suite}: cannot be judged, a system that gets every case wrong would pass its limits",
+            "Add cases or runs and calibrate again, or declare a floor above 0 in floors.toml.",
+            suite=suite,
+            details=[
+                f"{check.metric} in {check.slice}: {check.floor}"
+                for check in checks[:5]
+                if check.floor is not None
+            ],
         )
-        for check in checks
-        if check.holds is False and check.floor is not None
     ]
 
 
-def _height(limit: Limit) -> float:
-    return limit.floor or 0.0
+def confirmed_recording(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Finding]:
+    """A live recording is replayed for good, so one near its floor must not be one lucky run."""
+    loaded, runs = evidence.loaded, len(evidence.graded.runs)
+    suite = loaded.suite
+    if not loaded.payer or not loaded.can_repeat or runs >= suite.confirm:
+        return []
+    near = [
+        c for c, sample in evidence.checks if limits.is_near(c, sample, loaded.metrics[c.metric])
+    ]
+    if evidence.can_ask:
+        return Ask() if near else []
+    near = [check for check in near if check.limit.basis == "noise"]
+    if not near or any(finding.level == "error" for finding in found):
+        return []
+    check, command = near[0], fix_command("record", loaded.project, suite)
+    return [
+        Finding.unjudged(
+            "unconfirmed-recording",
+            f"{suite.name}: {check.metric} in {check.slice} is {figure(check.value)}, close to its "
+            f"floor, and the recording has {runs} of the {suite.confirm} runs that confirm it",
+            f"Run `{command} --runs {suite.confirm - runs}` and commit what it writes.",
+            suite=suite.name,
+        )
+    ]
 
 
 RULES: Sequence[Rule] = (own_limits, base_limits)

@@ -3,8 +3,6 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
-import msgspec
-
 from floorline.errors import suggest
 from floorline.files import shown
 from floorline.gates import freshness
@@ -12,6 +10,7 @@ from floorline.gates.evidence import Terms
 from floorline.gates.judgement import Judgement, judge, judge_plan
 from floorline.gates.ratchet import Review
 from floorline.gates.report import announce_look, attend
+from floorline.gates.rules import RULES, can_fail, confirmed_recording
 from floorline.gates.validation import validation_doubts
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Run
@@ -52,8 +51,12 @@ class Gate:
         terms = Terms(
             limits=loaded.limits if suite.gate else {},
             calibrated=freshness.calibration(loaded, files.baseline),
-            base=self.review.base_floors(suite.name),
-            earlier=() if recorded else _comparable(loaded, files.baseline),
+            base=self.review.base_floors(suite.name) if suite.gate else None,
+            earlier=None if recorded else files.regraded,
+            sliced_like=[
+                *(files.baseline.runs[:1] if files.baseline else ()),
+                *self.review.sliced_like(suite.name),
+            ],
             obstacles=files.obstacles(floors.waivers),
             doubts=doubts,
             is_replay=recorded is not None,
@@ -63,20 +66,23 @@ class Gate:
             *_measured_elsewhere(loaded, terms),
             *_from_cache(suite, given),
         ]
+        rules = [*RULES, can_fail]
         if recorded and files.replayed:
+            if files.replayed.sidecar.format > 1:  # 0.1.0 did not ask for it, and it costs money
+                rules.append(confirmed_recording)
             runs = freshness.still_standing(recorded, files.replayed, terms.calibrated)
             # An offline judge of a live suite's outputs is asked now, since that costs nothing.
             is_free = suite.lane == "offline" and not terms.obstacles
             judgement = judge_plan(
-                plan.replayed(loaded, runs, observe=is_free), self.executor, terms
+                plan.replayed(loaded, runs, observe=is_free), self.executor, terms, rules
             )
         elif given:
-            judgement = judge_plan(plan.offered(loaded, given), self.executor, terms)
+            judgement = judge_plan(plan.offered(loaded, given), self.executor, terms, rules)
         elif terms.obstacles and loaded.payer:
             judgement = Judgement([*doubts, *terms.obstacles])
         else:
             notes += announce_look(loaded, "gate")
-            judgement = judge_plan(_fresh(loaded), self.executor, terms)
+            judgement = judge_plan(_fresh(loaded), self.executor, terms, rules)
         waivers = in_use(floors.waivers, files.changes)
         return replace(judgement.plus(notes), waivers=waivers)
 
@@ -118,17 +124,6 @@ def _from_cache(suite: Suite, given: Sequence[Run]) -> list[Finding]:
         "Save it again with `floorline run --no-cache --save`.",
     )
     return [warning]
-
-
-def _comparable(loaded: LoadedSuite, baseline: Baseline | None) -> list[Run]:
-    """The baseline's runs, on the cases whose input is what it was."""
-    if baseline is None:
-        return []
-    same = {case for case, now in loaded.inputs.items() if baseline.inputs.get(case) == now}
-    return [
-        msgspec.structs.replace(run, records={c: r for c, r in run.records.items() if c in same})
-        for run in baseline.runs
-    ]
 
 
 def _unfloored(loaded: LoadedSuite) -> list[Finding]:

@@ -1,12 +1,14 @@
 """Limits on metrics, and the waivers that excuse a weaker gate."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal, Self
+from typing import Literal
 
 from msgspec import Struct
 
 OVERALL = "overall"
 TOLERANCE = 1e-9
+NONE = "none"
+"""How a change spells a value that is not there."""
 
 Basis = Literal["noise", "deterministic", "declared"]
 
@@ -63,18 +65,19 @@ WORDING = {
     "slices-edited": "slices edited",
     "guard-removed": "{} removed from cases",
     "base-unreadable": "the base's settings cannot be read, so nothing could be compared",
+    "fall": "fall in {}",
+    "grades-changed": "the grader changed: it now gives the base's outputs a higher score",
     "stale": "stale baseline: {}",
 }
 """Each kind of change as waivers store it. Committed waivers match by it, so none may change."""
-
-Signature = tuple[str, str, str, str]
 
 
 class Change(Struct, frozen=True, kw_only=True):
     """A weakening of the gate or a stale baseline: exactly what a waiver can excuse.
 
     `subject` fills in the kind's wording. `feeder` is the suite in which it was made, if that is
-    one whose outputs `suite` grades. The rest only helps a report to point at it.
+    one whose outputs `suite` grades. Changes with the same `edit` have one cause, and so take one
+    waiver. The rest only helps a report to point at it.
     """
 
     kind: str
@@ -83,6 +86,7 @@ class Change(Struct, frozen=True, kw_only=True):
     new: str
     suite: str = ""
     feeder: str | None = None
+    edit: str | None = None
     slice: str | None = None
     metric: str | None = None
     cases: Sequence[str] = ()
@@ -93,12 +97,19 @@ class Change(Struct, frozen=True, kw_only=True):
         return where + WORDING[self.kind].format(self.subject)
 
     @property
-    def signature(self) -> Signature:
-        return self.suite, self.what, self.old, self.new
+    def signature(self) -> str:
+        return _signature(self.suite, self.what, self.old, self.new)
+
+
+def _signature(suite: str, what: str, old: str, new: str) -> str:
+    return f"{suite}: {what} ({old} to {new})"
 
 
 class Waiver(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Accepts one change. `base` is the commit that the change was measured against."""
+    """Accepts one edit. `also` names what else that edit changed, in this suite or in others.
+
+    `base` is the commit that the change was measured against.
+    """
 
     suite: str
     what: str
@@ -106,29 +117,41 @@ class Waiver(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     new: str
     reason: str
     base: str | None = None
-
-    @classmethod
-    def of(cls, change: Change, reason: str, base: str | None) -> Self:
-        suite, what, old, new = change.signature
-        return cls(suite=suite, what=what, old=old, new=new, reason=reason, base=base)
+    also: tuple[str, ...] = ()
 
     @property
-    def signature(self) -> Signature:
-        return self.suite, self.what, self.old, self.new
+    def signatures(self) -> tuple[str, ...]:
+        return _signature(self.suite, self.what, self.old, self.new), *self.also
 
-    @property
-    def is_for_staleness(self) -> bool:
-        return self.what.startswith(WORDING["stale"].format(""))
+
+def waivers_for(changes: Iterable[Change], reason: str, base: str | None) -> list[Waiver]:
+    """One for each edit. The same change in several suites is one edit, unless it is to a limit."""
+    edits: dict[object, dict[str, Change]] = {}
+    for change in changes:
+        same = change.signature if change.metric else (change.what, change.old, change.new)
+        edits.setdefault(change.edit or same, {})[change.signature] = change
+    return [
+        Waiver(
+            suite=first.suite,
+            what=first.what,
+            old=first.old,
+            new=first.new,
+            reason=reason,
+            base=base,
+            also=tuple(other.signature for other in others),
+        )
+        for first, *others in (edit.values() for edit in edits.values())
+    ]
 
 
 def unexcused(changes: Iterable[Change], waivers: Iterable[Waiver]) -> list[Change]:
-    excused = {waiver.signature for waiver in waivers}
+    excused = {signature for waiver in waivers for signature in waiver.signatures}
     return [change for change in changes if change.signature not in excused]
 
 
 def in_use(waivers: Iterable[Waiver], changes: Iterable[Change]) -> list[Waiver]:
     made = {change.signature for change in changes}
-    return [waiver for waiver in waivers if waiver.signature in made]
+    return [waiver for waiver in waivers if not made.isdisjoint(waiver.signatures)]
 
 
 class Floors(Struct):

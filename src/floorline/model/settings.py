@@ -51,6 +51,19 @@ class Setting(NamedTuple):
     shapes_outputs: bool = False
     matters: Literal["always", "measured", "feeds"] = "always"
 
+    def is_weakened(self, old: Any, new: Any) -> bool:
+        """Choices rank by their spelling, and no limit at all is the highest."""
+        match self.weaker:
+            case Weaker.RAISED:
+                return bool(new is None or (old is not None and new > old))
+            case Weaker.LOWERED:
+                return bool(old is None or (new is not None and new < old))
+            case Weaker.NARROWED:
+                return not set(old) <= set(new)
+            case Weaker.WIDENED:
+                return not set(new) <= set(old)
+        return self.weaker is Weaker.CHANGED
+
 
 def setting(
     help: str,

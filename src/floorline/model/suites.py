@@ -67,7 +67,7 @@ class SuiteSettings(Table, frozen=True):
         Fields,
         setting(
             "The columns for id, input, expected and output, where they have other names.",
-            Weaker.CHANGED,
+            Weaker.BY_EFFECT,
         ),
     ] = Fields()
     exclude: Annotated[

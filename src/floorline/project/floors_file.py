@@ -14,7 +14,7 @@ from floorline.model.suites import Project
 from floorline.project.paths import FLOORS
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
-FORMAT = 1
+FORMAT = 2
 _MOST_RUNS = 1_000_000
 _NEW_FILE = f"""\
 # The limits that `floorline gate` holds each suite to. `floorline calibrate` writes the measured
@@ -40,7 +40,7 @@ def load_floors(project: Project) -> Floors:
 def parse_floors(text: str, file: str) -> Floors:
     document = parse_toml(text, file)
     with pointing_into(text, file):
-        if convert(document.get("format", FORMAT), int, "format") != FORMAT:
+        if not 1 <= convert(document.get("format", FORMAT), int, "format") <= FORMAT:
             raise Misfit(
                 ["format"],
                 f"the file has format {document['format']}, and this floorline reads {FORMAT}",
@@ -101,7 +101,7 @@ def with_limits(
 
     before = load_floors(project).suites
     document = tomlkit.parse(_text(project))
-    document.setdefault("format", FORMAT)
+    document["format"] = FORMAT
     for suite, limits in suites.items():
         old = before.get(suite, {})
         then = seen.suites.get(suite, {}) if seen else old
@@ -146,7 +146,7 @@ def with_waivers(project: Project, waivers: Sequence[Waiver]) -> bytes:
 
     standing = load_floors(project).waivers
     document = tomlkit.parse(_text(project))
-    document.setdefault("format", FORMAT)
+    document["format"] = FORMAT
     tables = document.setdefault("waivers", tomlkit.aot())
     for place in reversed(range(len(standing))):
         if standing[place] not in waivers:

@@ -99,7 +99,7 @@ def unrebuildable(suite: Suite, root: Path) -> list[Finding]:
             problems[what] = f"the path of {Path(path).name} is absolute"
         elif top and not _inside(root / path, top):
             problems[what] = f"{path} is outside the repo"
-        elif path in ignored:
+        elif path in ignored and not dvc_pointer(root / path):
             problems[what] = f"git ignores {path}"
     return [
         Finding.warning(
@@ -110,6 +110,13 @@ def unrebuildable(suite: Suite, root: Path) -> list[Finding]:
         )
         for what, problem in problems.items()
     ]
+
+
+def dvc_pointer(path: Path) -> Path | None:
+    """The committed file by which DVC fetches this one, or a folder that holds it."""
+    pointers = (each.with_name(f"{each.name}.dvc") for each in (path, *path.parents) if each.name)
+    found = next((pointer for pointer in pointers if pointer.is_file()), None)
+    return None if found is None or git.ignored(found.parent, [found.name]) else found
 
 
 def _inside(path: Path, top: Path | None) -> bool:

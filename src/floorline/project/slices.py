@@ -1,20 +1,24 @@
 """Which cases share a value of a column."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import msgspec
 
-from floorline.errors import DataError
+from floorline.errors import DataError, listed
 from floorline.formats.cells import cell_text
 from floorline.graders.support.values import structured
 from floorline.model.cases import AsRead, Case, Run
 from floorline.model.extra import extra_of
+from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
 from floorline.project.releases import natural
 
 MOST_VALUES = 10_000
+_LOOSELY = re.compile(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])")
+"""What people put between words."""
 Slices = dict[str, Sequence[int]]
 """The positions of each slice's cases, `overall` first."""
 
@@ -35,24 +39,55 @@ def membership(case: Case, columns: Iterable[str]) -> list[str]:
     return [f"{col}={name}" for col in columns for name in names_in(case.fields.get(col))]
 
 
-def slices_of(read: AsRead, columns: Iterable[str], runs: Sequence[Run] = ()) -> Slices:
-    """Positions are in order of id. A column that the cases lack may stand in the outputs."""
+def slices_of(
+    read: AsRead, columns: Iterable[str], runs: Sequence[Run] = (), earlier: Sequence[Run] = ()
+) -> Slices:
+    """Positions are in order of id. A column that the cases lack may stand in the outputs.
+
+    The system chooses those values, so a case also stays in the slice that `earlier` runs gave it.
+    """
     slices: Slices = {OVERALL: range(len(read.cases))}
     for column in columns:
         groups = _groups(read, (case.fields.get(column) for case in read.cases), column)
-        groups = groups or _groups(
-            read, (_beside_output(c, column, runs) for c in read.cases), column
-        )
+        if not groups:
+            sides = [runs, *([run] for run in earlier)]
+            values = (
+                [n for side in sides for n in _beside_output(c.id, column, side)]
+                for c in read.cases
+            )
+            groups = _groups(read, values, column)
         slices |= {f"{column}={name}": groups[name] for name in sorted(groups, key=natural)}
     return slices
 
 
-def _beside_output(case: Case, column: str, runs: Sequence[Run]) -> object:
+def output_membership(case: str, columns: Iterable[str], runs: Sequence[Run]) -> list[str]:
+    return [f"{col}={name}" for col in columns for name in _beside_output(case, col, runs)]
+
+
+def misspelt_slices(suite: str, slices: Slices, limited: Collection[str]) -> list[Finding]:
+    """A case typed `Critical` is not under the floor on `critical`."""
+    spellings: defaultdict[str, list[str]] = defaultdict(list)
+    for name in dict.fromkeys([*limited, *slices]):
+        spellings[_LOOSELY.sub("", name.casefold())].append(name)
+    return [
+        Finding.warning(
+            "slice-spelt-twice",
+            f"{suite}: {names[0]} has a limit, which does not cover {listed(names[1:])}",
+            "Spell the value one way in the cases. If the slices differ, give each a limit.",
+            suite=suite,
+            slice=names[0],
+        )
+        for names in spellings.values()
+        if names[0] in limited and not set(names) <= set(limited)
+    ]
+
+
+def _beside_output(case: str, column: str, runs: Sequence[Run]) -> list[str]:
     for run in runs:
-        for record in run.records.get(case.id, ()):
+        for record in run.records.get(case, ()):
             if record.extra and column in extra_of(record).get("fields", ()):
-                return extra_of(record)["fields"][column]
-    return None
+                return names_in(extra_of(record)["fields"][column])
+    return []
 
 
 def _groups(read: AsRead, values: Iterable[Any], column: str) -> dict[str, list[int]]:

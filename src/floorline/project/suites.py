@@ -30,7 +30,7 @@ from floorline.project.floors_file import load_floors
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
 from floorline.project.releases import check_release, is_deferred
-from floorline.project.slices import column_of
+from floorline.project.slices import column_of, names_in
 
 
 @dataclass(frozen=True)
@@ -73,6 +73,12 @@ class LoadedSuite:
     @property
     def columns(self) -> Sequence[str]:
         return self.layout.columns
+
+    @cached_property
+    def output_columns(self) -> list[str]:
+        """The slice columns that no case has, and so may stand in the outputs."""
+        cases = self.gold.cases
+        return [c for c in self.columns if not any(names_in(case.fields.get(c)) for case in cases)]
 
     @property
     def has_measured_floors(self) -> bool:

@@ -127,7 +127,7 @@ def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
     baseline = loaded.current_baseline
     assert baseline is not None
     old = baseline.runs[number]
-    same = {case for case, now in loaded.inputs.items() if baseline.inputs.get(case) == now}
+    same = {case for case, now in loaded.inputs.items() if baseline.has_input(case, now)}
     same -= set(loaded.other_outputs(old))
     if loaded.grader.observes != "output":
         same -= {case.id for case in unobserved(loaded, loaded.cases, old.records)}

@@ -14,6 +14,7 @@ from floorline.model.cases import Origin, Record
 from floorline.model.findings import Finding
 from floorline.model.report import Health
 from floorline.project import baselines
+from floorline.project.baseline_format import FORMAT
 from floorline.project.suites import LoadedProject
 from floorline.tools.prove.answers import CaseAnswers, right_answers
 from floorline.tools.prove.results import ProbeResult, errors, failed, gist, held, untried
@@ -85,7 +86,7 @@ def removed_sidecar(gate: SimulatedGate) -> ProbeResult:
 
 def _token_baseline(gate: SimulatedGate) -> Baseline:
     sidecar = Sidecar(
-        format=baselines.FORMAT,
+        format=FORMAT,
         suite=gate.suite.name,
         fingerprints=Fingerprints({}, {}),
         runs=[Origin()],

@@ -1,0 +1,110 @@
+"""The ways in which a gold set can ask less than it did. Adding a case is never one."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+
+from floorline.digests import digest
+from floorline.errors import counted, listed
+from floorline.gates.calibration import gold_digest, slices_digest
+from floorline.model.baselines import Calibrated, same_digest
+from floorline.model.cases import Case, GoldSet
+from floorline.model.floors import NONE, Change
+from floorline.model.targets import listed_in
+from floorline.project.releases import is_later, since
+from floorline.project.slices import membership
+from floorline.project.suites import LoadedSuite
+
+Aspect = Callable[[Case], object]
+
+
+_GUARDS = ("expect_fail", "never_mention")
+
+
+def of_cases(
+    old: GoldSet,
+    new: GoldSet,
+    *,
+    given: Aspect,
+    gold: Aspect,
+    columns: Sequence[str],
+    release: str | None,
+) -> Iterator[Change]:
+    """`given` is what the target gets of a case. `columns` are those of the limited slices."""
+    now, excluded = {case.id: case for case in new.cases}, set(new.excluded)
+    gone = [case.id for case in old.cases if case.id not in now]
+    yield from lost("cases-removed", [case for case in gone if case not in excluded])
+    yield from lost("cases-excluded", [case for case in gone if case in excluded])
+    pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
+    yield from _edited("input-edited", [pair for pair in pairs if pair[0].input is not None], given)
+    yield from _edited("gold-edited", [pair for pair in pairs if gold(pair[0]) is not None], gold)
+    yield from _edited("slices-edited", pairs, lambda case: membership(case, columns))
+    yield from _edited(
+        "cases-deferred", [p for p in pairs if _put_off(since(p[0]), since(p[1]), release)], since
+    )
+    for name in _GUARDS:
+        loosened = [(was, is_) for was, is_ in pairs if not _guard(was, name) <= _guard(is_, name)]
+        yield from lost("guard-removed", [was.id for was, _ in loosened], name)
+
+
+def lost(kind: str, ids: Sequence[str], subject: str = "") -> Iterator[Change]:
+    if ids:
+        yield Change(
+            kind=kind, subject=subject, old=_bound(dict.fromkeys(ids)), new=NONE, cases=ids
+        )
+
+
+def _edited(kind: str, pairs: Sequence[tuple[Case, Case]], aspect: Aspect) -> Iterator[Change]:
+    digests = ((was.id, digest(aspect(was)), digest(aspect(now))) for was, now in pairs)
+    return _changed_cases(kind, [entry for entry in digests if entry[1] != entry[2]])
+
+
+def _changed_cases(kind: str, changed: Sequence[tuple[str, str, str]]) -> Iterator[Change]:
+    """`changed` has each case's id, and its old and new digest."""
+    if changed:
+        old, new = {case: was for case, was, _ in changed}, {case: now for case, _, now in changed}
+        edit = "inputs" if kind == "input-edited" else None
+        yield Change(kind=kind, old=_bound(old), new=digest(new), cases=list(old), edit=edit)
+
+
+def _bound(values: Mapping[str, object]) -> str:
+    """Names a few of the cases for a reader, and binds all of them with a digest."""
+    return f"{counted(len(values), 'case')} ({listed(c[:40] for c in values)}) {digest(values)}"
+
+
+def _put_off(was: str, now: str, release: str | None) -> bool:
+    """Of two values of `since`. With no release to go by, any later one could defer the case."""
+    if release:
+        return bool(now) and is_later(now, release) and not (was and is_later(was, release))
+    return bool(now) and (not was or is_later(now, was))
+
+
+def _guard(case: Case, name: str) -> set[str]:
+    return set(map(str, listed_in(case, name)))
+
+
+def of_digests(calibrated: Calibrated, loaded: LoadedSuite) -> Iterator[Change]:
+    """The same, from the digests that the base committed: for gold in LFS, DVC or encrypted."""
+    now, excluded = {case.id: case for case in loaded.gold.cases}, set(loaded.gold.excluded)
+    gone = sorted(calibrated.cases.keys() - now.keys())
+    yield from lost("cases-removed", [case for case in gone if case not in excluded])
+    yield from lost("cases-excluded", [case for case in gone if case in excluded])
+    pins = [(case, pin) for case in now.values() if (pin := calibrated.cases.get(case.id))]
+    due = [(case, pin) for case, pin in pins if case.id in loaded.inputs]
+    aspects = {
+        "input-edited": [(c.id, pin.input, loaded.inputs[c.id]) for c, pin in due],
+        "gold-edited": [(c.id, pin.gold, gold_digest(loaded, c)) for c, pin in pins],
+        "slices-edited": [
+            (c.id, pin.slices, slices_digest(c, calibrated.columns)) for c, pin in pins
+        ],
+    }
+    for kind, digests in aspects.items():
+        yield from _changed_cases(kind, [each for each in digests if not same_digest(*each[1:])])
+    later = [
+        (case.id, pin.since or "", since(case))
+        for case, pin in pins
+        if (
+            case.id not in loaded.inputs
+            if pin.since is None
+            else _put_off(pin.since, since(case), None)
+        )
+    ]
+    yield from _changed_cases("cases-deferred", later)
