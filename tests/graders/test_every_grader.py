@@ -1,6 +1,8 @@
 """What holds for every registered grader. A new grader needs a sample here."""
 
+import contextlib
 import json
+import sqlite3
 
 import pytest
 from hypothesis import given
@@ -46,6 +48,13 @@ SAMPLES = {
     "anchoring": ({}, [None, {"dates": []}]),
     "verdict": ({}, [REVIEW, *({key: gold} for key, gold in REVIEW.items())]),
     "skill_gate": ({}, [{"expectedGates": ["A"], "expectedLayers": ["unit"], "mustMention": "x"}]),
+    "probability": ({}, [1, 0, 0]),
+    "regression": ({}, [1.5, "-20", 0]),
+    "multilabel": ({}, [["a", "b"], "c", []]),
+    "spans": ({}, [["B-PER", "I-PER", "O"], [{"start": 0, "end": 4, "label": "ORG"}], ["O"]]),
+    "text": ({}, ["the parcel arrives on Monday", ["it is here now", "it came"]]),
+    "sql": ({"database": "shop.db"}, ["SELECT 1"]),
+    "code": ({}, ["assert add(1, 2) == 3"]),
     "judge": ({"model": "openai:any", "criteria": ["It is polite."]}, ["Thank you."]),
     "integration": ({}, [{"test_commands": ["make test", "make lint"]}]),
     "trajectory": ({"forbidden": ["delete"]}, [{"calls": ["lookup", "reply"]}]),
@@ -72,21 +81,26 @@ CRASHED = "the grader raised"
 
 
 @pytest.fixture(scope="module", params=BUILT_IN)
-def suite(request):
+def suite(request, tmp_path_factory):
     assert request.param in SAMPLES, f"give the grader {request.param} a sample"
     if request.param == "similarity":
         minilm_folder()
     options, golds = SAMPLES[request.param]
     cases = [Case(f"c{n}", SOURCE, gold) for n, gold in enumerate(golds)]
-    return grader(request.param, **options).prepare(cases), cases
+    root = tmp_path_factory.mktemp(request.param)
+    with contextlib.closing(sqlite3.connect(root / "shop.db")) as database:
+        database.execute("CREATE TABLE orders (id)")
+    return grader(request.param, root, **options).prepare(cases), cases
 
 
 def test_ideal_outputs_are_perfect(suite):
     prepared, cases = suite
     grades = [graded_as(prepared, case, prepared.ideal(case)) for case in cases]
     assert [(grade.score, grade.ok) for grade in grades] == [(1, True)] * len(cases), grades
-    for metric in prepared.metrics():
-        assert value_of(prepared, metric, grades) == pytest.approx(1), metric
+    for name in prepared.metrics():
+        metric = prepared.metric(name)
+        best = (metric.scale or (0, 1))[not metric.lower_is_better]
+        assert value_of(prepared, name, grades) == pytest.approx(best, abs=1e-9), name
 
 
 def test_each_corrupt_output_is_worse_and_says_why(suite):

@@ -15,6 +15,7 @@ from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.extra import Extra
 from floorline.model.grades import Grade, Tier
+from floorline.model.plots import Plot
 from floorline.model.settings import Weaker, setting
 from floorline.model.targets import Command, ModelSpec
 
@@ -78,6 +79,8 @@ class Grader:
     """When the cases have no `expected` column, those of these that they have make it up."""
     needs_gold: ClassVar[bool] = True
     """A case with no gold is unscorable, and `grade` is not called for it."""
+    has_cases: ClassVar[bool] = True
+    """Without, a suite has no `cases` key, and a whole run is graded as one case."""
     by_value: ClassVar[bool] = False
     """The grade depends on nothing but gold and output, so equal pairs are graded once."""
     reads_transcript: ClassVar[bool] = False
@@ -208,12 +211,20 @@ class Grader:
         """What to report when the suite names no metrics."""
         return self.default_metrics
 
+    def metrics_in(self, totals: Totals) -> Sequence[str]:
+        """What to report when `metrics` gives none, since only the outputs name them."""
+        return ()
+
     def metric(self, name: str) -> Metric | None:
         return common_metric(name)
 
     def confusion(self, totals: Totals) -> dict[str, dict[str, int]]:
         """From gold label to output label to the number of cases, where there are labels."""
         return {}
+
+    def plots(self, totals: Totals) -> list[Plot]:
+        """What the HTML report draws of a run."""
+        return []
 
     def relevant(self, case: Case) -> list[str]:
         """The documents that the gold names, which the suite's corpus must hold."""

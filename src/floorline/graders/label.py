@@ -1,7 +1,6 @@
 """The `label` grader."""
 
 import copy
-import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -11,26 +10,13 @@ from typing import Any, ClassVar
 from floorline.errors import listed
 from floorline.formats.cells import cell_text
 from floorline.graders.base import Grader
+from floorline.graders.support.labels import NONE, OTHER, Name, confusion, folded
 from floorline.graders.support.values import shown
 from floorline.metrics import labels as label_metrics
-from floorline.metrics.keys import by_pair, pair_key
+from floorline.metrics.keys import pair_key
 from floorline.metrics.metric import Metric, Totals, spelling
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
-
-Name = str | int | float | bool
-
-_OTHER, _NONE = "\x01", "\x02"
-_OUTSIDERS = {_OTHER: "(other)", _NONE: "(no output)"}
-_CONTROL = re.compile(r"[\x00-\x1f]")
-_WHOLE_NUMBER = re.compile(r"(-?[0-9]+)[.,]0")
-
-
-def _fold(value: Any) -> str:
-    """A column of whole numbers with a gap in it is saved as 1.0, which is still the label 1."""
-    text = _CONTROL.sub(" ", cell_text(cell_text(value).casefold()))
-    whole = _WHOLE_NUMBER.fullmatch(text)
-    return whole[1] if whole else text
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -49,15 +35,15 @@ class Label(Grader):
     map: dict[str, Name] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if not all(_fold(name) for name in (*self.labels, *self.map.values())):
+        if not all(folded(name) for name in (*self.labels, *self.map.values())):
             raise ValueError("a label is empty")
         for old, new in self.map.items():
-            if _fold(self._renamed[_fold(old)]) != _fold(new):
+            if folded(self._renamed[folded(old)]) != folded(new):
                 raise ValueError(f"`map` renames {shown(old)} in two ways")
 
     @cached_property
     def _renamed(self) -> dict[str, Name]:
-        return {_fold(old): new for old, new in self.map.items()}
+        return {folded(old): new for old, new in self.map.items()}
 
     @cached_property
     def _classes(self) -> dict[str, str]:
@@ -65,11 +51,11 @@ class Label(Grader):
         return {self._class(name): self._spelt(name) for name in self.labels}
 
     def _spelt(self, value: Any) -> str:
-        return cell_text(self._renamed.get(_fold(value), value))
+        return cell_text(self._renamed.get(folded(value), value))
 
     def _class(self, value: Any) -> str:
-        folded = _fold(value)
-        return _fold(self._renamed[folded]) if folded in self._renamed else folded
+        name = folded(value)
+        return folded(self._renamed[name]) if name in self._renamed else name
 
     def prepare(self, cases: Sequence[Case]) -> "Label":
         if self.labels:
@@ -80,18 +66,18 @@ class Label(Grader):
         rarest_first = sorted(Counter(golds).items(), key=lambda item: (item[1], item[0]))
         prepared = copy.copy(self)
         vars(prepared)["_classes"] = {
-            self._class(gold): self._spelt(gold) for gold, _ in rarest_first if _fold(gold)
+            self._class(gold): self._spelt(gold) for gold, _ in rarest_first if folded(gold)
         }
         return prepared
 
     def grade(self, case: Case, record: Record) -> Grade:
         said = self._class(record.output)
         if not said or (self._classes and said not in self._classes):
-            return self._graded(case, _OTHER, f"got {shown(record.output)} (not a label)")
+            return self._graded(case, OTHER, f"got {shown(record.output)} (not a label)")
         return self._graded(case, said, f"got {shown(record.output)}")
 
     def missing(self, case: Case) -> Grade:
-        return self._graded(case, _NONE, "no output")
+        return self._graded(case, NONE, "no output")
 
     def _graded(self, case: Case, said: str, got: str) -> Grade:
         gold, wanted = self._class(case.expected), shown(case.expected)
@@ -114,15 +100,11 @@ class Label(Grader):
         if base not in label_metrics.MEASURES or part is None:
             declared = list(self._classes) if self.labels else []
             return label_metrics.over_labels(name, declared) or super().metric(name)
-        label = _fold(part) if _fold(part) in self._classes else self._class(part)
+        label = folded(part) if folded(part) in self._classes else self._class(part)
         if self.labels and label not in self._classes:
             return None
         return label_metrics.of_label(name, base, label)
 
     def confusion(self, totals: Totals) -> dict[str, dict[str, int]]:
         """From gold label to output label to the number of cases."""
-        names = self._classes | _OUTSIDERS
-        matrix: dict[str, dict[str, int]] = {}
-        for (gold, said), cases in sorted(by_pair(totals).items()):
-            matrix.setdefault(names.get(gold, gold), {})[names.get(said, said)] = round(cases)
-        return matrix
+        return confusion(totals, self._classes)

@@ -1,6 +1,6 @@
 """How tally keys are spelt. Baselines store these spellings, so they cannot change."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import msgspec
@@ -10,6 +10,8 @@ from floorline.model.grades import Tally
 _BETWEEN_LABELS = "\x1f"
 _USAGE = ("cost", "tokens", "latency", "unknown")
 _DETAILS = ("latency:", "unknown:", "values:")
+
+_encode = msgspec.json.Encoder(order="sorted", enc_hook=repr).encode
 
 UNUSABLE = "unusable"
 """For a case that is scored though its output is missing, or is of the wrong shape."""
@@ -35,6 +37,25 @@ def by_pair(totals: Mapping[str, float]) -> dict[tuple[str, str], float]:
     """How many cases had each gold label and answer."""
     split = ((key.partition(_BETWEEN_LABELS), n) for key, n in _of_kind(totals, "pair").items())
     return {(gold, said): n for (gold, _, said), n in split if n}
+
+
+Place = tuple[str, int]
+"""A label, and which of its counts: 0 for being the gold, 1 the answer, and 2 both."""
+
+
+def places_of_pair(key: str) -> list[Place]:
+    if not key.startswith("pair:"):
+        return []
+    gold, _, said = key.removeprefix("pair:").partition(_BETWEEN_LABELS)
+    return [(gold, 0), (said, 1), (gold, 2)] if gold == said else [(gold, 0), (said, 1)]
+
+
+def places_of_fact(key: str) -> list[Place]:
+    """Each family is a label."""
+    kind, *rest = key.split(":", 2)
+    if kind != "facts" or len(rest) < 2:
+        return []
+    return [(rest[1], ("gold", "said", "hit").index(rest[0]))]
 
 
 def latency_key(seconds: float) -> str:
@@ -73,15 +94,26 @@ def without_prefix(entries: Iterable[tuple[str, float]], prefix: str) -> dict[st
 
 def values_key(kind: str, gold: object, output: object) -> str:
     """For a case's own gold and output, as JSON. `kind` says what reads them."""
-    return f"values:{kind}:{msgspec.json.encode([gold, output], order='sorted').decode()}"
+    return f"values:{kind}:{_encode([gold, output]).decode()}"
 
 
 def by_values(totals: Mapping[str, float], kind: str) -> tuple[list[Any], list[Any], list[float]]:
     """Each distinct gold and output, and how many cases had them, whatever the cases' order."""
-    found = _of_kind(totals, f"values:{kind}")
+    found = dict(values_in(totals.items(), kind))
     keys = sorted(found)
-    pairs = msgspec.json.decode(f"[{','.join(keys)}]")
-    return [pair[0] for pair in pairs], [pair[1] for pair in pairs], [found[key] for key in keys]
+    return *values_of(keys, kind), [found[key] for key in keys]
+
+
+def values_in(entries: Iterable[tuple[str, float]], kind: str) -> Tally:
+    prefix = f"values:{kind}:"
+    return tuple([entry for entry in entries if entry[0].startswith(prefix)])
+
+
+def values_of(keys: Sequence[str], kind: str) -> tuple[list[Any], list[Any]]:
+    """The gold and the output in each key."""
+    start = len(f"values:{kind}:")
+    pairs = msgspec.json.decode(f"[{','.join([key[start:] for key in keys])}]")
+    return [pair[0] for pair in pairs], [pair[1] for pair in pairs]
 
 
 def rank_key(measure: str, rank: int) -> str:
@@ -96,6 +128,16 @@ def by_rank(totals: Mapping[str, float], measure: str) -> dict[int, float]:
 def facts_key(count: str, family: str | None = None) -> str:
     """For one count of facts, pooled or in one family."""
     return f"facts:{count}" if family is None else f"facts:{count}:{family}"
+
+
+def figure_keys(name: str) -> tuple[str, str]:
+    """For a number that a whole run gave, and for whether it gave it."""
+    return f"figure:{name}", f"figures:{name}"
+
+
+def by_figure(totals: Mapping[str, float]) -> list[str]:
+    """The names of the numbers that runs gave."""
+    return list(_of_kind(totals, "figures"))
 
 
 def _of_kind(totals: Mapping[str, float], kind: str) -> dict[str, float]:

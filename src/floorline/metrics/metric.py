@@ -76,6 +76,11 @@ class Metric:
         """The metric that reads what `own` gives: itself, unless it is `prefixed`."""
         return self.part_of[1] if self.part_of else self
 
+    def scale_of(self, *values: float) -> Scale:
+        """The scale that was declared, or that these values suggest."""
+        is_share = not self.usage and all(0 <= value <= 1 for value in values)
+        return self.scale or ((0.0, 1.0) if is_share else ERROR_SCALE if self.usage else ANY_SCALE)
+
     def own(self, tally: Tally) -> Tally:
         """What the metric reads of a case's tally. Empty if it does not speak of the case."""
         if self.part_of:
@@ -104,14 +109,14 @@ def prefixed(metric: Metric, prefix: str, name: str) -> Metric:
     )
 
 
-def of_whole_set(name: str, whole_set: WholeSet, scale: Scale) -> Metric:
+def of_whole_set(name: str, whole_set: WholeSet, scale: Scale, *, lower: bool = False) -> Metric:
     def value(totals: Totals) -> float | None:
         import numpy as np
 
         golds, outputs, weights = by_values(totals, whole_set.kind)
         return whole_set.prepare(golds, outputs)(np.array(weights, float)) if weights else None
 
-    return Metric(name, value, scale=scale, whole_set=whole_set)
+    return Metric(name, value, lower_is_better=lower, scale=scale, whole_set=whole_set)
 
 
 def needing_answers(metric: Metric) -> Metric:
@@ -125,6 +130,16 @@ def needing_answers(metric: Metric) -> Metric:
         return -metric.sign * math.inf if totals.get(UNUSABLE) else metric.value(totals)
 
     return replace(metric, value=value, near=None, in_bulk=None)
+
+
+def as_lower(metric: Metric, scale: Scale) -> Metric:
+    """The same number, taken as better when it is lower."""
+    return replace(metric, lower_is_better=True, scale=scale)
+
+
+def as_error(metric: Metric, scale: Scale = ERROR_SCALE) -> Metric:
+    """Better when lower, with no worst value."""
+    return needing_answers(as_lower(metric, scale))
 
 
 class Spelling(NamedTuple):

@@ -23,7 +23,7 @@ class Delta(Struct):
     high: float | None = None
     p: float | None = None
     p_adjusted: float | None = None
-    test: Literal["mcnemar", "bootstrap"] | None = None
+    test: Literal["mcnemar", "bootstrap", "runs"] | None = None
     n: int = 0
     up: int = 0
     down: int = 0

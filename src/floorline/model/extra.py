@@ -39,6 +39,18 @@ class Echo(TypedDict):
     ids: list[str]
 
 
+class Execution(TypedDict, total=False):
+    """What came of running an output. `asked` is a digest of all that shaped it.
+
+    `output` and `gold` describe a query's rows, or have an `error`. A `fault` is why nothing ran.
+    """
+
+    asked: str
+    output: dict[str, Any]
+    gold: dict[str, Any]
+    fault: str
+
+
 class Extra(TypedDict, total=False):
     """Every key, under what writes it."""
 
@@ -68,6 +80,9 @@ class Extra(TypedDict, total=False):
 
     # The `judge` grader.
     judge: JudgeReply
+
+    # The `sql` and `code` graders, by name.
+    executed: dict[str, Execution]
 
     # The `integration` grader.
     protect: list[str]

@@ -4,12 +4,13 @@ The cost of resampling does not grow with the cases: equal cases are drawn toget
 thousand distinct ones they are first dealt at random into blocks, which are drawn whole.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
-from floorline.metrics.metric import Metric
+from floorline.metrics.metric import Floats, Metric
 from floorline.model.grades import Tally
 
 _SEED = 0
@@ -19,7 +20,6 @@ _MOST_UNITS = 1000
 _KEYS_READ = 200_000
 _FEWEST_RESAMPLES = 200
 
-Floats = NDArray[np.float64]
 Indices = NDArray[np.intp]
 
 
@@ -69,10 +69,14 @@ def _resampled_values(metric: Metric, tallies: list[Tally], draws: _Draws) -> li
         for key, amount in tallies[kind]:
             cell = unit, columns.setdefault(key, len(columns))
             cells[cell] = cells.get(cell, 0.0) + amount
-    units, keys = np.array(list(cells)).T
-    amounts = np.array(list(cells.values()))
-    totals = (np.bincount(keys, weights[units] * amounts).tolist() for weights in draws.weights)
+    totals = np.zeros((len(columns), len(draws.weights)))
+    drawn = np.ascontiguousarray(draws.weights.T)
+    for (unit, column), amount in cells.items():
+        totals[column] += drawn[unit] * amount
+    if metric.in_bulk:
+        values = metric.in_bulk(list(columns), totals.T).tolist()
+        return [None if math.isnan(value) else value for value in values]
     return [
         metric.value({key: sum for key, sum in zip(columns, sums, strict=True) if sum})
-        for sums in totals
+        for sums in map(np.ndarray.tolist, totals.T)
     ]

@@ -1,6 +1,6 @@
 """A 95% interval for a metric: how far it might move on other cases drawn like these.
 
-Nothing here is random or depends on the order of the cases.
+The same cases give the same interval, in any order.
 """
 
 import math
@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Mapping
 
 from floorline.metrics.keys import by_latency
-from floorline.metrics.metric import Metric, Totals, total
+from floorline.metrics.metric import Metric, Scale, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, upper_quantile
 from floorline.stats.slopes import MOST_PROBES, sum_of_squares
@@ -22,32 +22,33 @@ _FEWEST_PROBES = 64
 
 def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
     """None where the metric is undefined, or the cases are too few to say."""
-    own: Counter[Tally] = Counter()
-    for tally, times in counts.items():
-        own[metric.own(tally)] += times
-    own.pop((), None)
-    counts, metric = own, metric.bare
+    if metric.per_run:
+        return None
+    if metric.part_of or not (metric.is_mean or metric.whole_set):
+        own: Counter[Tally] = Counter()
+        for tally, times in counts.items():
+            own[metric.own(tally)] += times
+        own.pop((), None)
+        counts, metric = own, metric.bare
     if metric.is_mean:
         return _of_mean(metric, counts)
-    if metric.usage:
-        totals = total(counts)
-        return None if metric.value(totals) is None else _of_latency(totals)
     totals = total(counts)
     value = metric.value(totals)
-    if value is None:
+    if value is None or not math.isfinite(value):
         return None
+    if metric.usage:
+        return _of_latency(totals)
     cases = totals.get(metric.over) or totals.get("n", 0.0)
     if cases < 2:
         return None
-    probes = max(_FEWEST_PROBES, min(MOST_PROBES, _KEYS_READ // len(totals)))
-    variance = sum_of_squares(metric, totals, counts, probes) * cases / (cases - 1)
-    least = least_value(metric)
-    return _around(value, variance, cases, least if least <= value <= 1 else None)
+    if metric.whole_set:
+        from floorline.stats.whole_set import sampling_variance
 
-
-def least_value(metric: Metric) -> float:
-    """The bottom of the scale, for a metric whose top is 1."""
-    return -1.0 if metric.name == "kappa" else 0.0
+        variance = sampling_variance(metric.whole_set, counts)
+    else:
+        probes = max(_FEWEST_PROBES, min(MOST_PROBES, _KEYS_READ // len(totals)))
+        variance = sum_of_squares(metric, totals, counts, probes)
+    return _around(value, variance * cases / (cases - 1), cases, metric.scale_of(value))
 
 
 def wilson(share: float, cases: float, quantile: float = Z95) -> Interval:
@@ -68,32 +69,32 @@ def _of_mean(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
         elif own.get(metric.over):
             return None
     cases = round(math.fsum(weights.values()), 9)
-    if not cases:
+    if not cases or not all(map(math.isfinite, weights)):
         return None
     mean = math.fsum(value * weight for value, weight in weights.items()) / cases
-    is_share = not metric.usage and min(weights) >= 0 and max(weights) <= 1
-    if is_share and weights.keys() <= {0.0, 1.0}:
+    scale = metric.scale_of(min(weights), max(weights))
+    if scale == (0, 1) and weights.keys() <= {0.0, 1.0}:
         return wilson(min(mean, 1.0), cases)
     if cases < 2:
         return None
     squares = math.fsum((v - mean) * (v - mean) * weight for v, weight in weights.items())
-    found = _around(mean, squares / (cases - 1) / cases, cases, 0.0 if is_share else None)
-    return (max(0.0, found[0]), found[1]) if found and metric.usage else found
+    return _around(mean, squares / (cases - 1) / cases, cases, scale)
 
 
-def _around(value: float, variance: float, cases: float, least: float | None) -> Interval | None:
-    """Student's interval; on a scale from `least` to 1, Wilson's at the effective number of cases.
+def _around(value: float, variance: float, cases: float, scale: Scale) -> Interval | None:
+    """Student's interval; on a scale with two ends, Wilson's at the effective number of cases.
 
-    The second stays on the scale, leans away from its ends, and never has zero width.
+    The second leans away from the ends, and never has zero width. Both stay on the scale.
     """
     if not math.isfinite(variance):
         return None
     quantile = upper_quantile(0.025, cases - 1)
-    if least is None:
+    least, most = scale
+    span = most - least
+    if math.isinf(span):
         half = quantile * math.sqrt(variance)
-        return value - half, value + half
-    span = 1 - least
-    share = min(1.0, (value - least) / span)
+        return max(least, value - half), min(most, value + half)
+    share = min(1.0, max(0.0, (value - least) / span))
     widest = share * (1 - share) * span**2
     effective = widest / variance if variance > 1e-18 and widest > 1e-12 else cases
     low, high = wilson(share, effective, quantile)

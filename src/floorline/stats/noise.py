@@ -1,4 +1,4 @@
-"""Run-to-run noise, and the room that a floor needs under the mean. See docs/statistics.md."""
+"""Run-to-run noise, and the room that a limit needs beyond the mean. See docs/statistics.md."""
 
 import itertools
 import math
@@ -6,10 +6,9 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from floorline.metrics.metric import Metric, Totals, total
+from floorline.metrics.metric import Metric, Scale, Totals, total
 from floorline.model.grades import Tally
 from floorline.stats.distributions import upper_quantile
-from floorline.stats.intervals import least_value
 from floorline.stats.slopes import difference, sum_of_squares, worth
 
 Histories = Mapping[tuple[Tally | None, ...], int]
@@ -29,8 +28,8 @@ class Noise:
     `within` is the variance of one run's value if cases vary independently; `between` is the
     variance that the values of the `runs` runs really showed, and `drift` a slice's part of what
     moved the whole suite together. `step` is what one case going wrong costs. `least` is the
-    bottom of the metric's scale, where that is known, and `whole_steps` says that the metric
-    moves by whole steps only.
+    worst value of the metric's scale times its sign, where that is known, and `whole_steps` says
+    that the metric moves by whole steps only.
     """
 
     runs: int
@@ -85,11 +84,22 @@ class Noise:
 
 def measure(metric: Metric, histories: Histories, values: Sequence[float]) -> Noise:
     """The noise of a metric whose value in each of two or more runs is in `values`."""
+    runs, between = len(values), _variance(values)
+    if metric.per_run:
+        return Noise(runs, 0.0, between, step=0.0)
     own: Counter[tuple[Tally, ...]] = Counter()
     for history, cases in histories.items():
         own[tuple(filter(None, map(metric.own, filter(None, history))))] += cases
-    of = _of_mean if metric.is_mean else _of_totals
-    return of(metric.bare, own, values)
+    metric = metric.bare
+    if metric.is_mean:
+        return _of_mean(metric, own, values)
+    within, step = (_of_whole_set if metric.whole_set else _of_totals)(metric, own, values)
+    return Noise(runs, within, between, step, _least(metric, metric.scale_of(*values)))
+
+
+def _least(metric: Metric, scale: Scale) -> float | None:
+    worst = min(metric.sign * end for end in scale)
+    return worst if math.isfinite(worst) else None
 
 
 def _of_mean(metric: Metric, histories: _Scored, values: Sequence[float]) -> Noise:
@@ -105,26 +115,36 @@ def _of_mean(metric: Metric, histories: _Scored, values: Sequence[float]) -> Noi
     cases = sum(seen.values()) / runs or 1.0
     within = math.fsum(variances) / cases**2
     low, high = min(seen, default=0.0), max(seen, default=0.0)
-    if low >= 0 and high <= 1:
+    scale = metric.scale_of(low, high)
+    least = _least(metric, scale)
+    if scale == (0, 1) and not metric.lower_is_better:
         step = (_typical(seen.items()) or 1.0) / cases
-        return Noise(runs, within, between, step, least=0.0, whole_steps=seen.keys() <= {0.0, 1.0})
-    return Noise(runs, within, between, step=((high - low) or abs(high)) / cases)
+        return Noise(runs, within, between, step, least, whole_steps=seen.keys() <= {0.0, 1.0})
+    return Noise(runs, within, between, ((high - low) or abs(high or least or 0.0)) / cases, least)
 
 
-def _of_totals(metric: Metric, plain: _Scored, values: Sequence[float]) -> Noise:
+def _of_whole_set(
+    metric: Metric, histories: _Scored, values: Sequence[float]
+) -> tuple[float, float]:
+    """The variance within runs, and the step."""
+    from floorline.stats.whole_set import run_to_run
+
+    assert metric.whole_set is not None
+    within, moves = run_to_run(metric.whole_set, histories, len(values))
+    step = _typical([(max(0.0, -metric.sign * move), 1) for move in moves])
+    return within, step or max(map(abs, values)) / sum(histories.values())
+
+
+def _of_totals(metric: Metric, histories: _Scored, values: Sequence[float]) -> tuple[float, float]:
+    """The variance within runs, and the step."""
     seen: Counter[Tally] = Counter()
-    for tallies, cases in plain.items():
+    for tallies, cases in histories.items():
         for tally in tallies:
             seen[tally] += cases
     totals = {key: amount / len(values) for key, amount in total(seen).items()}
-    least = least_value(metric)
-    return Noise(
-        runs=len(values),
-        within=sum_of_squares(metric, totals, _flips(plain)),
-        between=_variance(values),
-        step=_step_of_losing_credit(metric, totals, seen),
-        least=least if all(least <= value <= 1 for value in values) else None,
-    )
+    of = _step_of_an_error if metric.lower_is_better else _step_of_losing_credit
+    step = of(metric, totals, seen) or 1 / (totals.get(metric.over) or totals["n"])
+    return sum_of_squares(metric, totals, _flips(histories)), step
 
 
 def _flips(histories: Mapping[tuple[Tally, ...], int]) -> dict[Tally, float]:
@@ -145,13 +165,21 @@ def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, 
     """A case that goes wrong loses whichever of its counts is worth most to the metric."""
     credited = {tally: times for tally, times in seen.items() if dict(tally).get("score")}
     keys = {key for tally in credited for key, _ in tally}
-    value = metric.value(totals) or 0.0
-    worths = {key: worth(metric, totals, value, key) for key in keys}
+    after = metric.around(totals)
+    value = after({}) or 0.0
+    worths = {key: worth(after, totals, value, key) for key in keys}
     losses = [
         (max(0.0, *(worths.get(key, 0.0) * amount for key, amount in tally)), times)
         for tally, times in credited.items()
     ]
-    return _typical(losses) or 1 / (totals.get(metric.over) or totals["n"])
+    return _typical(losses)
+
+
+def _step_of_an_error(metric: Metric, totals: Totals, seen: Mapping[Tally, int]) -> float:
+    """An error has no credit to lose. A case that goes wrong does as badly as the worst seen."""
+    after = metric.around(totals)
+    values = [value for tally in seen if (value := after(dict(tally))) is not None]
+    return max(values, default=0.0) - min(values, default=0.0)
 
 
 def _typical(losses: Collection[tuple[float, int]]) -> float:

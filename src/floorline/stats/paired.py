@@ -19,7 +19,8 @@ _SAME = 1e-12
 def paired_test(metric: Metric, pairs: Pairs) -> Delta:
     """Exact McNemar where every case scores 0 or 1, else a paired bootstrap.
 
-    There is no test where the metric is undefined on a side, nor for `latency_p95`.
+    There is no test where the metric is undefined on a side, nor for `latency_p95`. A value that
+    turns infinitely bad needs none.
     """
     pairs, metric = _own_pairs(metric, pairs), metric.bare
     sides: tuple[Counter[Tally], Counter[Tally]] = Counter(), Counter()
@@ -28,11 +29,31 @@ def paired_test(metric: Metric, pairs: Pairs) -> Delta:
         sides[1][other] += times
     a, b = (metric.value(total(side)) for side in sides)
     result = Delta(a, b, n=sum(pairs.values()), lower_is_better=metric.lower_is_better)
+    if a is not None and b is not None and math.isfinite(a) and metric.sign * b == -math.inf:
+        result.p, result.delta, result.changed = 0.0, b, result.n
     if a is None or b is None or not math.isfinite(b - a):
         return result
     result.delta = b - a if abs(b - a) > _SAME * abs(a) else 0.0
     if metric.is_mean or not metric.usage:
         _test(result, metric, pairs)
+    return result
+
+
+def between_runs(metric: Metric, a: Sequence[float], b: Sequence[float]) -> Delta:
+    """Student's test, for a figure of whole runs. It takes three runs in all.
+
+    The two sides are taken to be equally noisy, so a single run can be set against a baseline.
+    """
+    means = [side[0] if len(set(side)) == 1 else math.fsum(side) / len(side) for side in (a, b)]
+    delta, runs = means[1] - means[0], len(a) + len(b)
+    result = Delta(means[0], means[1], delta, n=runs, lower_is_better=metric.lower_is_better)
+    if runs < 3:
+        return result
+    squares = math.fsum((v - m) ** 2 for side, m in zip((a, b), means, strict=True) for v in side)
+    error = math.sqrt(squares / (runs - 2) * (1 / len(a) + 1 / len(b)))
+    half = upper_quantile(0.025, runs - 2) * error
+    result.test, result.low, result.high = "runs", delta - half, delta + half
+    result.p = 2 * upper_tail(abs(delta) / error, runs - 2) if error else float(not delta)
     return result
 
 
@@ -95,13 +116,18 @@ def _own_value(metric: Metric, tally: Tally) -> float | None:
 
 
 def _bootstrap_totals(result: Delta, metric: Metric, pairs: Pairs) -> None:
-    from floorline.stats.bootstrap import resampled_deltas
+    from floorline.stats import bootstrap, whole_set
 
     plain: Counter[tuple[Tally, Tally]] = Counter()
     for (one, other), times in pairs.items():
         plain[without_usage(one), without_usage(other)] += times
     result.changed = sum(times for (one, other), times in plain.items() if one != other)
-    _conclude(result, resampled_deltas(metric, plain) if result.changed else [0.0, 0.0])
+    if not result.changed:
+        _conclude(result, [0.0, 0.0])
+    elif metric.whole_set:
+        _conclude(result, whole_set.resampled_deltas(metric.whole_set, plain))
+    else:
+        _conclude(result, bootstrap.resampled_deltas(metric, plain))
 
 
 def _conclude(result: Delta, resampled: Sequence[float]) -> None:

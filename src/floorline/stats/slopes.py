@@ -9,7 +9,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 
 from floorline.metrics.keys import by_pair, pair_key
-from floorline.metrics.metric import Metric, Totals
+from floorline.metrics.metric import Metric, Totals, Value
 from floorline.model.grades import Tally
 
 _NUDGE = 1e-6
@@ -32,13 +32,14 @@ def sum_of_squares(
         group = groups[index % probes]
         for key, amount in change:
             group[key] += scale * amount
-    value = metric.value(totals) or 0.0
-    slopes = (_slope(metric, totals, value, group) for group in groups)
+    after = metric.around(totals)
+    value = after({}) or 0.0
+    slopes = (_slope(after, totals, value, group) for group in groups)
     return math.fsum(slope * slope for slope in slopes)
 
 
-def worth(metric: Metric, totals: Totals, value: float, key: str) -> float:
-    """What a metric now at `value` loses with each unit of one total.
+def worth(after: Value, totals: Totals, value: float, key: str) -> float:
+    """What a metric now at `value` loses with each unit of one total. `after` is `around`.
 
     A nudge would not tell: a precision of 1 stays 1 with a right answer fewer. So all of the total
     is taken away. Kappa outlives even that, so a right label is also turned into a wrong one.
@@ -46,11 +47,10 @@ def worth(metric: Metric, totals: Totals, value: float, key: str) -> float:
     amount = totals.get(key)
     if not amount:
         return 0.0
-    losses = [(value - _or_zero(metric, {**totals, key: 0.0})) / amount]
+    losses = [(value - _or_zero(after, {key: -amount})) / amount]
     for gold, _ in by_pair({key: amount}):
         miss, moved = pair_key(gold, f"not {gold}"), min(amount, 1.0)
-        spoilt = {**totals, key: amount - moved, miss: totals.get(miss, 0.0) + moved}
-        losses.append((value - _or_zero(metric, spoilt)) / moved)
+        losses.append((value - _or_zero(after, {key: -moved, miss: moved})) / moved)
     return max(losses)
 
 
@@ -63,22 +63,21 @@ def difference(before: Tally, after: Tally) -> Tally:
     return tuple((key, amount) for key, amount in sorted(change.items()) if amount)
 
 
-def _slope(metric: Metric, totals: Totals, value: float, direction: Mapping[str, float]) -> float:
+def _slope(after: Value, totals: Totals, value: float, direction: Mapping[str, float]) -> float:
     """The metric's rate of change as `direction` is added to the totals."""
     reach = max((abs(d / (totals.get(key) or 1.0)) for key, d in direction.items()), default=0.0)
     if not reach:
         return 0.0
     size = _NUDGE / reach
-    moved = {key: totals.get(key, 0.0) + size * d for key, d in direction.items()}
-    nudged = metric.value({**totals, **moved})
+    nudged = after({key: size * d for key, d in direction.items()})
     if nudged is None or abs(nudged - value) <= 1e-14 * abs(value):
         return 0.0
     return (nudged - value) / size
 
 
-def _or_zero(metric: Metric, totals: Totals) -> float:
+def _or_zero(after: Value, more: Totals) -> float:
     try:
-        return metric.value(totals) or 0.0
+        return after(more) or 0.0
     except ZeroDivisionError:
         return 0.0
 

@@ -1,0 +1,76 @@
+"""The `code` grader."""
+
+import ast
+import warnings
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Any, ClassVar
+
+from floorline.graders.support.executing import Executing
+from floorline.graders.support.values import shown, structured
+from floorline.model.cases import Case
+from floorline.model.extra import Execution
+from floorline.model.grades import Grade
+
+_Function = ast.FunctionDef | ast.AsyncFunctionDef
+
+
+@dataclass(frozen=True, kw_only=True)
+class Code(Executing):
+    """Right when the gold's tests, run after the output's Python, come to their end.
+
+    Test functions and classes that the gold defines are run too. HumanEval's `check` is called
+    with the function that the case's `entry_point` names.
+    """
+
+    name: ClassVar[str] = "code"
+    default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
+
+    def gold(self, case: Case) -> object:
+        entry_point = case.fields.get("entry_point")
+        return [case.expected, entry_point] if entry_point else case.expected
+
+    def job(self, case: Case) -> dict[str, Any]:
+        gold = structured(case.expected)
+        if isinstance(gold, list) and all(isinstance(line, str) for line in gold):
+            gold = "\n".join(gold)
+        if not isinstance(gold, str):
+            raise ValueError(f"{shown(case.expected)} is not Python source")
+        source, tests = _tests(gold, str(case.fields.get("entry_point") or ""))
+        return {"gold": source, "tests": tests}
+
+    def verdict(self, case: Case, done: Execution) -> Grade:
+        error = done["output"].get("error")
+        return Grade.passed() if error is None else Grade.failed(error)
+
+    def ideal(self, case: Case) -> object:
+        return self.made_up(case, "# passes its tests", {"output": {}})
+
+    def corrupt(self, case: Case) -> list[object]:
+        return [self.made_up(case, "raise SystemExit", {"output": {"error": "SystemExit"}})]
+
+
+@lru_cache(maxsize=256)
+def _tests(source: str, entry_point: str) -> tuple[str, list[str]]:
+    """The source to run, and the tests in it to call. Tests that nothing runs would pass."""
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            body = ast.parse(source).body
+    except (SyntaxError, RecursionError) as error:
+        raise ValueError(f"it is not Python: {error}") from None
+    defined = [node for node in body if isinstance(node, _Function | ast.ClassDef)]
+    run = [inner for node in body if node not in defined for inner in ast.walk(node)]
+    called = {node.id for node in run if isinstance(node, ast.Name)}
+    if entry_point and "check" in {node.name for node in defined} - called:
+        return f"{source}\ncheck({entry_point})", []
+    tests = [node.name for node in defined if _is_test(node, called)]
+    acts = any(isinstance(node, ast.Assert | ast.Raise | ast.Call) for node in run)
+    if not tests and not acts:
+        raise ValueError("it runs no test, so any program would pass")
+    return source, tests
+
+
+def _is_test(node: _Function | ast.ClassDef, called: set[str]) -> bool:
+    if isinstance(node, ast.ClassDef):
+        return any(isinstance(f, _Function) and f.name.startswith("test") for f in node.body)
+    return node.name.startswith("test") and node.name not in called
