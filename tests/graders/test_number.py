@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from floorline.errors import DataError, UsageError
+from floorline.graders.base import gold_answer
 from floorline.graders.support.numerals import read_number
 from floorline.model.cases import Case
 from support.grading import graded, grader
@@ -122,3 +123,82 @@ def test_a_decimal_comma_in_the_gold_makes_three_decimals_ambiguous():
 def test_a_number_in_a_code_fence_is_found():
     assert graded("number", 17, "Here it is:\n```json\n17\n```").ok
     assert not graded("number", 17, "17\n```json\n18\n```").ok
+
+
+@pytest.mark.parametrize("around", ["{}", "So 3 steps give {}."])
+@pytest.mark.parametrize(
+    ("output", "number"),
+    [
+        (r"\boxed{9{,}500}", 9500),
+        (r"$9,\!500$", 9500),
+        (r"9\,500", 9500),
+        (r"\frac{1}{2}", 0.5),
+        (r"\(-\dfrac{3}{4}\)", -0.75),
+        (r"\frac{-1}{2}", -0.5),
+        (r"\frac12", 0.5),
+        (r"\boxed{\frac{1.5}{3}}", 0.5),
+        (r"2\frac{1}{2}", 2.5),
+        ("2 1/2", 2.5),
+        (r"1.5 \times 10^{3}", 1500),
+        ("1.5 x 10^3", 1500),
+        ("1.5×10⁻³", 0.0015),
+        ("1.5 * 10<sup>3</sup>", 1500),
+        (r"\[\boxed{\textbf{\$18}}\]", 18),
+        (r"$$18\%$$", 18),
+        (r"18^\circ", 18),
+        ("<answer>18</answer>", 18),
+        ("<b>18</b>", 18),
+        ("__18__", 18),
+        ("<<9*2=18>>18", 18),
+    ],
+)
+def test_markup_is_read(output, number, around):
+    find = "last" if around != "{}" else None
+    grade = graded("number", number, around.format(output), find=find)
+    assert grade.ok, grade.reason
+
+
+@pytest.mark.parametrize("find", ["first", "last"])
+@pytest.mark.parametrize(
+    "output",
+    [
+        *(r"2\sqrt{5}", r"\sqrt{5}", r"\sqrt[2]{5}", "2√5", "sqrt(5)", r"5\pi", "5π", "2 + 5"),
+        *("2*5", "2 * 5", "2**5", "2 x 5", r"2 \cdot 5", "2^{5}", "2x + 5", "2x-5", "x/5", "5/x"),
+        *(r"\frac{5}{x}", r"\frac{x}{5}", r"\frac{2}{\sqrt{5}}", r"\frac{2+x}{5}", r"\log_{2} x"),
+        *(r"2 \pm 5", r"\le 5", "2:5", "(2,5)", r"\boxed{2\sqrt{5}}", "2(5)", r"\binom{5}{2}"),
+    ],
+)
+def test_a_fragment_of_a_formula_is_never_the_number(output, find):
+    for gold in (2, 5, -5, 2.5):
+        assert not graded("number", gold, f"It is {output}", find=find).ok
+
+
+@pytest.mark.parametrize(
+    "output",
+    [
+        *("It is $18/day.", "18 m^2", "Total:18", "* 18", "It is 18!", "9 * 2 = 18", "x = 18"),
+        *("Answer - 18", r"\boxed{18}, as 9 * 2 shows", r"18 \text{ eggs}", "18x faster", "*18*"),
+        *(r"x \approx 18", "It is a **18**", "1. Add.\n2. Get 18"),
+    ],
+)
+def test_a_plain_number_beside_other_signs(output):
+    assert graded("number", 18, output, find="last").ok
+
+
+@pytest.mark.parametrize("gold", ["(1,200)", "($1,200)", "$(1,200)", "(1200)"])
+def test_parentheses_in_the_gold_may_be_a_loss(gold):
+    assert "parentheses" in graded("number", gold, "1200").reason
+    assert graded("number", gold, "-1200", parentheses="negative").ok
+    assert not graded("number", gold, "1200", parentheses="negative").ok
+    assert graded("number", gold, "1200", parentheses="plain").ok
+
+
+@pytest.mark.parametrize("output", ["(1,200)", "($1200)", "[1,200]", "A result of (1,200)."])
+def test_a_loss_or_a_list_is_not_the_number(output):
+    assert not graded("number", 1200, output, find="last").ok
+
+
+@pytest.mark.parametrize("gold", ["6*7=42 pens\n#### 42", r"So $6 \cdot 7 = \boxed{42}$."])
+def test_gold_with_working_leads_to_the_option(gold):
+    pattern = graded("number", gold, 42).reason.partition("extract_gold = ")[2].strip("'")
+    assert gold_answer(pattern, gold) == "42"

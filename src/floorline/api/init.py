@@ -46,12 +46,12 @@ def init(
         raise _misuse(f'there is no CI service "{ci}"', suggest(ci, get_args(Service)))
     root = Path(folder).resolve()
     system = {kind: at for kind, at in (("python", target), ("command", command)) if at}
-    files = _suite_files(root, cases, system, grader, fields or {})
+    files, guesses = _suite_files(root, cases, system, grader, fields or {})
     config = root / CONFIG
     project = parse_project(files[config], config) if files else load_project(config)
     if files:
         files[project.evals / first_suite.SCHEMA] = schema_text()
-    findings = [_next_commands(project, is_new=bool(files)), *_not_installable(project)]
+    findings = [*guesses, _next_commands(project, is_new=bool(files)), *_not_installable(project)]
     if ci != "none":
         top = git.top_level(root) or root
         pipelines = Pipelines(project, top, source_of(source, top))
@@ -73,22 +73,22 @@ def _suite_files(
     system: dict[str, str],
     grader: str | None,
     fields: Mapping[str, Any],
-) -> dict[Path, str]:
+) -> tuple[dict[Path, str], list[Finding]]:
     """No files if the project has its config and no other was asked for."""
     if len(system) > 1:
         raise _misuse("--target and --command both name the system", "Give one of them.")
     if cases is None and (system or grader or fields):
         raise _misuse("there is no gold file to set up", "Name it with --cases FILE.")
     if cases is None and (root / CONFIG).exists():
-        return {}
+        return {}, []
     try:
         convert(fields, Fields, "--field")
     except Misfit as misfit:
         raise _misuse(str(misfit), misfit.remedy) from None
     if cases is None:
-        files = first_suite.starter(root)
+        files, guesses = first_suite.starter(root), list[Finding]()
     else:
-        files = first_suite.for_cases(root, root / cases, system, grader, fields)
+        files, guesses = first_suite.for_cases(root, root / cases, system, grader, fields)
     for path, text in files.items():
         if os.path.lexists(path) and not (path.is_file() and path.read_bytes() == text.encode()):
             raise UsageError(
@@ -98,7 +98,7 @@ def _suite_files(
                 remedy=f"Add the suite to {CONFIG} by hand, or move this file away. Once there "
                 f"is a {CONFIG}, a bare `floorline init` adds the CI files that are missing.",
             )
-    return files
+    return files, guesses
 
 
 def _misuse(message: str, remedy: str) -> UsageError:

@@ -2,6 +2,8 @@
 
 import math
 from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -13,7 +15,7 @@ from floorline.gates.report import reported, suite_report, tiers_of
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL, Limit, Limits
 from floorline.model.report import Report
-from floorline.project.ad_hoc import NAME, ad_hoc_project
+from floorline.project.ad_hoc import ad_hoc_project, results_by_name
 from floorline.project.collector import leave_to_exit, paused
 from floorline.project.config import StrPath, home
 from floorline.project.suites import load_suite
@@ -26,7 +28,7 @@ from floorline.runs.plan import fresh_run
 def score(
     cases: StrPath,
     outputs: StrPath | None = None,
-    *,
+    *more: StrPath,
     grader: str | None = None,
     options: Mapping[str, Any] | None = None,
     fields: Mapping[str, str | Sequence[str]] | None = None,
@@ -44,11 +46,11 @@ def score(
 ) -> Report:
     """Grade `outputs` against `cases`; with no `outputs`, the cases' own `output` field.
 
+    With `more`, all the files are another tool's results, and each is judged as a suite.
     A key of `floors` or `ceilings` is a metric, or `COLUMN=VALUE:METRIC` for one slice.
     """
-    project, suite = ad_hoc_project(
-        cases,
-        outputs,
+    project_of = partial(
+        ad_hoc_project,
         grader=grader,
         options=options,
         fields=fields,
@@ -59,23 +61,42 @@ def score(
         on_missing=on_missing,
         encoding=encoding,
     )
+    if more:
+        results = results_by_name([cases, outputs or cases, *more])
+        projects = [project_of(file, name=name) for name, file in results.items()]
+    else:
+        projects = [project_of(cases, outputs)]
     limits = _limits(floors or {}, ceilings or {})
 
     def work() -> Report:
-        try:
-            loaded = load_suite(project, suite, release, limits)
-            with Executor(RunOptions(release=release, live=live)) as executor:
-                judgement = judge(
-                    loaded, [executor.run(fresh_run(loaded, 0))], Terms(limits=limits)
-                )
-        except DataError as error:
-            return Report.of("score", [Finding.from_error(error, NAME)])
-        leave_to_exit(judgement)
-        suites = {NAME: suite_report(judgement, spend=executor.spend(suite))}
-        report = Report.of("score", judgement.findings, suites, judged=bool(limits), strict=strict)
-        return msgspec.structs.replace(report, tiers=tiers_of({loaded.grader.tier}))
+        findings, suites, tiers = _two_results(cases, None if more else outputs), {}, set()
+        for project, suite in projects:
+            try:
+                loaded = load_suite(project, suite, release, limits)
+                with Executor(RunOptions(release=release, live=live)) as executor:
+                    run = executor.run(fresh_run(loaded, 0))
+                    judgement = judge(loaded, [run], Terms(limits=limits))
+            except DataError as error:
+                findings.append(Finding.from_error(error, suite.name))
+                continue
+            leave_to_exit(judgement)
+            findings += judgement.findings
+            suites[suite.name] = suite_report(judgement, spend=executor.spend(suite))
+            tiers.add(loaded.grader.tier)
+        report = Report.of("score", findings, suites, judged=bool(limits), strict=strict)
+        return msgspec.structs.replace(report, tiers=tiers_of(tiers)) if suites else report
 
     return reported("score", home(), work)
+
+
+def _two_results(cases: StrPath, outputs: StrPath | None) -> list[Finding]:
+    """A glob that gives two logs cannot be told from cases and their outputs."""
+    if outputs is None or not all(Path(file).suffix == ".eval" for file in (cases, outputs)):
+        return []
+    message = (
+        f"{Path(cases).name} gave only the cases: the scores are those of {Path(outputs).name}"
+    )
+    return [Finding.note("first-log-as-cases", message, "To judge both, score each by itself.")]
 
 
 def _limits(floors: Mapping[str, float], ceilings: Mapping[str, float]) -> Limits:

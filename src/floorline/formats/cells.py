@@ -45,6 +45,18 @@ def cell_number(value: Any) -> float | None:
     return number if math.isfinite(number) else None
 
 
+_SCORES = {
+    **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), 1.0),
+    **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), 0.0),
+}
+
+
+def cell_score(value: Any) -> float | None:
+    """A number, or a word for 1 or 0."""
+    number = _SCORES.get(value.strip().lower()) if isinstance(value, str) else None
+    return cell_number(value) if number is None else number
+
+
 _LONGEST = 80
 _WHOLE_FLOAT = re.compile(r"(0|[1-9][0-9]*)\.0")
 

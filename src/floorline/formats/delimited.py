@@ -19,6 +19,7 @@ HEAD = 50
 """The header is looked for among this many rows."""
 
 _SUMMARY = re.compile(r"(grand )?(totals?|sum|average|mean):?", re.IGNORECASE)
+_ROLES = ("id", "input", "expected", "output")
 _FIGURE = re.compile(r"[-+\d.,%\s]+")
 
 
@@ -84,7 +85,9 @@ def table_of(lines: Iterable[Line], request: Request) -> Table:
     head = list(itertools.islice((line for line in rest if _filled(line[1])), HEAD))
     if not head:
         return Table(request.file, [])
-    at = header_at(head, request)
+    if request.header:
+        head.insert(0, (0, list(request.header)))
+    at = 0 if request.header else header_at(head, request)
     names = _names(head[at], request)
     body = _with_gaps(head[at:]) if len(names) == 1 else head[at + 1 :]
     table = _named(itertools.chain(body, rest), head[at][1], names, request)
@@ -93,7 +96,43 @@ def table_of(lines: Iterable[Line], request: Request) -> Table:
         table.rows.pop()
     if len(names) > 1 and any(_filled(cells) >= len(names) for _, cells in head[:at]):
         table.findings.append(_rows_above(head[at][0], request))
+    if not request.header and (cell := _data_in_header(head[at][1], head[at + 1 :], request)):
+        table.findings.append(_header_like_data(cell, head[at][0], request))
     return table
+
+
+def _data_in_header(header: list[str], body: Sequence[Line], request: Request) -> str | None:
+    """A wanted name that is also one of its column's values, or like them a number."""
+    for at, name in enumerate(header):
+        below = [cells[at] for _, cells in body if at < len(cells) and cells != header]
+        is_figure = name != str(at) and all(map(_FIGURE.fullmatch, [name, *below]))
+        if (
+            below
+            and request.hits([name])
+            and folded(name) not in _ROLES
+            and (is_figure or name in below)
+        ):
+            return name
+    return None
+
+
+def no_header_remedy(side: str) -> str:
+    key = "columns" if side == "cases" else "output_columns"
+    names = "id,input,expected" if side == "cases" else "id,output"
+    return (
+        f'If the file has no header, name its columns in order: fields = {{ {key} = "{names}" }}, '
+        f"or --field {key}={names}."
+    )
+
+
+def _header_like_data(cell: str, line: int, request: Request) -> Finding:
+    return Finding.note(
+        "header-like-data",
+        f'{request.file}:{line}: this was taken for the header, though "{cell}" looks like data',
+        no_header_remedy(request.side),
+        file=request.file,
+        line=line,
+    )
 
 
 def _is_summary(row: Row, names: list[str]) -> bool:
@@ -213,6 +252,8 @@ def _fit(text: str, separator: str, request: Request) -> tuple[int, bool, int, i
     head = _head(text, separator)
     if not head:
         return 0, False, 0, 0
+    if request.header:
+        return sum(len(cells) == len(request.header) for _, cells in head), False, 0, 0
     at = header_at(head, request)
     header = head[at][1]
     alike = sum(len(cells) == len(header) for _, cells in head[at:])

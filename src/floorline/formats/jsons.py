@@ -27,6 +27,8 @@ _CHUNK = 1 << 16
 _GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
+_NO_MARKS = bytes(set(range(256)) - set(b'"[]{},'))
+_INNERMOST = re.compile(rb"[\[{],*+[\]}]")
 _decode_lines = msgspec.json.Decoder().decode_lines
 
 
@@ -36,6 +38,8 @@ class _RepeatedKeyError(Exception):
 
 def read_json(content: bytes, request: Request) -> Table:
     """One document, or several in a row, which are JSON Lines under another name."""
+    if _is_too_wide(content):
+        raise limits.exceeded(f"has more than {limits.LINES:,} rows", request.file)
     text = content.decode()
     found = _values(text, request.file)
     first = next(found, None)
@@ -47,10 +51,36 @@ def read_json(content: bytes, request: Request) -> Table:
     return rows_of(first[0], request, lambda steps: lines().get(steps))
 
 
+def _is_too_wide(content: bytes) -> bool:
+    """Whether a list or an object has too many members, told without building any of them."""
+    if content.count(b",") < limits.LINES:
+        return False
+    plain = content.replace(b"\\\\", b"").replace(b'\\"', b"")
+    marks = plain.translate(None, _NO_MARKS).replace(b'""', b"")
+    pieces, quotes = [], 0
+    for start in range(0, len(marks), _CHUNK):
+        parts = marks[start : start + _CHUNK].split(b'"')
+        pieces.append(b"".join(parts[quotes % 2 :: 2]))
+        quotes += len(parts) - 1
+    # Only brackets and commas are left. Taking out the innermost groups brings the commas together.
+    outline, too_many = b"".join(pieces), b"," * limits.LINES
+    for _ in range(limits.DEPTH):
+        if too_many in outline:
+            return True
+        first = _INNERMOST.search(outline)
+        if first is None or outline.count(b",") < limits.LINES:
+            return False
+        shorter = outline.replace(first[0], b"")
+        outline = shorter if len(shorter) < 0.9 * len(outline) else _INNERMOST.sub(b"", outline)
+    return False
+
+
 def read_json_lines(content: bytes, request: Request) -> Table:
     values = _one_a_line(content, request.file)
     if values is not None:
         table = of_values(request.file, values, lambda index: index + 1)
+    elif _is_too_wide(content):
+        raise limits.exceeded(f"has more than {limits.LINES:,} rows", request.file)
     else:
         found = list(_values(content.decode(), request.file))
         lines = [line for _, line in found]

@@ -51,6 +51,11 @@ def read_table(path: Path, root: Path, request: Request) -> Table:
     name = path.name.lower().removesuffix(".gz")
     table = _text_reader(content, name, request)(content, request)
     table = results.from_table(table, request) or table
+    if request.header and table.rows and not table.header:
+        raise request.malformed(
+            "is not a table of cells, so `fields` cannot name its columns in order",
+            "Remove `columns` or `output_columns` from `fields`.",
+        )
     table.findings[:0] = notes
     return table
 
@@ -89,6 +94,8 @@ def _text_reader(content: bytes, name: str, request: Request) -> Reader:
     reader = BY_SUFFIX.get(suffix)
     if reader is not None and reader is not read_delimited:
         return reader
+    if request.header:
+        return read_delimited
     if suffix == ".xml" or _XML.match(content):
         from floorline.formats.results.junit import read_junit
 

@@ -28,9 +28,13 @@ UNPACKED_RATIO = 200
 
 
 def folded(name: str) -> str:
-    """A column's name without what people vary: letter case, spaces, `_` and `-`."""
+    """A column's name without what people vary: letter case, spaces, `_` and `-`.
+
+    A leading `__` marks another tool's own column, such as promptfoo's `__expected`, and stays.
+    """
     plain = unicodedata.normalize("NFKC", name).casefold()
-    return re.sub(r"[\s_\-\u200b\ufeff]+", " ", plain).strip()
+    words = re.sub(r"[\s_\-\u200b\ufeff]+", " ", plain).strip()
+    return f"__{words}" if plain.lstrip().startswith("__") else words
 
 
 @dataclass(frozen=True)
@@ -39,7 +43,7 @@ class Request:
 
     `file` names the file in messages. `names` are the folded names of the columns wanted, `rows`
     is `fields.rows`, and `ids` are the case ids when outputs are read. `encoding` is that of a
-    file which is not Unicode.
+    file which is not Unicode. `header` names the columns of a file that has no header.
     """
 
     file: str
@@ -48,6 +52,7 @@ class Request:
     rows: str | None = None
     ids: Collection[str] = ()
     encoding: str | None = None
+    header: Sequence[str] = ()
 
     def hits(self, names: Iterable[object]) -> int:
         """How many of the wanted columns are among `names`."""

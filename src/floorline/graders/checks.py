@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import Any, ClassVar, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import msgspec
 
@@ -39,6 +39,7 @@ from floorline.graders.support.values import (
 )
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
+from floorline.model.settings import Weaker, setting
 
 KINDS = ("contains", "lacks", "pattern", "schema", "length", "min_length", "max_length", "words")
 SETTINGS = ("name", "weight", "must_pass", "case_sensitive")
@@ -191,8 +192,8 @@ class Checks(Asserting[Gold]):
     lacks: Texts | None = None
     pattern: Texts | None = None
     schema: dict[str, Any] | str | None = None
-    min_length: int | None = None
-    max_length: int | None = None
+    min_length: Annotated[int | None, setting("The fewest characters.", Weaker.LOWERED)] = None
+    max_length: Annotated[int | None, setting("The most characters.", Weaker.RAISED)] = None
     example: Any = None
     per_case: bool = True
     root: Path = Path()

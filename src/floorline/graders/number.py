@@ -5,20 +5,23 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from typing import ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from floorline.errors import DataError
 from floorline.graders.support import numerals
 from floorline.graders.support.gold import Asserting, BadGold
+from floorline.graders.support.markup import marked_answers, unmarked
 from floorline.graders.support.numerals import Mark, read_number, written
 from floorline.graders.support.values import object_in, shown, unfenced
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
+from floorline.model.settings import Weaker, setting
 
 _AROUND = " \"'`*()[]{}。"
+_BRACKETED = re.compile(r"[ \"'`*$€£¥₹]*([(\[{])([^()\[\]{}]+)[)\]}][ \"'`*%.,!。]*")
 _CURRENCY = re.compile(r"^([+-]?)[$€£¥₹] ?| ?[$€£¥₹]$")
 _IN_TEXT = re.compile(
-    rf"(?<![a-z\d_.,/^])(?:-?[$€£¥₹]|-)?{numerals.DIGITS}"
+    rf"(?<![a-z\d_.,/^])(?:-?[$€£¥₹]|-)?(?:\d+ (?=\d/|\d\d/))?{numerals.DIGITS}"
     rf"(?:e[+-]?\d+|/\d+| ?(?:{'|'.join(numerals.SCALES)})(?![a-z]))?"
 )
 _HEDGE_BEFORE = re.compile(
@@ -26,6 +29,24 @@ _HEDGE_BEFORE = re.compile(
     r"|\d (?:or|to)|between [\d.,]+ and|between)[ (*]*$"
 )
 _HEDGE_AFTER = re.compile(r"\+(?! ?\d)|\^| ?- ?\d| (?:or|to) (?:-?\d|more|less|fewer)")
+_OPERATOR = r"(?:[+×÷/^·±]|\*\*?)"
+_FORMULA_BEFORE = re.compile(
+    r"(?:(?:[\d)}\]π]|(?<![a-z])[a-z]) ?(?:[+×÷/^·±]| \* |(?<! )\*\*?(?! ))|[\d)] x|[\d)}] ?-(?= )"
+    r"|(?<![a-z])[a-z] -(?= )|\d[a-z]-?(?<=-)|\\[a-z]+|[√∛±]|[\]}]\s?\{|[_^]\{|\d\(|\d:(?! )"
+    r"|\b(?:sqrt|log|ln|exp|sin|cos|tan) ?\(|\b(?:root|log|ln) of)[ ({\[]*$"
+)
+_FORMULA_AFTER = re.compile(
+    rf"[)}}\]]* ?(?:{_OPERATOR} ?(?:[\d(\\π√]|[xyn](?![a-z]))|\\[a-z]|[π√]|(?:pi|sqrt)\b|x ?\d)"
+    r"|[a-z] ?[+=-] ?\d|[xyn]\^|[:.,/]\d|\}\s?\{|\(\d"
+)
+_WORKING = (
+    r"####\s*(.+)",
+    r"\\boxed\{(.+)\}",
+    r"<answer>(.+?)</answer>",
+    r"(?i)answer(?: is|:) *(.+)",
+)
+"""Patterns for the answer in gold that holds working, as public data sets write it."""
+_TWO_WAYS = 'may be negative, as in accounts: set the option parentheses = "negative" or "plain"'
 _REACH = 40
 
 
@@ -34,13 +55,15 @@ class Number(Asserting[Fraction]):
     """Right when the output is within `tolerance` of the gold, or within the share `relative`."""
 
     name: ClassVar[str] = "number"
+    version: ClassVar[int] = 2
     default_metrics: ClassVar[tuple[str, ...]] = ("accuracy",)
     by_value: ClassVar[bool] = True
 
-    tolerance: float = 0.0
-    relative: float = 0.0
+    tolerance: Annotated[float, setting("The absolute error allowed.", Weaker.RAISED)] = 0.0
+    relative: Annotated[float, setting("The error allowed, as a share.", Weaker.RAISED)] = 0.0
     find: Literal["first", "last", "only"] | None = None
     decimal: Mark | None = None
+    parentheses: Literal["negative", "plain"] | None = None
 
     def __post_init__(self) -> None:
         for name, room in (("tolerance", self.tolerance), ("relative", self.relative)):
@@ -55,9 +78,15 @@ class Number(Asserting[Fraction]):
 
     def wanted(self, case: Case) -> Fraction:
         gold = self._read(case.expected)
-        if gold is None:
-            raise BadGold(f"the gold {shown(case.expected)} is not a number")
-        return gold
+        text = case.expected if isinstance(case.expected, str) else ""
+        found = _BRACKETED.fullmatch(text) if "(" in text and not self.parentheses else None
+        if found and self._read(found[2]) is not None:
+            raise BadGold(f"the gold {shown(text)} {_TWO_WAYS}")
+        if gold is not None:
+            return gold
+        if pattern := answer_pattern([text]):
+            raise BadGold(f"the gold holds working: set the option extract_gold = '{pattern}'")
+        raise BadGold(f"the gold {shown(case.expected)} is not a number")
 
     def assess(self, wanted: Fraction, output: object) -> Grade:
         answer = self._answer(output)
@@ -80,10 +109,22 @@ class Number(Asserting[Fraction]):
         return max(Fraction(repr(self.tolerance)), Fraction(repr(self.relative)) * abs(gold))
 
     def _read(self, value: object) -> Fraction | None:
-        if isinstance(value, str) and len(value) <= numerals.LONGEST:
-            bare = value.strip().lstrip(_AROUND).rstrip(f"{_AROUND}.,!")
-            value = _CURRENCY.sub(r"\1", bare)
-        return read_number(value, self.decimal or ".")
+        if not isinstance(value, str) or len(value) > numerals.LONGEST:
+            return read_number(value)
+        text = unmarked(value).strip()
+        if found := _BRACKETED.fullmatch(text):
+            return self._bracketed(
+                found[1], found[2], has_currency=bool(re.search("[$€£¥₹]", text))
+            )
+        bare = text.lstrip(_AROUND).rstrip(f"{_AROUND}.,!")
+        return read_number(_CURRENCY.sub(r"\1", bare), self.decimal or ".")
+
+    def _bracketed(self, bracket: str, inside: str, *, has_currency: bool) -> Fraction | None:
+        """`(1,200)` may be a loss or a pair, and `[1,200]` a list or an interval."""
+        number = self._read(inside)
+        if number is None or (bracket == "(" and self.parentheses):
+            return -abs(number) if number and self.parentheses == "negative" else number
+        return None if "," in inside or (bracket == "(" and has_currency) else number
 
     def _answer(self, output: object) -> Fraction | str:
         """The number that the output gives, or why it gives none."""
@@ -91,7 +132,7 @@ class Number(Asserting[Fraction]):
         if answer is not None:
             return answer
         if self.find and isinstance(output, str):
-            return self._found(numerals.plain(output))
+            return self._found(output)
         inner = list((object_in(output) or {}).values())
         if not inner and isinstance(output, str):
             inner = [unfenced(output)]
@@ -101,7 +142,14 @@ class Number(Asserting[Fraction]):
         hint = '; to look inside a sentence, set find = "last"' if sentence else ""
         return f"{shown(output)} is not a number{hint}"
 
-    def _found(self, text: str) -> Fraction | str:
+    def _found(self, output: str) -> Fraction | str:
+        """An answer that is marked as one comes before any number in the text around it."""
+        marked = marked_answers(output)
+        if marked and self.find != "only":
+            output = marked[0 if self.find == "first" else -1]
+        text = numerals.plain(
+            unmarked(" ".join(marked) if marked and self.find == "only" else output)
+        )
         matches = list(_IN_TEXT.finditer(text))
         if not matches:
             return "the output holds no number"
@@ -111,8 +159,25 @@ class Number(Asserting[Fraction]):
         start, end = max(match.start() - _REACH, 0), match.end()
         if _HEDGE_BEFORE.search(text[start : match.start()]) or _HEDGE_AFTER.match(text, end):
             return f"{shown(text[start : end + 10])} gives a bound or a range, not a number"
-        answer = self._read(match[0])
-        return f"{shown(match[0])} is not a number" if answer is None else answer
+        before = text[start : match.start()]
+        signed = f"{before}- " if match[0].startswith("-") and not before.endswith(" ") else before
+        if _FORMULA_BEFORE.search(signed) or _FORMULA_AFTER.match(text, end):
+            return f"{shown(text[start : end + 10])} gives a formula, not a plain number"
+        is_enclosed = before.endswith(("(", "[", "{")) and text.startswith((")", "]", "}"), end)
+        number = text[match.start() - 1 : end + 1] if is_enclosed else match[0]
+        answer = self._read(number)
+        return f"{shown(number)} is not a number" if answer is None else answer
+
+
+def answer_pattern(golds: Sequence[str]) -> str | None:
+    """A value for `extract_gold` that finds a number in nearly all of these."""
+    plain = Number()
+    for pattern in _WORKING:
+        found = (re.findall(pattern, gold)[-1:] for gold in golds)
+        numbers = sum(plain._read(answer) is not None for answers in found for answer in answers)
+        if numbers and numbers >= 0.9 * len(golds):
+            return pattern
+    return None
 
 
 def _as_output(number: Fraction) -> object:

@@ -9,6 +9,7 @@ from typing import ClassVar
 
 import msgspec
 
+from floorline.graders.base import Doubt
 from floorline.graders.support.gold import Asserting, BadGold, filler
 from floorline.graders.support.values import (
     as_list,
@@ -22,7 +23,7 @@ from floorline.graders.support.values import (
     unfenced,
 )
 from floorline.metrics.metric import Metric, mean_of
-from floorline.model.cases import Case
+from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
 
 _PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -33,6 +34,7 @@ _UNSPACED = re.compile(
     "\u3001-\u30ff\u31f0-\u31ff\uff66-\uff9f"  # CJK marks, kana
     "\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af]"  # Han
 )
+_NUMBER = re.compile(r"(?:(?<!\w)-)?\d+(?:[./:]\d+)*%?|(?<!\w)\.\d+")
 _KEYS = ("answers", "answer", "text")
 
 
@@ -60,16 +62,24 @@ class QA(Asserting[list[str]]):
     """The score is the best token F1 over the gold answers; a case passes on an exact match."""
 
     name: ClassVar[str] = "qa"
+    version: ClassVar[int] = 2
     default_metrics: ClassVar[tuple[str, ...]] = ("exact_match", "token_f1")
     metric_names: ClassVar[tuple[str, ...]] = default_metrics
     gold_columns: ClassVar[tuple[str, ...]] = ("answers",)
     by_value: ClassVar[bool] = True
 
     abstain: str | tuple[str, ...] = ()
+    separator: str | None = None
+
+    def __post_init__(self) -> None:
+        if self.separator == "":
+            raise ValueError("`separator` cannot be empty")
 
     def wanted(self, case: Case) -> list[str]:
         """The right answers: none for a question that has no answer."""
         answers = gold_answers(case.expected)
+        if self.separator:
+            answers = [part.strip() for answer in answers for part in answer.split(self.separator)]
         return [answer for answer in answers if not self._abstains(answer)]
 
     def assess(self, wanted: list[str], output: object) -> Grade:
@@ -92,6 +102,26 @@ class QA(Asserting[list[str]]):
         reason = f"got {shown(answer)}, wanted {shown(nearest)}"
         return Grade.scored(token_f1(golds[nearest], given), reason, ok=False)
 
+    def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
+        wanted = self.wanted(case)
+        if grade.ok:
+            answer = as_text(answer_in(self.answer(case, record)))
+            same = [gold for gold in wanted if tokens(gold) == tokens(answer)]
+            if same and all(_figures(gold) != _figures(answer) for gold in same):
+                return Doubt(
+                    "number-as-text",
+                    f"{shown(answer)} passed for {shown(same[0])}, as `qa` drops signs and points",
+                    'Grade numbers with grader = "number".',
+                )
+        mark = next((mark for mark in ";|\n" if len(wanted) == 1 and mark in wanted[0].strip()), "")
+        if mark and not self.separator and isinstance(structured(case.expected), str):
+            return Doubt(
+                "several-answers",
+                f"the gold {shown(wanted[0])} was taken as one answer",
+                f"If each part is a right answer, set the option separator = {shown(mark)}.",
+            )
+        return super().doubt(case, record, grade)
+
     def right(self, wanted: list[str]) -> object:
         return next(filter(tokens, wanted), wanted[0]) if wanted else ""
 
@@ -106,6 +136,10 @@ class QA(Asserting[list[str]]):
 
     def _abstains(self, answer: str) -> bool:
         return is_blank(answer) or _marks(answer) in map(_marks, as_list(self.abstain))
+
+
+def _figures(text: str) -> list[str]:
+    return [figure.removesuffix("%") for figure in _NUMBER.findall(text.replace(",", ""))]
 
 
 def answer_in(output: object) -> object:
@@ -131,6 +165,8 @@ def gold_answers(gold: object) -> list[str]:
     """One answer or a list, bare or as SQuAD nests them under `answers` and `text`."""
     if is_blank(gold):
         raise BadGold("the gold is empty; write [] for a question that has no answer")
+    if gold != gold or gold in ("NaN", "nan"):
+        raise BadGold('the gold is NaN, a missing value; write ["NaN"] if that is the answer')
     gold = structured(gold)
     if isinstance(gold, dict):
         inner = next((item for key in _KEYS if (item := member(gold, key)) is not None), None)
@@ -138,6 +174,6 @@ def gold_answers(gold: object) -> list[str]:
             raise BadGold(f"the gold {shown(gold)} holds none of: {', '.join(_KEYS)}")
         return gold_answers(inner)
     items = [member(item, "text") if isinstance(item, dict) else item for item in as_list(gold)]
-    if any(item is None or isinstance(item, dict | list) for item in items):
+    if any(item is None or item != item or isinstance(item, dict | list) for item in items):
         raise BadGold(f"the gold {shown(gold)} is not a list of texts")
     return list(dict.fromkeys(map(as_text, items)))

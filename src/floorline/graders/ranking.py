@@ -7,7 +7,7 @@ from typing import Any, ClassVar
 from floorline.errors import listed
 from floorline.formats import paths
 from floorline.formats.cells import cell_number, cell_text
-from floorline.graders.base import Grader
+from floorline.graders.base import Doubt, Grader
 from floorline.graders.support.values import json_values, shown, structured, unfenced
 from floorline.metrics import ranking as ranking_metrics
 from floorline.metrics.metric import Metric
@@ -17,6 +17,8 @@ from floorline.model.grades import Grade
 _ID_KEYS = ("id", "doc_id", "docid", "document_id", "corpus_id", "source", "path")
 _GRADE_KEYS = ("grade", "relevance", "rel", "score")
 _SEPARATORS = ("\n", "\t", "|", ";", ",")
+_FIGURES = re.compile(r"\d+(?:\s+\d+)+")
+_ELIDED = re.compile(r"[\d'],?\s+\.\.\.,?\s+[\d']")
 _STRANGER = "a-document-that-nobody-judged"
 
 
@@ -28,6 +30,7 @@ class Ranking(Grader):
     """
 
     name: ClassVar[str] = "ranking"
+    version: ClassVar[int] = 2
     default_metrics: ClassVar[tuple[str, ...]] = ("recall@5", "hit@1", "mrr", "ndcg@10")
     metric_names: ClassVar[tuple[str, ...]] = ranking_metrics.NAMES
 
@@ -42,6 +45,9 @@ class Ranking(Grader):
             raise ValueError("`id_key` and `separator` cannot be empty")
 
     def grade(self, case: Case, record: Record) -> Grade:
+        for value in (case.expected, record.output):
+            if _is_elided(value):
+                return Grade.unscorable(f"{shown(value)} was printed with its middle left out")
         grades = self._grades(case)
         if grades is None:
             return Grade.unscorable(
@@ -55,6 +61,21 @@ class Ranking(Grader):
         else:
             reason = "" if score >= 1 else _shortfall(ranking, self._best_first(grades))
         return Grade.scored(score, reason, counts=counts)
+
+    def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
+        for value in () if grade.score or self.separator else (case.expected, record.output):
+            ids = self._items(value) if isinstance(structured(value), str) else []
+            if (
+                len(ids) == 1
+                and len(words := ids[0].split()) > 1
+                and all(re.search(r"\d", word) for word in words)
+            ):
+                return Doubt(
+                    "several-answers",
+                    f"{shown(value)} was taken as one id",
+                    'If spaces part the ids, set the grader\'s option separator = " ".',
+                )
+        return super().doubt(case, record, grade)
 
     def missing(self, case: Case) -> Grade:
         grade = self.grade(case, Record([]))
@@ -117,7 +138,14 @@ class Ranking(Grader):
             return list(value)
         if not isinstance(value, str):
             return [value]
-        text = re.sub(r"^\[(.*)\]$", r"\1", value.strip(), flags=re.DOTALL)
+        text = value.strip()
+        if text[:1] + text[-1:] in ("[]", "()", "{}") and not re.search(r"[()]", text[1:-1]):
+            text = text[1:-1].strip()  # a tuple or a set, as Python prints it
+            if isinstance(inner := structured(f"[{text}]"), list) and not self.separator:
+                return inner
+        text = re.sub(r"^\[(.*)\]$", r"\1", text, flags=re.DOTALL)
+        if not self.separator and _FIGURES.fullmatch(text):
+            return text.split()
         separator = self.separator or next((s for s in _SEPARATORS if s in text), "\n")
         return [item for item in text.split(separator) if item.strip()]
 
@@ -131,6 +159,12 @@ class Ranking(Grader):
         elif isinstance(item, dict):
             item = next((item[key] for key in _ID_KEYS if item.get(key) is not None), None)
         return "" if isinstance(item, dict | list | tuple) else _document(item)
+
+
+def _is_elided(value: object) -> bool:
+    """NumPy prints a long array as `[1 2 3 ... 8 9]`."""
+    is_array = isinstance(value, str) and value.lstrip().startswith(("[", "array(", "tensor("))
+    return is_array and isinstance(structured(value), str) and bool(_ELIDED.search(str(value)))
 
 
 def _inside(text: str) -> Any:

@@ -1,18 +1,14 @@
 """The `value` grader."""
 
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from floorline.formats.cells import cell_number, cell_text
+from floorline.formats.cells import cell_number, cell_score, cell_text
 from floorline.graders.base import Grader
 from floorline.graders.support.values import shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
-
-_WORDS = {
-    **dict.fromkeys(("true", "yes", "pass", "passed", "correct"), 1.0),
-    **dict.fromkeys(("false", "no", "fail", "failed", "incorrect"), 0.0),
-}
+from floorline.model.settings import Weaker, setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -26,7 +22,7 @@ class Value(Grader):
     needs_gold: ClassVar[bool] = False
     by_value: ClassVar[bool] = True
 
-    threshold: float | None = None
+    threshold: Annotated[float | None, setting("The score that passes.", Weaker.LOWERED)] = None
 
     def __post_init__(self) -> None:
         if self.threshold is not None and cell_number(self.threshold) is None:
@@ -60,8 +56,7 @@ class Value(Grader):
 
 def _score(value: Any) -> float | None:
     """Sums of a million scores must stay finite."""
-    number = _WORDS.get(value.strip().lower()) if isinstance(value, str) else None
-    number = cell_number(value) if number is None else number
+    number = cell_score(value)
     return number if number is not None and abs(number) < 1e100 else None
 
 

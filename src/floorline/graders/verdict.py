@@ -30,7 +30,7 @@ from floorline.graders.support.values import (
 from floorline.model.cases import Case
 from floorline.model.grades import Grade
 
-KEYS = ("expectedStatus", "issueCount", "severities", *KEYWORDS)
+KEYS = ("expectedStatus", "issueCount", "severities", "minConfidenceAnyOf", *KEYWORDS)
 OUTPUT_KEYS = ("status", "issues", "summary")
 USUAL_SEVERITIES = (
     *("error", "warning", "suggestion", "info", "note", "nit"),
@@ -45,6 +45,7 @@ class Gold(NamedTuple):
     issues: Range
     severities: dict[str, Range]
     keywords: Keywords
+    confidences: list[str]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,6 +53,7 @@ class Verdict(Asserting[Gold]):
     """Right when the status, the counts of issues and the keywords all are."""
 
     name: ClassVar[str] = "verdict"
+    version: ClassVar[int] = 2
     default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
     gold_columns: ClassVar[tuple[str, ...]] = columns(KEYS)
 
@@ -77,11 +79,15 @@ class Verdict(Asserting[Gold]):
             Range.of(given.get("issueCount", {}), "issueCount", MOST_ISSUES),
             {name: found for name, found in ranges.items() if found != Range()},
             Keywords.of(given),
+            needles(given.get("minConfidenceAnyOf"), "minConfidenceAnyOf"),
         )
-        if not (gold.status or gold.severities or any(gold.keywords) or gold.issues != Range()):
+        demands = (gold.status, gold.severities, gold.confidences, *gold.keywords)
+        if not any(demands) and gold.issues == Range():
             raise BadGold(f"the gold asserts nothing: give it one of {', '.join(KEYS)}")
         if sum(found.low for found in ranges.values()) > gold.issues.high:
             raise BadGold("no output can pass: severities needs more issues than issueCount allows")
+        if gold.confidences and not gold.issues.high:
+            raise BadGold("no output can pass: minConfidenceAnyOf needs an issue")
         return gold
 
     def _severity(self, name: str) -> str:
@@ -105,13 +111,18 @@ class Verdict(Asserting[Gold]):
         faults = _count_faults(wanted, issues)
         if wanted.status and fold(as_text(status)) not in map(fold, wanted.status):
             faults.insert(0, f"the status is {shown(status)}, wanted {either(wanted.status)}")
+        stated = {fold(as_text(member(issue, "confidence"))) for issue in issues}
+        if wanted.confidences and stated.isdisjoint(map(fold, wanted.confidences)):
+            faults.append(f"no issue has the confidence {either(wanted.confidences)}")
         messages = [member(issue, "message") for issue in issues]
         faults += wanted.keywords.faults(texts_in([messages, summary]))
         return Grade.failed("; ".join(faults)) if faults else Grade.passed()
 
     def right(self, wanted: Gold) -> dict[str, Any]:
         least = [name for name, found in wanted.severities.items() for _ in range(found.low)]
-        spare = [_unlimited(wanted)] * (wanted.issues.low - len(least))
+        spare = [_unlimited(wanted)] * (
+            max(wanted.issues.low, len(wanted.confidences[:1])) - len(least)
+        )
         return {
             "status": wanted.status[0] if wanted.status else "done",
             "issues": _issues(wanted, least + spare),
@@ -125,6 +136,7 @@ class Verdict(Asserting[Gold]):
         faults: list[dict[str, Any]] = [
             *([{"status": filler(wanted.status)}] if wanted.status else []),
             *({"issues": _issues(wanted, names)} for names in severities),
+            *([{"issues": []}] if wanted.confidences else []),
             *({"summary": text} for text in wanted.keywords.wrong()),
         ]
         return [*(self.right(wanted) | fault for fault in faults), ""]
@@ -154,4 +166,5 @@ def _unlimited(gold: Gold) -> str:
 
 def _issues(gold: Gold, severities: list[str]) -> list[dict[str, str]]:
     message = gold.keywords.neutral()
-    return [{"severity": severity, "message": message} for severity in severities]
+    sure = {"confidence": gold.confidences[0]} if gold.confidences else {}
+    return [{"severity": severity, "message": message} | sure for severity in severities]

@@ -1,5 +1,6 @@
 """A one-suite project made from flags, for the commands that need no config."""
 
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,8 +28,9 @@ def ad_hoc_project(
     max_unjudged: int | str | None = None,
     on_missing: str | None = None,
     encoding: str | None = None,
+    name: str = NAME,
 ) -> tuple[Project, Suite]:
-    """The project stands in the current folder, and its suite is named `default`."""
+    """The project stands in the current folder, and has the one suite `name`."""
     if isinstance(max_unjudged, str) and max_unjudged.isdecimal():
         max_unjudged = int(max_unjudged)
     table = {
@@ -44,11 +46,27 @@ def ad_hoc_project(
         "encoding": encoding,
     }
     try:
-        suite = suites_of({NAME: {key: value for key, value in table.items() if value}})[NAME]
+        suite = suites_of({name: {key: value for key, value in table.items() if value}})[name]
     except Misfit as misfit:
         problem = Misfit(misfit.keys[2:], misfit.problem, misfit.remedy)
         raise UsageError("bad-setting", str(problem), remedy=misfit.remedy) from None
-    return Project(config=Path.cwd().resolve() / CONFIG, suites={NAME: suite}), suite
+    return Project(config=Path.cwd().resolve() / CONFIG, suites={name: suite}), suite
+
+
+def results_by_name(files: Sequence[StrPath]) -> dict[str, StrPath]:
+    """Several results of another tool, each under a suite's name that is made from its own."""
+    for file in files:
+        if not is_harness_file(Path(file), Path.cwd()):
+            raise UsageError(
+                "bad-setting",
+                f"{len(files)} files were given, and {file} is not another tool's results",
+                remedy="Give the cases and one file of outputs, or only results that are graded.",
+            )
+    stems = (re.sub(r"[^a-z0-9_]+", "-", Path(file).stem.lower()).strip("-") for file in files)
+    return {
+        f"{n}-{stem[-55:]}": file
+        for n, (stem, file) in enumerate(zip(stems, files, strict=True), 1)
+    }
 
 
 def _usual_grader(outputs: Path) -> str:

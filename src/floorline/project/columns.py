@@ -10,6 +10,7 @@ from typing import Any, Literal
 from floorline.errors import DataError, listed
 from floorline.files import shown
 from floorline.formats import paths
+from floorline.formats.delimited import no_header_remedy
 from floorline.formats.registry import read_table
 from floorline.formats.table import Request, Table, folded
 from floorline.graders.support.values import structured
@@ -58,7 +59,10 @@ class Layout:
         names = {*self.role_columns(), "id", *map(folded, self.gold_columns)}
         names |= {name.partition(".")[0] for name in names}
         file = shown(path, self.root)
-        request = Request(file, side, frozenset(names), self.fields.rows, ids, self.encoding)
+        given = self.fields.columns if side == "cases" else self.fields.output_columns
+        header = given.split(",") if isinstance(given, str) else given or ()
+        rows = self.fields.rows
+        request = Request(file, side, frozenset(names), rows, ids, self.encoding, header)
         return read_table(path, self.root, request)
 
 
@@ -120,6 +124,9 @@ def missing(table: Table, name: str, role: str) -> DataError:
         )
     if role in ("input", "output") and guess == "COLUMN":
         remedy += " For an object whose keys are columns, give a list of them, or repeat the flag."
+    usual = {name for names in _USUAL_NAMES.values() for name in names}
+    if table.header and role != "exclude" and usual.isdisjoint(table.by_folded_name):
+        remedy += f" {no_header_remedy('outputs' if role.startswith('output') else 'cases')}"
     return DataError(
         "missing-column",
         f'there is no column "{name}"',
@@ -131,6 +138,7 @@ def missing(table: Table, name: str, role: str) -> DataError:
 
 def _likely(table: Table, name: str, role: str) -> str:
     columns = [column for column in table.columns[:200] if len(column) < 100]
+    columns = [column for column in columns if not column.startswith("__")]
     others = [column for column in columns if folded(column) not in _USUAL_NAMES]
     if close := difflib.get_close_matches(name, others if name == role else columns, 1, 0.7):
         return close[0]

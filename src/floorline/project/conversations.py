@@ -10,12 +10,15 @@ import msgspec
 from msgspec import Struct
 
 from floorline.errors import DataError, counted, listed
+from floorline.graders.support.values import structured
 from floorline.model.cases import Case
 from floorline.model.suites import Suite
 from floorline.model.targets import ModelSpec
 
 Message = dict[str, Any]
 _LIST_START = re.compile(r"""\s*\[\s*["'{\u201c]""")
+_MESSAGES_START = re.compile(r"""\s*\[\s*\{\s*["'\u201c](?:role|content|from)["'\u201d]\s*:""")
+_SHAREGPT = {"human": "user", "gpt": "assistant", "system": "system"}
 
 
 class ToolResult(Struct, frozen=True, forbid_unknown_fields=True):
@@ -42,7 +45,7 @@ def script_of(case: Case, suite: Suite) -> Script | None:
     target = suite.target
     if not target.converses:
         return None
-    opening, turns = case.input, turns_of(case, suite)
+    opening, turns = opening_of(case, suite), turns_of(case, suite)
     if turns and suite.fields.input == "turns":
         opening, *turns = turns
     results = _results_of(case, suite)
@@ -52,6 +55,25 @@ def script_of(case: Case, suite: Suite) -> Script | None:
     if turns or results is not None or opening is not case.input or target.takes_messages:
         return Script(opening, turns, results)
     return None
+
+
+def opening_of(case: Case, suite: Suite) -> Any:
+    """The input, or the messages that it holds: in a cell, under one key, or as in ShareGPT."""
+    is_templated = isinstance(suite.target, ModelSpec) and suite.target.prompt is not None
+    if is_templated or is_messages(case.input):
+        return case.input
+    value = structured(case.input)
+    if isinstance(value, str) and _MESSAGES_START.match(value):
+        raise _bad(case, "its input starts like a list of messages, but is not JSON", "Correct it.")
+    if isinstance(value, dict) and list(value) in (["messages"], ["conversations"]):
+        value = structured(*value.values())
+    messages = list(map(_from_sharegpt, value)) if isinstance(value, list) else None
+    return messages if is_messages(messages) else case.input
+
+
+def _from_sharegpt(item: Any) -> Any:
+    role = _SHAREGPT.get(str(item.get("from"))) if isinstance(item, dict) else None
+    return {"role": role, "content": item["value"]} if role and "value" in item else item
 
 
 def turns_of(case: Case, suite: Suite) -> list[Any]:
@@ -215,7 +237,7 @@ def files_of(content: object) -> list[Any]:
 def attached_to(case: Case, suite: Suite) -> list[str]:
     if not suite.target.converses:
         return []
-    return list(_attachments([case.input, *turns_of(case, suite)]))
+    return list(_attachments([opening_of(case, suite), *turns_of(case, suite)]))
 
 
 def _attachments(contents: list[Any]) -> Iterator[str]:

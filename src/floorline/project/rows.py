@@ -23,6 +23,8 @@ _USAGE = {
 """The columns that give each measure, and how many of their units make one of ours."""
 
 _NO_ERROR = ("", "-", "false", "n/a", "na", "nan", "no", "none", "null", "ok", "[]", "{}")
+IN_ORDER = "auto"
+"""As `fields.trial`: the rows of one id are its trials, in the order of the file."""
 _LARGE = 20_000
 
 Trials = list[list[Record]]
@@ -60,6 +62,8 @@ def trials_by_key(
 ) -> dict[str, list[int]]:
     """The rows of each key in trial order. Without a trial column, a repeated key is refused."""
     found = columns.find(table, layout.fields.trial or "trial")
+    if found is None and layout.fields.trial == IN_ORDER:
+        found = list(range(len(keys)))
     trials = [""] * len(keys) if found is None else id_keys(found)
     groups: dict[str, dict[str, int]] = {}
     repeats: list[tuple[int, int]] = []
@@ -102,7 +106,8 @@ def _repeated(
             f"Outputs are joined to cases by {noun}, so nothing was graded."
         ],
         remedy="Give each row its own id, or name the column that is unique: "
-        'fields = { id = "..." }. For attempts at one case: fields = { trial = "..." }',
+        'fields = { id = "..." }. For attempts at one case, name the column that numbers them, '
+        'or have them numbered in order: fields = { trial = "auto" }',
     )
 
 

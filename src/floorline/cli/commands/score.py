@@ -16,6 +16,7 @@ _LIMIT = "METRIC=VALUE"
 @click.command("score")
 @click.argument("cases", type=options.PATH)
 @click.argument("outputs", type=options.PATH, required=False)
+@click.argument("more", type=options.PATH, nargs=-1)
 @options.score_options
 @options.pairs_option(
     "--floor", "floors", _LIMIT, "The least allowed; for one slice, COLUMN=VALUE:METRIC=0.9.", float
@@ -29,6 +30,8 @@ def command(format: str | None, out: Path | None, **given: Any) -> int:
     """Grade OUTPUTS against CASES, with no config.
 
     With no OUTPUTS, the `output` field of CASES is graded. Exit 1 when a floor is missed.
+    With MORE, all the files are another tool's results, and each is judged by itself.
     """
     exit_is_near()
-    return emit(score(**given), format, out)
+    files = given.pop("cases"), given.pop("outputs"), *given.pop("more")
+    return emit(score(*files, **given), format, out)

@@ -5,12 +5,26 @@ from dataclasses import dataclass, field
 from typing import NoReturn
 from xml.parsers import expat
 
+from floorline.errors import counted, listed
 from floorline.formats import table
-from floorline.formats.results.rows import Result, table_of
+from floorline.formats.cells import cell_number
+from floorline.formats.results.promptfoo import GRADER_FAILED
+from floorline.formats.results.rows import Result, check_totals, number_repeats, table_of
 from floorline.formats.table import Request, Table
+from floorline.model.findings import Finding
 
 _PARAMETER = re.compile(r"[^\[]*\[(.+)\]", re.DOTALL)
 _NUMBERED = re.compile(r"test \d+: ")
+_ESCAPE = re.compile(r"\\(?:x[0-9a-f]{2}|u[0-9a-f]{4}|U00(?:0[0-9a-f]|10)[0-9a-f]{4}|[ntr\\])")
+_NOT_RUN = ("notrun", "disabled", "skipped")
+_NAMES = (
+    "metadata.id",
+    "name",
+    "parameter",
+    "unescaped.id",
+    "unescaped.name",
+    "unescaped.parameter",
+)
 
 
 @dataclass
@@ -31,6 +45,9 @@ class _Collector:
         self.open: list[tuple[str, dict[str, str]]] = []
         self.test: _Test | None = None
         self.tool = ""
+        self.faults = 0
+        self.stated_faults = [0.0, 0.0]
+        """Failures and errors as the root counts them, and as its children do."""
         self.parser = expat.ParserCreate("utf-8")
         self.parser.buffer_text = True
         self.parser.StartElementHandler = self._start
@@ -47,14 +64,20 @@ class _Collector:
                 raise self.request.malformed(what, "Export it as CSV or JSON Lines.", line)
         if len(self.open) >= table.DEPTH:
             raise table.too_deep(self.request.file, line)
+        if tag in ("testsuites", "testsuite") and len(self.open) < 2:
+            stated = (cell_number(attributes.get(key)) for key in ("failures", "errors"))
+            self.stated_faults[len(self.open)] += sum(filter(None, stated))
         if tag == "testcase":
             self.test = _Test(line, self.open[-1][1].get("name", ""), attributes)
             self.tests.append(self.test)
+            if attributes.get("status") in _NOT_RUN:
+                self.test.outcomes["skipped"] = ""
         elif self.test and tag == "property":
             values = self.test.properties.setdefault(attributes.get("name", ""), [])
             values.append(attributes.get("value", ""))
         elif self.test and tag in ("failure", "error", "skipped"):
             self.test.outcomes.setdefault(tag, attributes.get("message", ""))
+            self.faults += tag != "skipped"
         self.open.append((tag, attributes))
 
     def _end(self, tag: str) -> None:
@@ -66,6 +89,10 @@ class _Collector:
         tag = self.open[-1][0]
         if self.test and self.test.outcomes.get(tag) == "":
             self.test.outcomes[tag] = text.strip()
+        if self.test and self.tool == "promptfoo" and tag == "failure":
+            for line in text.splitlines():
+                if broke := GRADER_FAILED.match(line.removeprefix("Reason: ")):
+                    self.test.outcomes.setdefault("error", f"an assertion broke: {broke[0]}")
 
     def _refuse_entity(self, *_: object) -> NoReturn:
         what = "declares XML entities, and none are allowed"
@@ -85,8 +112,48 @@ def read_junit(content: bytes, request: Request) -> Table:
     is_promptfoo = collector.tool == "promptfoo"
     qualified = not is_promptfoo or len({test.suite for test in tests}) > 1
     results = [_result(test, is_promptfoo, qualified) for test in tests]
-    names = ["metadata.id", "name", "parameter"]
-    return table_of("JUnit", request.file, results, lambda i: tests[i].line + skipped, names)
+    kept = list(range(len(tests))) if is_promptfoo else _one_of_each(results)
+    if is_promptfoo:
+        number_repeats(results)
+    lines = [tests[at].line + skipped for at in kept]
+    found = table_of("JUnit", request.file, [results[at] for at in kept], lines.__getitem__, _NAMES)
+    for row in found.rows:
+        row["unescaped"] = {key: _unescaped(row[key]) for key in ("id", "name", "parameter")}
+    if len(kept) < len(tests):
+        found.findings.append(_reruns(results, set(kept), request.file))
+    # Tools differ on what they count as a test, but a failure that we did not see is never right.
+    stated = max(*collector.stated_faults, collector.faults)
+    check_totals(found, {"failures and errors": (stated, collector.faults)})
+    return found
+
+
+def _one_of_each(results: list[Result]) -> list[int]:
+    """The worst entry of each test, and of equal ones the last.
+
+    pytest writes a failed attempt that it ran again as a pass, so repeats cannot be trials.
+    """
+    worst: dict[str, tuple[tuple[bool, ...], int]] = {}
+    for at, result in enumerate(results):
+        entry = (result.passed is False, result.error is not None, result.score is None), at
+        worst[result.id] = max(entry, worst.get(result.id, entry))
+    return sorted(at for _, at in worst.values())
+
+
+def _reruns(results: list[Result], kept: set[int], file: str) -> Finding:
+    ids = dict.fromkeys(result.id for at, result in enumerate(results) if at not in kept)
+    return Finding.note(
+        "repeated-tests",
+        f"{file}: has several entries for {counted(len(ids), 'test')}, of which the worst counts",
+        "If they are not reruns of one test, give each test a name of its own.",
+        file=file,
+        details=[listed(ids)],
+    )
+
+
+def _unescaped(name: object) -> str:
+    r"""pytest writes the parameter `größe` as `gr\xf6\xdfe`."""
+    text = _ESCAPE.sub(lambda found: found[0].encode().decode("unicode_escape"), str(name))
+    return text.encode(errors="replace").decode()
 
 
 def _without_teardowns(tests: list[_Test]) -> list[_Test]:

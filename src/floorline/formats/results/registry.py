@@ -10,6 +10,7 @@ _DOCUMENT_READERS = (promptfoo.read, inspect_ai.read, deepeval.read, pydantic_ev
 
 MARKS = re.compile(
     rb'"(evalId|promptIdx|eval|testCases|task_duration|error_stacktrace)"|Named Scores|<testsuite'
+    rb'|"latencyMs"|\[(PASS|FAIL|ERROR)\] \('
 )
 """A text file that one of the tools wrote has one of these near its start."""
 
@@ -22,4 +23,4 @@ def from_document(document: Any, request: Request) -> Table | None:
 
 def from_table(table: Table, request: Request) -> Table | None:
     """The results in JSON Lines or CSV, or None if no known tool wrote them."""
-    return promptfoo.read_rows(table) if table.rows and not table.harness else None
+    return promptfoo.read_rows(table, request) if table.rows and not table.harness else None

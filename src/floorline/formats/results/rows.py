@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from floorline.formats import paths
-from floorline.formats.cells import cell_number
+from floorline.formats.cells import cell_number, cell_score, input_key
 from floorline.formats.table import Lines, Row, Table, no_line
+from floorline.model.findings import Finding
 
 
 @dataclass(kw_only=True)
@@ -73,11 +74,31 @@ def table_of(
 
 
 def number_repeats(results: Sequence[Result]) -> None:
-    """Results with one id are trials of one case, for tools that repeat without numbering."""
-    seen: Counter[str] = Counter()
+    """Results with one id and input are trials, for tools that repeat without numbering."""
+    seen: Counter[tuple[str, str]] = Counter()
     for result in results:
-        seen[str(result.id)] += 1
-        result.trial = seen[str(result.id)]
+        seen[key := (str(result.id), input_key(result.input))] += 1
+        result.trial = seen[key]
+
+
+def check_totals(table: Table, totals: Mapping[str, tuple[Any, float]]) -> None:
+    """`totals` are the file's own figure, if it has one, and ours, by what they count."""
+    differences = [
+        f"{what}: the file says {stated:g}, and floorline read {ours:g}"
+        for what, (theirs, ours) in totals.items()
+        if (stated := cell_number(theirs)) is not None and abs(stated - ours) > 1e-6
+    ]
+    if differences:
+        table.findings.append(
+            Finding.unjudged(
+                "totals-differ",
+                f"{table.file}: its results do not add up to {table.harness}'s own totals",
+                "Write the file again, and do not edit it. If they still differ, floorline "
+                "misreads this version or scorer: export the scores as rows of id and output.",
+                file=table.file,
+                details=differences,
+            )
+        )
 
 
 def members(value: Any, *keys: str) -> dict[str, Any]:
@@ -98,7 +119,7 @@ def mean_score(scores: Sequence[Any]) -> Any:
     """The mean, or the first score that is no number, which makes the case unscorable."""
     numbers = []
     for score in scores:
-        if (number := cell_number(score)) is None:
+        if (number := cell_score(score)) is None:
             return "no score" if score is None else score
         numbers.append(number)
     return sum(numbers) / len(numbers) if numbers else None

@@ -20,6 +20,12 @@ LONGEST_LITERAL = 100_000
 _FENCE = re.compile(r"^[ \t]*(?:```|~~~)[^\n`]*$", re.MULTILINE)
 _OPENING = re.compile(r'\{\s*["}]|\[\s*(?:[\[\]{"\d-]|true|false|null)')
 _NO_COMMA = re.compile(r"(?<=[^\s,:\[{])'\s+'(?=[^\s,:\]}])")  # numpy prints ['a' 'b']
+_FIGURE = r"-?\d+\.?\d*(?:e[+-]\d+)?"
+_PRINTED_FIGURES = re.compile(rf"\[\s*+(?:{_FIGURE}\s++)+{_FIGURE}\s*+\]")  # and [3 7]
+_PRINTED_ARRAY = re.compile(
+    r"(?:np\.)?(?:array|tensor)\((\[.*\])(?:,\s*\w+=[^=\[\]]+)*\)", re.DOTALL
+)
+_PRINTED_ITEM = re.compile(r"\bnp\.(?:u?int|float|str_)\d*\(('[^']*'|[^()]*)\)")
 _SEPARATORS = re.compile(r"[\s_-]+")
 _PLAIN = str.maketrans(
     dict.fromkeys("‘’‚‛ʼ", "'")
@@ -71,7 +77,9 @@ def structured(value: object) -> Any:
         return value
     text = value.strip()
     if text[:1] + text[-1:] not in ("[]", "{}"):
-        return value
+        array = _PRINTED_ARRAY.fullmatch(text) if text.endswith(")") else None
+        found = structured(array[1]) if array else value
+        return value if isinstance(found, str) else found
     try:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError):
@@ -84,6 +92,9 @@ def _python_literal(text: str) -> Any:
 
     if len(text) > LONGEST_LITERAL:
         return None
+    text = _PRINTED_ITEM.sub(r"\1", text)
+    if _PRINTED_FIGURES.fullmatch(text):
+        text = f"[{', '.join(text[1:-1].split())}]"
     try:
         with warnings.catch_warnings(action="ignore"):
             return msgspec.json.decode(json.dumps(ast.literal_eval(_NO_COMMA.sub("', '", text))))

@@ -3,15 +3,21 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from floorline.errors import UsageError
+from floorline.errors import DataError, UsageError, counted
 from floorline.files import shown
 from floorline.formats.table import Table, folded
+from floorline.graders.base import Grader, apply
 from floorline.graders.building import build
+from floorline.graders.number import answer_pattern
+from floorline.graders.registry import BUILT_IN
+from floorline.graders.support import values as cells
 from floorline.graders.support.values import fold, key_of, structured
+from floorline.model.cases import Case, Record
+from floorline.model.findings import Finding
 from floorline.model.suites import Fields
 from floorline.project import columns
 from floorline.project.columns import Layout
@@ -23,12 +29,15 @@ from floorline.version import __version__
 
 # What a gold file's columns and values suggest. It is only written down, for a person to read.
 
+_KINDS = ("class", "intent", "category")
+"""The gold of a classifier, but beside a column such as "Best Answer" only a slice."""
+_NOT_GOLD = {"incorrect", "wrong", "bad", "rejected", "false", "model", "generated"}
 _NAMES = {
     "id": ("id", "case id", "uid", "uuid", "qid", "key"),
     "output": ("output", "prediction", "predicted", "pred", "actual"),
     "expected": (
         *("expected", "expected output", "gold", "ground truth", "truth", "label", "answer"),
-        *("answers", "reference", "ideal", "target", "relevant", "class", "intent", "category"),
+        *("answers", "reference", "ideal", "target", "relevant", "solution", *_KINDS),
     ),
     "input": (
         *("input", "question", "query", "prompt", "text", "message", "sentence", "utterance"),
@@ -45,16 +54,19 @@ _BY_GOLD_KEY = {
     "qa": ("answers",),
 }
 _MOST_SLICES = 20
+_MOST_TRIED = 500
 
 
 @dataclass(frozen=True)
 class Guess:
-    """`fields` names only the columns that are not called after their role."""
+    """`fields` names only those of the `roles` whose columns are not called after them."""
 
     fields: dict[str, Any]
     grader: str
     slices: list[str]
     has_outputs: bool
+    roles: Mapping[str, Any] = field(default_factory=dict)
+    extract_gold: str | None = None
 
 
 def guess(path: Path, root: Path, given: Mapping[str, Any]) -> Guess:
@@ -65,22 +77,34 @@ def guess(path: Path, root: Path, given: Mapping[str, Any]) -> Guess:
     expected = roles.get("expected")
     gold = columns.find(table, expected) if isinstance(expected, str) else table.values
     taken = _taken(roles)
+    texts = [value for value in (gold or [])[:_MOST_TRIED] if isinstance(value, str)]
+    pattern = None if table.harness else answer_pattern(texts)
     return Guess(
         fields={
             role: name
             for role, name in roles.items()
             if not isinstance(name, str) or folded(name) != role
         },
-        grader="value" if table.harness else _grader(gold or [], str(expected)),
+        grader="value"
+        if table.harness
+        else "number"
+        if pattern
+        else _grader(gold or [], str(expected)),
         slices=[
             name for name in table.columns if folded(name) not in taken and _is_slice(table, name)
         ],
         has_outputs="output" in roles,
+        roles=roles,
+        extract_gold=pattern,
     )
 
 
 def _taken(roles: Mapping[str, Any]) -> set[str]:
-    lists = ([names] if isinstance(names, str) else names for names in roles.values())
+    lists = (
+        [names] if isinstance(names, str) else names
+        for role, names in roles.items()
+        if role in columns.ROLES
+    )
     return {folded(name) for names in lists for name in names}
 
 
@@ -90,7 +114,8 @@ def _roles(table: Table, given: Mapping[str, Any]) -> dict[str, Any]:
 
     def free() -> list[str]:
         taken = _taken(roles)
-        return [column for column in table.columns if folded(column) not in taken]
+        own = (column for column in table.columns if not column.startswith("__"))
+        return [column for column in own if folded(column) not in taken]
 
     for whole in (True, False):
         for role, names in _NAMES.items():
@@ -100,13 +125,21 @@ def _roles(table: Table, given: Mapping[str, Any]) -> dict[str, Any]:
                 for column in free()
                 if (name == folded(column) if whole else name in folded(column).split())
                 and (whole or role != "id" or _is_unique(table, column))
+                and (role != "expected" or _NOT_GOLD.isdisjoint(folded(column).split()))
             ]
+            if hits and role == "expected" and folded(hits[0]) in _KINDS:
+                hits = [*filter(_names_an_answer, free()), *hits]
             if hits:
                 roles.setdefault(role, hits[0])
     lacking = [role for role in ("input", "expected") if role not in roles]
     if len(lacking) == len(free()) == 1 and not table.is_bare:
         roles[lacking[0]] = free()[0]
     return {role: roles[role] for role in Fields.__struct_fields__ if role in roles}
+
+
+def _names_an_answer(column: str) -> bool:
+    *first, last = folded(column).split() or [""]
+    return last in _NAMES["expected"] and last not in _KINDS and _NOT_GOLD.isdisjoint(first)
 
 
 def _distinct(table: Table, column: str) -> int:
@@ -171,8 +204,8 @@ def for_cases(
     target: Mapping[str, str],
     grader: str | None,
     fields: Mapping[str, Any],
-) -> dict[Path, str]:
-    """Raises UsageError or DataError unless the config loads, and the cases load under it."""
+) -> tuple[dict[Path, str], list[Finding]]:
+    """Raises UsageError or DataError unless the config loads, and its grader can use the cases."""
     found = guess(cases, root, fields)
     if not target and not found.has_outputs:
         raise UsageError(
@@ -181,7 +214,10 @@ def for_cases(
             remedy="Add --target module:function, or --command TEXT for any other program.",
         )
     name = re.sub(r"[^a-z0-9_]+", "-", cases.name.lower().partition(".")[0]).strip("-")[:60]
-    text = _config(root, name or "main", shown(cases, root), target, grader or found.grader, found)
+    chosen: str | dict[str, str] = grader or found.grader
+    if found.extract_gold and chosen == "number":
+        chosen = {"name": "number", "find": "last", "extract_gold": found.extract_gold}
+    text = _config(root, name or "main", shown(cases, root), target, chosen, found)
     [suite] = parse_project(text, root / CONFIG).suites.values()
     built = build(suite.grader, root)
     layout = Layout(
@@ -190,13 +226,63 @@ def for_cases(
         gold_columns=built.gold_columns,
         needs_gold=built.needs_gold,
         needs_input=bool(target),
+        extract_gold=built.extract_gold,
     )
-    load_cases(cases, layout)
-    return {root / CONFIG: text}
+    gold = load_cases(cases, layout)
+    guesses = _guesses(found, fields, None if grader else found.grader, gold.cases[0], bool(target))
+    tried = _tried(built, gold.cases, shown(cases, root)) if built.name in BUILT_IN else []
+    return {root / CONFIG: text}, [*gold.findings, *guesses, *tried]
+
+
+def _guesses(
+    found: Guess, given: Mapping[str, Any], grader: str | None, first: Case, has_target: bool
+) -> list[Finding]:
+    examples = {"id": first.id, "input": first.input, "expected": first.expected}
+    lines = [
+        f'{role}: the column "{column}"'
+        + (f", such as {cells.shown(examples[role])}" if role in examples else "")
+        for role, column in found.roles.items()
+        if role not in given and not (role == "output" and has_target)
+    ]
+    if grader:
+        lines.append(f"grader: {grader}")
+    if grader == "number" and found.extract_gold:
+        lines.append(f"the answer inside the gold: {found.extract_gold}")
+    remedy = f"If one is wrong, correct `fields` or `grader` in {CONFIG}."
+    return [Finding.note("guessed", "these were guessed", remedy, details=lines)] if lines else []
+
+
+def _tried(grader: Grader, cases: list[Case], file: str) -> list[Finding]:
+    """Grades the right answer to each case. Raises DataError if the grader can use none of them."""
+    try:
+        grader, cases = grader.prepare(cases), cases[:_MOST_TRIED]
+        grades = [apply(grader, case, _right_record(grader, case)) for case in cases]
+    except DataError as error:
+        if not error.code.endswith("-unavailable"):
+            raise
+        return [Finding.from_error(error).as_note()]
+    lost = [
+        f"{case.id}: {grade.reason}"
+        for case, grade in zip(cases, grades, strict=True)
+        if grade.state != "scored"
+    ]
+    what = f"`{grader.name}` cannot grade {len(lost):,} of {counted(len(cases), 'case')} tried"
+    if len(lost) == len(cases):
+        remedy = "Nothing was written. Name another --grader, or the gold: --field expected=COLUMN."
+        raise DataError("gold-unfit", what, file=file, details=lost[:3], remedy=remedy)
+    remedy = "Correct those cases, or `exclude` them: until then the suite cannot be judged."
+    return (
+        [Finding.warning("gold-unfit", what, remedy, file=file, details=lost[:3])] if lost else []
+    )
+
+
+def _right_record(grader: Grader, case: Case) -> Record:
+    ideal = "" if case.expected is None and grader.needs_gold else grader.ideal(case)
+    return ideal if isinstance(ideal, Record) else Record("" if ideal is None else ideal)
 
 
 def _config(
-    root: Path, name: str, cases: str, target: Mapping[str, str], grader: str, found: Guess
+    root: Path, name: str, cases: str, target: Mapping[str, str], grader: object, found: Guess
 ) -> str:
     return filled(
         "config.toml.j2",
