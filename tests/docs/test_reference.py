@@ -71,7 +71,7 @@ def test_every_grader_with_its_options_and_metrics(grader):
 
 
 def raised_codes():
-    makers = re.compile(r"UsageError|DataError|Halt|Finding\.\w+")
+    makers = re.compile(r"UsageError|DataError|Halt|Doubt|Finding\.\w+")
     for node in (node for source in SOURCES for node in ast.walk(ast.parse(source))):
         if isinstance(node, ast.Call) and node.args and makers.fullmatch(ast.unparse(node.func)):
             parts = (

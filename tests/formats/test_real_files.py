@@ -30,19 +30,19 @@ TSV = "".join("\t".join(row) + "\n" for row in ROWS)
 )
 def test_a_file_with_no_header_keeps_its_first_row(box, name, content):
     content = content() if callable(content) else content
-    gold = cases_in(box, name, content, columns="id,input,expected")
+    gold = cases_in(box, name, content, header="id,input,expected")
     assert golds(gold) == {"q1": "yes", "q2": "no", "q3": "yes"}
-    run = run_in(box, gold, "o.tsv", "no\tq2\nno\tq1\n", output_columns=["output", "id"])
+    run = run_in(box, gold, "o.tsv", "no\tq2\nno\tq1\n", output_header=["output", "id"])
     assert outputs(run) == {"q1": "no", "q2": "no"}
 
 
 def test_the_messages_lead_to_naming_the_columns(box):
     content = "q1\tyes\nq2\tno\nq3\tyes\n"
-    assert "columns" in refusal(cases_in, box, "c.tsv", content).remedy
+    assert "header=" in refusal(cases_in, box, "c.tsv", content).remedy
     assert codes(cases_in(box, "c.tsv", content, expected="yes")) == ["header-like-data"]
-    gold = cases_in(box, "c.tsv", content, columns="id,expected")
-    assert "output_columns" in refusal(run_in, box, gold, "o.tsv", content).remedy
-    assert refusal(cases_in, box, "c.jsonl", '{"a": 1}\n', columns="id").code == "malformed-file"
+    gold = cases_in(box, "c.tsv", content, header="id,expected")
+    assert "output_header" in refusal(run_in, box, gold, "o.tsv", content).remedy
+    assert refusal(cases_in, box, "c.jsonl", '{"a": 1}\n', header="id").code == "malformed-file"
 
 
 def test_promptfoos_own_column_is_not_the_gold(box):

@@ -117,7 +117,7 @@ def _data_in_header(header: list[str], body: Sequence[Line], request: Request) -
 
 
 def no_header_remedy(side: str) -> str:
-    key = "columns" if side == "cases" else "output_columns"
+    key = "header" if side == "cases" else "output_header"
     names = "id,input,expected" if side == "cases" else "id,output"
     return (
         f'If the file has no header, name its columns in order: fields = {{ {key} = "{names}" }}, '

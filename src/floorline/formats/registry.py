@@ -54,7 +54,7 @@ def read_table(path: Path, root: Path, request: Request) -> Table:
     if request.header and table.rows and not table.header:
         raise request.malformed(
             "is not a table of cells, so `fields` cannot name its columns in order",
-            "Remove `columns` or `output_columns` from `fields`.",
+            "Remove `header` or `output_header` from `fields`.",
         )
     table.findings[:0] = notes
     return table

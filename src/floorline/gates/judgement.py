@@ -9,6 +9,7 @@ from floorline.gates.evidence import Evidence, Terms
 from floorline.gates.graded import Graded, grade
 from floorline.gates.health import check_columns, health_findings, missing_under_ceiling
 from floorline.gates.limits import Table, measure, table, with_limit, without_footing
+from floorline.gates.misreads import misread_notes
 from floorline.gates.rules import RULES, Ask, Rule
 from floorline.model.cases import Case, Run
 from floorline.model.findings import MOST_CASES, Finding
@@ -73,6 +74,8 @@ def judge(
         ruling = _ruling(evidence, rules) if is_judged else []
         if not isinstance(ruling, Ask):
             findings = [*loaded.warnings, *standing, *_remarks(evidence), *ruling]
+            if is_judged:
+                findings += misread_notes(loaded.suite.name, loaded.grader, evidence.graded)
             return Judgement(findings, evidence, _table(evidence, is_judged))
         assert more is not None
         evidence = _with_answer(evidence, ruling, more)

@@ -22,8 +22,8 @@ class Table(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 class Fields(Table, frozen=True):
     """The column for each role. None means the column of the role's own name.
 
-    `"a.b"` reaches into JSON; a list makes a composite id or an object. `columns` and
-    `output_columns` name the columns, in order, of a file that has no header.
+    `"a.b"` reaches into JSON; a list makes a composite id or an object. `header` and
+    `output_header` name the columns, in order, of a file that has no header.
     """
 
     id: Columns | None = None
@@ -33,8 +33,8 @@ class Fields(Table, frozen=True):
     trial: Text | None = None
     output_id: Columns | None = None
     rows: Text | None = None
-    columns: Columns | None = None
-    output_columns: Columns | None = None
+    header: Columns | None = None
+    output_header: Columns | None = None
 
 
 class Corpus(Table, frozen=True):

@@ -59,7 +59,7 @@ class Layout:
         names = {*self.role_columns(), "id", *map(folded, self.gold_columns)}
         names |= {name.partition(".")[0] for name in names}
         file = shown(path, self.root)
-        given = self.fields.columns if side == "cases" else self.fields.output_columns
+        given = self.fields.header if side == "cases" else self.fields.output_header
         header = given.split(",") if isinstance(given, str) else given or ()
         rows = self.fields.rows
         request = Request(file, side, frozenset(names), rows, ids, self.encoding, header)
