@@ -1,3 +1,6 @@
+import sys
+import venv
+
 import pytest
 
 import floorline
@@ -159,3 +162,70 @@ def test_a_metric_of_its_own_that_raises_is_no_fault_of_floorline_s(box):
     source = f"{CLASS}\n    def metric(self, name): return {metric}\n"
     project(box, source + "from floorline.metrics.metric import Metric", '"mine:Near"')
     assert codes(expect(call(box, "gate"), 3, "ZeroDivisionError")) == ["grader-failed"]
+
+
+def test_an_async_grader_is_awaited(box):
+    source = """\
+    import asyncio
+    async def grade(output, expected):
+        await asyncio.sleep(0)
+        return output == expected
+    """
+    assert scores(expect(call(project(box, source), "gate"), 1)) == [1, 0, 0]
+
+
+PREPARED = """\
+import os, re
+from floorline import Grade, Grader
+
+class Ready:
+    def __init__(self, cases): self.cases = cases
+    def grade(self, case, record):
+        if record.output == "a": re.match("(a+)+$", "a" * 99 + "b")
+        if record.output == "b": os.kill(os.getpid(), 9)
+        return Grade.scored(1 / self.cases)
+
+class grade(Grader):
+    def prepare(self, cases): return Ready(len(cases))
+"""
+
+
+def test_one_that_hangs_or_dies_loses_that_case_and_is_prepared_again(box, monkeypatch):
+    monkeypatch.setattr("floorline.graders.custom.LEAST_SECONDS", 0)
+    report = call(project(box, PREPARED, settings="timeout = 1"), "gate")
+    expect(report, 3, "2 unscorable", "the grader timed out after 1 s")
+    assert scores(report) == [None, None, pytest.approx(1 / 3)]
+
+
+def test_one_that_always_hangs_is_given_up_on(box, monkeypatch):
+    monkeypatch.setattr("floorline.graders.custom.LEAST_SECONDS", 0)
+    project(box, "import time\ndef grade(output): time.sleep(99)", settings="timeout = 0.2")
+    box.write("c.jsonl", [{"id": n, "output": "a"} for n in range(1000)])
+    report = expect(call(box, "gate"), 3, "1000 unscorable")
+    assert any("3 cases in a row" in case.reason for case in report.suites["s"].cases)
+
+
+def test_it_runs_in_the_project_s_environment_which_needs_no_floorline(box):
+    venv.create(box / "env", symlinks=True)
+    [packages] = (box / "env").glob("lib/*/site-packages")
+    (packages / "only_there.py").write_text("WITHIN = 2")
+    source = "from only_there import WITHIN\n" + CLASS.replace("int = 0", "int = WITHIN")
+    project(box, source, '"mine:Near"')
+    expect(call(box, "gate"), 3, "No module named 'only_there'")
+    box.write(CONFIG, 'interpreter = "env"\n' + box.read(CONFIG))
+    expect(call(box, "gate"), 0)
+    assert "mine" not in sys.modules
+
+
+def test_one_in_the_calling_script_runs_there(box, monkeypatch):
+    monkeypatch.setattr(sys.modules["__main__"], "same", lambda a, b: a == b, raising=False)
+    assert scores(call(project(box, "", '"__main__:same"'), "gate")) == [1, 0, 0]
+
+
+def test_its_own_refusal_of_the_gold_is_a_finding(box):
+    source = f"""{CLASS}
+    def prepare(self, cases):
+        raise DataError("odd-gold", "is odd", file="c.jsonl", line=2, remedy="Fix it.")
+from floorline import DataError"""
+    report = expect(call(project(box, source, '"mine:Near"'), "gate"), 3, "c.jsonl:2: is odd")
+    assert codes(report) == ["odd-gold"]

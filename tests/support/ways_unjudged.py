@@ -71,7 +71,7 @@ NO_SCORE = [
     unhealthy(
         "The grader calls `os._exit(0)`",
         graded_by("import os\ndef grade(output): os._exit(0)"),
-        "SystemExit",
+        "exited with code 0",
     ),
     unhealthy(
         'No case has a score, under `max_unjudged = "100%"`',

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 import msgspec
 
 from floorline.graders.base import Grader, apply
+from floorline.graders.custom import in_one_batch
 from floorline.metrics.common import usage_counts
 from floorline.metrics.keys import trials_key
 from floorline.metrics.metric import Metric, count, total
@@ -133,6 +134,7 @@ def grade_run(
     if usage:
         grade = partial(_with_usage, grade)
     found = run.records.get
+    in_one_batch([grader], lambda: [apply(grader, c, r) for c in cases for r in found(c.id, ())])
     trials = _trials_due(run, suite)
     if trials == 1 and max(map(len, run.records.values()), default=1) == 1:
         return [grade(case, got[0] if (got := found(case.id)) else _NOTHING) for case in cases]

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from floorline.errors import UsageError
 from floorline.graders.base import Grader
+from floorline.graders.custom import Place, custom
 from floorline.graders.options import instance
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.graders.support import patterns
@@ -14,16 +15,16 @@ SUPPLIED = ("root", "encoding")
 """Fields of a built-in grader that are not options: the project's folder, the suite's key."""
 
 
-def build(spec: GraderSpec, root: Path, encoding: str | None = None) -> Grader:
-    """Raises UsageError for an unknown grader or a bad option."""
+def build(
+    spec: GraderSpec, root: Path, encoding: str | None = None, place: Place | None = None
+) -> Grader:
+    """`place` is where a user's grader runs. Raises UsageError for a bad grader or option."""
     grader: Grader
     try:
         if spec.name in BUILT_IN:
             grader = instance(built_in(spec.name), spec.options, root=root, encoding=encoding)
         else:
-            from floorline.graders.custom import custom
-
-            grader = custom(spec, root)
+            grader = custom(spec, place or Place(root))
         for pattern in filter(None, (grader.extract, grader.extract_gold)):
             patterns.compiled(pattern)
         if grader.extract_match and grader.extract is None:

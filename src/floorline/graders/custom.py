@@ -1,21 +1,19 @@
-"""A user's own grader: a Grader subclass, any class with a `grade` method, or a function."""
+"""A user's own grader: a Grader subclass, any class with a `grade` method, or a function.
 
-import contextlib
-import copy
+The user's code runs in a worker process, where it can neither print into the report nor end or
+hang the gate. `runs/worker/floorline_grading.py` is the other end of each request made here.
+"""
+
 import dataclasses
 import importlib
-import importlib.util
-import inspect
-import io
-import numbers
+import json
 import os
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+import threading
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from types import ModuleType
-from typing import Any, NoReturn, TextIO, get_args
+from typing import Any, NamedTuple, Protocol, get_args
 
 import msgspec
 
@@ -24,19 +22,18 @@ from floorline.formats.reasoning import has_marker
 from floorline.graders.base import Grader
 from floorline.graders.options import instance
 from floorline.graders.registry import BUILT_IN
-from floorline.metrics.metric import Metric
+from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade, Tier
 from floorline.model.settings import Misfit
 from floorline.model.suites import GraderSpec
-from floorline.model.text import log_line
 
 ENTRY_POINTS = "floorline.graders"
-_STDOUT, _STDERR = 1, 2
-_OURS: set[str] = set()
-"""The modules that were imported from a project, which the next project must not inherit."""
-
-
+LEAST_SECONDS = 5.0
+"""A suite's `timeout` is sized for its target, which may be far quicker than its grader."""
+_HOSTING = "floorline.runs.worker.hosting"
+"""Processes belong to a layer above this one, so the module is named here and not imported."""
+_TRAITS = ("version", "tier", "default_metrics", "metric_names", "gold_columns", "needs_gold")
 _ARGUMENTS: dict[str, Callable[[Case, Record], object]] = {
     "output": lambda _, record: record.output,
     "expected": lambda case, _: case.expected,
@@ -44,63 +41,33 @@ _ARGUMENTS: dict[str, Callable[[Case, Record], object]] = {
     "case": lambda case, _: case,
     "record": lambda _, record: record,
 }
-_TRAITS = ("version", "tier", "default_metrics", "metric_names", "gold_columns", "needs_gold")
+
+Reply = list[Any]
+"""`value`, `raised`, `lost`, `data` or `misfit`, and then its parts."""
 
 
-def _refuse_exit(code: int) -> NoReturn:
-    raise SystemExit(code)
+@dataclass(frozen=True)
+class Place:
+    """Where a user's code runs: the project, its `interpreter`, and the seconds for one call."""
+
+    root: Path
+    interpreter: str | None = None
+    seconds: float = 60.0
 
 
-class _Aside(io.TextIOBase):
-    """Stands in for stdout and stderr, and passes each line on to stderr as plain text."""
+class Seen(NamedTuple):
+    """A file or folder that was read, and the module-level statement that was running, if any."""
 
-    encoding = "utf-8"
-
-    def __init__(self, stream: TextIO | None) -> None:
-        self._stream, self.rest = stream, ""
-
-    def fileno(self) -> int:
-        return _STDERR
-
-    def write(self, text: str) -> int:
-        *lines, self.rest = (self.rest + text).split("\n")
-        if lines and self._stream is not None:
-            with contextlib.suppress(OSError, ValueError):
-                self._stream.write("".join(f"{log_line(line)}\n" for line in lines))
-        return len(text)
+    path: str
+    is_folder: bool
+    module: str
+    line: int
 
 
-@contextlib.contextmanager
-def shielded() -> Iterator[None]:
-    """What the code prints goes to stderr, and `os._exit` raises instead of ending the gate."""
-    kept, aside = (sys.stdout, sys.stderr, os._exit), _Aside(sys.stderr)
-    sys.stdout = sys.stderr = aside
-    os._exit = _refuse_exit  # type: ignore[assignment]
-    stdout = _divert_stdout()
-    try:
-        yield
-    except (Exception, SystemExit, KeyboardInterrupt):
-        raise
-    except BaseException as error:  # such as pytest.fail, or a cancelled task
-        raise RuntimeError(f"{type(error).__name__}: {error}") from error
-    finally:
-        if stdout is not None:
-            os.dup2(stdout, _STDOUT)
-            os.close(stdout)
-        sys.stdout, sys.stderr, os._exit = kept
-        if aside.rest:
-            aside.write("\n")
-
-
-def _divert_stdout() -> int | None:
-    """Send what child processes print to stderr. Gives a descriptor for the real stdout."""
-    try:
-        os.fstat(_STDERR)
-        stdout = os.dup(_STDOUT)
-    except OSError:
-        return None
-    os.dup2(_STDERR, _STDOUT)
-    return stdout
+class Host(Protocol):
+    def keep(self, request: str) -> Reply: ...
+    def ask(self, requests: Sequence[str]) -> list[Reply]: ...
+    def seen(self) -> list[Seen]: ...
 
 
 def reference(name: str) -> str:
@@ -119,262 +86,264 @@ def reference(name: str) -> str:
     return installed[name]
 
 
-def imported(name: str, root: Path) -> Any:
-    module, _, attribute = reference(name).rpartition(":")
+def _as_json(value: object) -> object:
+    return msgspec.structs.asdict(value) if isinstance(value, msgspec.Struct) else str(value)
+
+
+_encode = json.JSONEncoder(default=_as_json).encode
+"""Not msgspec's, which would turn NaN into null."""
+
+
+class Code:
+    """`module:name`, imported in a worker. `what` names it in messages. Raises DataError."""
+
+    def __init__(self, name: str, place: Place, what: str) -> None:
+        self._what, self._roots = what, (place.root, place.root.resolve())
+        self._ready: dict[str, Reply] = {}
+        self._lost: dict[str, Reply] = {}
+        self._wanted: dict[int, list[str]] = {}
+        place = dataclasses.replace(place, seconds=max(place.seconds, LEAST_SECONDS))
+        self.host: Host
+        self.host, reply = importlib.import_module(_HOSTING).host(reference(name), place)
+        if reply[0] != "value":
+            raise DataError(
+                "grader-failed",
+                f"{what} cannot be imported: {self.problem(reply).removeprefix('raised ')}",
+                remedy="It is imported from the project's folder or its src/, in the project's "
+                "environment. Correct the name, install what it needs, or set `interpreter`.",
+            )
+
+    def __call__(self, *arguments: object) -> Any:
+        """What the function returns, as JSON values."""
+        return self.value("", "call", arguments)
+
+    def value(self, method: str, *request: object) -> Any:
+        """Raises DataError, which names `method` as the one that failed."""
+        [reply] = self.host.ask([_encode(request)])
+        return self.checked(method, reply)
+
+    def checked(self, method: str, reply: Reply) -> Any:
+        if reply[0] == "value":
+            return reply[1]
+        who = f"{method}() of {self._what}" if method else self._what
+        raise DataError("grader-failed", f"{who} {self.problem(reply)}", remedy="Fix its code.")
+
+    def problem(self, reply: Reply) -> str:
+        """What went wrong, to follow a subject. A DataError of the user's is raised as it is."""
+        kind, *parts = reply
+        if kind == "data":
+            code, message, remedy, file, line, details = parts
+            raise DataError(code, message, remedy=remedy, file=file, line=line, details=details)
+        if kind == "raised":
+            return self.plain(f"raised {parts[0][0]}: {parts[1]}")
+        return self.plain(parts[0] if kind == "lost" else f"raised Misfit: {parts[1]}")
+
+    def plain(self, text: str) -> str:
+        """As a report can hold it: UTF-8, and with paths from the project's folder."""
+        for root in self._roots:
+            text = text.replace(f"{root}{os.sep}", "")
+        return text.encode(errors="replace").decode()
+
+    def reply(self, *request: object) -> Reply | None:
+        """From the last batch if it is there. None while a batch is being gathered."""
+        text = _encode(request)
+        if (wanted := self._wanted.get(threading.get_ident())) is not None:
+            wanted.append(text)
+            return None
+        return self._ready.get(text) or self._lost.get(text) or self._answered([text])[text]
+
+    def gather(self) -> None:
+        self._wanted[threading.get_ident()] = []
+
+    def send(self, *, is_wanted: bool = True) -> None:
+        requests = dict.fromkeys(self._wanted.pop(threading.get_ident()))
+        if is_wanted:
+            self._ready = self._answered([text for text in requests if text not in self._lost])
+
+    def _answered(self, requests: list[str]) -> dict[str, Reply]:
+        """A request that hung or killed the worker is not sent a second time."""
+        replies = dict(zip(requests, self.host.ask(requests), strict=True))
+        self._lost |= {text: reply for text, reply in replies.items() if reply[0] == "lost"}
+        return replies
+
+
+def in_one_batch(graders: Iterable[Grader], work: Callable[[], object]) -> None:
+    """Get ready all that `work` will ask of those graders which are the user's.
+
+    `work` is done once for nothing, to see what it asks, so it must have no effects.
+    """
+    codes = {grader.code for grader in graders if isinstance(grader, Custom)}
+    for code in codes:
+        code.gather()
+    is_whole = False
     try:
-        with shielded(), _from_project(root):
-            found = _module(module, root)
-            for part in attribute.split("."):
-                found = getattr(found, part)
-    except (Exception, SystemExit) as error:
-        cause = str(error).replace(f"{root}{os.sep}", "")
-        raise DataError(
-            "grader-failed",
-            f'the grader "{name}" cannot be imported: {type(error).__name__}: {cause}',
-            remedy="A grader runs in floorline's own environment, from the project's folder or "
-            "its src/. Correct the name, or install what it needs there.",
-        ) from error
-    return found
-
-
-def _module(name: str, root: Path) -> ModuleType:
-    if not name.endswith(".py"):
-        return importlib.import_module(name)
-    spec = importlib.util.spec_from_file_location(f"_grader_{Path(name).stem}", root / name)
-    assert spec is not None and spec.loader is not None
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module
-
-
-@contextlib.contextmanager
-def _from_project(root: Path) -> Iterator[None]:
-    """Import from `root` first, afresh, and with no bytecode that a quick edit could outlive."""
-    for name in _OURS:
-        sys.modules.pop(name, None)
-    _OURS.clear()
-    folders = [str(folder) for folder in (root, root / "src") if folder.is_dir()]
-    sys.path[:] = [*folders, *(entry for entry in sys.path if entry not in folders)]
-    before, writes = set(sys.modules), sys.dont_write_bytecode
-    sys.dont_write_bytecode = True
-    importlib.invalidate_caches()
-    try:
-        yield
+        if codes:
+            work()
+        is_whole = True
     finally:
-        sys.dont_write_bytecode = writes
-        for name in sys.modules.keys() - before:
-            module = vars(sys.modules[name])
-            home = str(module.get("__file__") or next(iter(module.get("__path__") or ()), ""))
-            is_local = home.startswith(str(root)) and "site-packages" not in home
-            if is_local and not name.startswith("floorline"):
-                _OURS.add(name)
+        for code in codes:
+            code.send(is_wanted=is_whole)
+
+
+class _Hosted(msgspec.Struct, frozen=True):
+    """The user's object in the worker: what its `grade` takes, and which other methods it has."""
+
+    number: int
+    parameters: tuple[str, ...]
+    methods: tuple[str, ...]
+
+
+_NOT_YET = Grade.unscorable("it is yet to be graded")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Custom(Grader):
-    """Runs the user's code so that it can neither print into the report nor end the process.
+    """The methods of the user's object stand in for the usual ones where it has them."""
 
-    `own` is the user's object, whose methods stand in for the usual ones where it has them.
-    """
-
-    own: object
-    call: Callable[[Case, Record], object]
+    code: Code = field(repr=False)
+    hosted: _Hosted = field(repr=False)
     reads_case: bool
-    root: Path
+    golds: dict[str, tuple[Case, object]] = field(default_factory=dict, repr=False)
+
+    def defines(self, method: str) -> bool:
+        return method in self.hosted.methods
 
     def grade(self, case: Case, record: Record) -> Grade:
-        try:
-            with shielded():
-                grade = _as_grade(self.call(case, record))
-        except DataError:
-            raise
-        except (Exception, SystemExit) as error:
-            grade = Grade.unscorable(f"the grader raised {type(error).__name__}: {error}")
-        return msgspec.structs.replace(grade, reason=self._plain(grade.reason))
+        values = [_ARGUMENTS[name](case, record) for name in self.hosted.parameters]
+        reply = self.code.reply("grade", self.hosted.number, case.id, values)
+        if reply is None:
+            return _NOT_YET
+        if reply[0] != "value":
+            return Grade.unscorable(f"the grader {self.code.problem(reply)}")
+        return self._as_grade(reply[1])
 
-    def _plain(self, text: object) -> str:
-        """As a report can hold it: UTF-8, and with paths from the project's folder."""
-        return str(text).replace(f"{self.root}{os.sep}", "").encode(errors="replace").decode()
+    def _as_grade(self, verdict: list[Any]) -> Grade:
+        grade = _as_grade(*verdict)
+        if not grade.reason:
+            return grade
+        return msgspec.structs.replace(grade, reason=self.code.plain(grade.reason))
 
-    def _ask(self, method: str, *arguments: object) -> Any:
-        chosen = getattr(self.own, method, None)
-        if not callable(chosen):
-            return getattr(Grader, method)(self, *arguments)
-        return self._guarded(method, chosen, *arguments)
+    def _ask(self, method: str, *case: Case) -> Any:
+        return self.code.value(method, "ask", self.hosted.number, method, *case)
 
-    def _guarded(self, method: str, chosen: Callable[..., Any], *arguments: object) -> Any:
-        try:
-            with shielded():
-                return chosen(*arguments)
-        except DataError:
-            raise
-        except (Exception, SystemExit) as error:
-            raise DataError(
-                "grader-failed",
-                f'{method}() of the grader "{self.name}" raised {type(error).__name__}: '
-                + self._plain(error),
-                remedy="Fix the grader.",
-            ) from error
+    def _answers(self, method: str, case: Case) -> list[object]:
+        answers = self._ask(method, case)
+        return [Record(**answer) if is_record else answer for is_record, answer in answers]
 
     def ideal(self, case: Case) -> object:
-        return self._ask("ideal", case)
+        return self._answers("ideal", case)[0] if self.defines("ideal") else super().ideal(case)
 
     def corrupt(self, case: Case) -> list[object]:
-        return list(self._ask("corrupt", case))
+        return self._answers("corrupt", case) if self.defines("corrupt") else super().corrupt(case)
 
     def missing(self, case: Case) -> Grade:
-        return _as_grade(self._ask("missing", case))
+        if not self.defines("missing"):
+            return super().missing(case)
+        return self._as_grade(self._ask("missing", case))
 
     def prepare(self, cases: Sequence[Case]) -> Grader:
-        ready = self._ask("prepare", cases)
-        if ready is None or ready is self or ready is self.own:
-            return self
-        return dataclasses.replace(self, own=ready, call=_caller(ready.grade, {})[0])
+        ready = self
+        if self.defines("prepare"):
+            reply = self.code.host.keep(_encode(["prepare", self.hosted.number, cases]))
+            if other := self.code.checked("prepare", reply):
+                ready = dataclasses.replace(self, hosted=msgspec.convert(other, _Hosted))
+        return ready._with_golds(cases) if ready.defines("gold") else ready
+
+    def _with_golds(self, cases: Sequence[Case]) -> "Custom":
+        """Asked in one batch, since most commands need the gold of every case."""
+        asked = [_encode(["ask", self.hosted.number, "gold", case]) for case in cases]
+        replies = zip(cases, self.code.host.ask(asked), strict=True)
+        golds = {case.id: (case, reply[1]) for case, reply in replies if reply[0] == "value"}
+        return dataclasses.replace(self, golds=golds)
 
     def gold(self, case: Case) -> object:
         """A grader that is handed the case may read any field of it as gold."""
-        says = getattr(type(self.own), "gold", Grader.gold) is not Grader.gold
-        if self.reads_case and not says:
-            ignored = ("output", "since")
-            return [case.expected, {k: v for k, v in case.fields.items() if k not in ignored}]
-        return self._ask("gold", case)
+        if self.defines("gold"):
+            known, gold = self.golds.get(case.id, (None, None))
+            return gold if known == case else self._ask("gold", case)
+        if not self.reads_case:
+            return case.expected
+        ignored = ("output", "since")
+        return [case.expected, {k: v for k, v in case.fields.items() if k not in ignored}]
 
     def files(self) -> list[str]:
-        return list(self._ask("files"))
+        return list(self._ask("files")) if self.defines("files") else []
 
     def metrics(self) -> Sequence[str]:
-        return list(self._ask("metrics"))
+        return list(self._ask("metrics") if self.defines("metrics") else self.default_metrics)
 
     def metric(self, name: str) -> Metric | None:
-        found: Metric | None = self._ask("metric", name)
-        if found is None or getattr(type(self.own), "metric", Grader.metric) is Grader.metric:
-            return found
-        return dataclasses.replace(found, value=partial(self._guarded, name, found.value))
+        if not self.defines("metric"):
+            return super().metric(name)
+        found = self.code.value("metric", "metric", self.hosted.number, name)
+        if found is None:
+            return None
+        scale = found.pop("scale", None)
+        return Metric(**found, value=partial(self._measure, name), scale=scale and tuple(scale))
+
+    def _measure(self, name: str, totals: Totals) -> float | None:
+        value: float | None = self.code.value(name, "measure", self.hosted.number, name, {**totals})
+        return value
 
 
-def custom(spec: GraderSpec, root: Path) -> Grader:
+def custom(spec: GraderSpec, place: Place) -> Grader:
     """Raises Misfit or ValueError for a bad option."""
-    found = imported(spec.name, root)
-    options = dict(spec.options)
-    shared = {f.name: options.pop(f.name) for f in dataclasses.fields(Grader) if f.name in options}
-    own = found
-    if isinstance(found, type):
-        own, options = _constructed(found, options, root), {}
-    function = getattr(own, "grade", own)
-    if not callable(function):
-        raise ValueError("it is neither a function nor a class with a grade method")
-    call, names = _caller(function, options)
-    traits = {trait: getattr(own, trait) for trait in _TRAITS if hasattr(own, trait)}
+    code = Code(spec.name, place, f'the grader "{spec.name}"')
+    options, usual = dict(spec.options), [each.name for each in dataclasses.fields(Grader)]
+    shared = {name: options.pop(name) for name in usual if name in options}
+    built = _built(code, _encode(["build", options, str(place.root), [*_TRAITS, *usual]]))
+    hosted, traits = msgspec.convert(built["hosted"], _Hosted), built["traits"]
     if traits.get("tier", "unit") not in get_args(Tier):  # no job would ever take the suite
         raise ValueError(f"its tier is {traits['tier']!r}, not one of {listed(get_args(Tier))}")
-    traits.setdefault("needs_gold", bool({"expected", "case"} & set(names)))
-    kind: type[Custom] = type("Custom", (Custom,), traits | {"name": spec.name})
-    usual: dict[str, Any] = {
-        f.name: getattr(own, f.name, f.default) for f in dataclasses.fields(Grader)
-    }
-    usual["keep_reasoning"] = usual["keep_reasoning"] or _looks_for_reasoning(found)
+    settings = {name: traits.pop(name) for name in usual if name in traits}
+    if _looks_for_reasoning(built["code"]):
+        settings["keep_reasoning"] = True
     checked = instance(Grader, shared)
-    return kind(
-        **usual | {name: getattr(checked, name) for name in shared},
-        own=own,
-        call=call,
-        reads_case="case" in names,
-        root=root,
-    )
+    settings |= {name: getattr(checked, name) for name in shared}
+    traits = {name: tuple(v) if isinstance(v, list) else v for name, v in traits.items()}
+    traits.setdefault("needs_gold", bool({"expected", "case"} & set(hosted.parameters)))
+    kind: type[Custom] = type("Custom", (Custom,), traits | {"name": spec.name})
+    return kind(**settings, code=code, hosted=hosted, reads_case="case" in hosted.parameters)
 
 
-def _looks_for_reasoning(grader: Any) -> bool:
+def _built(code: Code, request: str) -> Any:
+    kind, *parts = reply = code.host.keep(request)
+    if kind == "value":
+        return parts[0]
+    if kind == "misfit":
+        raise Misfit(*parts)
+    is_refusal = kind == "raised" and "ValueError" in parts[0]
+    raise ValueError(code.plain(parts[1]) if is_refusal else f"building it {code.problem(reply)}")
+
+
+def _looks_for_reasoning(source: str) -> bool:
     """Code that names a marker such as </think> handles the reasoning itself."""
     import ast
 
     try:
-        code = ast.unparse(ast.parse(inspect.getsource(sys.modules[grader.__module__])))
-    except (OSError, TypeError, KeyError, AttributeError, SyntaxError):
-        return False
-    return has_marker(code.replace("\\", ""))
+        return has_marker(ast.unparse(ast.parse(source)).replace("\\", ""))
+    except SyntaxError:  # the project's Python may be newer
+        return has_marker(source.replace("\\", ""))
 
 
-def _constructed(kind: type[Any], options: dict[str, Any], root: Path) -> object:
-    try:
-        with shielded():
-            if dataclasses.is_dataclass(kind):
-                return instance(kind, options, root=root)
-            return kind(**options)
-    except (Misfit, ValueError):
-        raise
-    except (Exception, SystemExit) as error:
-        raise ValueError(f"building it raised {type(error).__name__}: {error}") from error
-
-
-def _caller(
-    function: Callable[..., object], options: Mapping[str, object]
-) -> tuple[Callable[[Case, Record], object], list[str]]:
-    """Arguments go by name. Other names take, in order, those of the usual two that are left."""
-    signature = inspect.signature(function)
-    needed = [
-        name
-        for name, parameter in signature.parameters.items()
-        if parameter.kind in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD)
-        and name not in options
-        and (parameter.default is parameter.empty or name in _ARGUMENTS)
-    ]
-    usual = ("case", "record") if inspect.ismethod(function) else ("output", "expected")
-    spare = [name for name in usual if name not in needed]
-    names = [name if name in _ARGUMENTS or not spare else spare.pop(0) for name in needed]
-    try:
-        getters = [_ARGUMENTS[name] for name in names]
-        signature.bind(*names, **options)
-    except (KeyError, TypeError) as error:
-        raise ValueError(
-            f"it cannot be called ({error}): it may take {', '.join(_ARGUMENTS)} and its options"
-        ) from None
-
-    def call(case: Case, record: Record) -> object:
-        """On copies, or a grader that sorts or pops would edit the gold and the recording."""
-        return function(*(copy.deepcopy(get(case, record)) for get in getters), **options)
-
-    return call, names
-
-
-def _as_grade(result: object) -> Grade:
-    """A Grade, a truth value, a score, a (score, reason) pair, or a dict of those keys."""
-    if isinstance(result, Grade):
-        grade = result
-    elif isinstance(result, tuple) and len(result) == 2:
-        grade = _scored(result[0], str(result[1]))
-    elif isinstance(result, Mapping):
-        passed = result.get("passed")
-        grade = _scored(result.get("score", passed), str(result.get("reason", "")), passed)
+def _as_grade(form: str, *parts: Any) -> Grade:
+    if form == "score":
+        score, reason, passed = parts
+        reason = reason or (f"the grader gave {score:g}" if score < 1 else "")
+        grade = Grade.scored(score, reason, ok=passed)
     else:
-        grade = _scored(result, "")
+        state, score, ok, reason, counts, details = parts
+        grade = Grade(
+            state, score, ok, reason, counts and tuple(map(tuple, counts)), _storable(details)
+        )
     if grade.state not in ("scored", "unscorable") or (grade.state == "scored" and not grade.tally):
         return Grade.unscorable("build the grade with Grade.scored, passed, failed or unscorable")
     if grade.score is not None and not -1e-9 <= grade.score <= 1 + 1e-9:
         return Grade.unscorable(f"the grader gave {grade.score}, which is not from 0 to 1")
-    return _storable(grade) if grade is result else grade
-
-
-def _storable(grade: Grade) -> Grade:
-    """With counts that add up, and details that a report can hold."""
-    tally = grade.tally and tuple((str(key), float(amount)) for key, amount in grade.tally)
-    if not all(abs(amount) <= 1e100 for _, amount in tally or ()):
+    if not all(abs(amount) <= 1e100 for _, amount in grade.tally or ()):
         return Grade.unscorable("one of the grader's counts is not a finite number")
-    details = grade.details and msgspec.json.decode(
-        msgspec.json.encode(dict(grade.details), enc_hook=_as_json)
-    )
-    return msgspec.structs.replace(grade, tally=tally, details=details)
+    return grade
 
 
-def _as_json(value: Any) -> object:
-    """A numpy value as its numbers, and anything else by its type, which holds no address."""
-    return value.tolist() if hasattr(value, "tolist") else f"<{type(value).__name__}>"
-
-
-def _scored(score: Any, reason: str, passed: object = None) -> Grade:
-    if type(score).__module__ == "numpy" and not getattr(score, "shape", None):
-        score = score.item()
-    if not isinstance(score, numbers.Real) or not isinstance(passed, bool | None):
-        return Grade.unscorable(f"the grader gave {score!r:.80}, not a score or True or False")
-    if not reason and float(score) < 1:
-        reason = f"the grader gave {float(score):g}"
-    return Grade.scored(float(score), reason, ok=passed)
+def _storable(details: Mapping[str, Any] | None) -> Any:
+    return details and msgspec.json.decode(msgspec.json.encode(details))

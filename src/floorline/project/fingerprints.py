@@ -15,6 +15,7 @@ from typing import TYPE_CHECKING, Protocol
 from floorline.digests import digest, digest_bytes
 from floorline.files import read_or_none
 from floorline.graders.base import Grader
+from floorline.graders.custom import Custom, reference
 from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Case, Run
 from floorline.model.settings import declared
@@ -188,7 +189,6 @@ def grader_fingerprint(
     """`grader` is as built, before it has seen the cases."""
     parts = {"(grader)": digest([spec.name, grader.version, grader.settings(spec.options)])}
     if spec.name not in BUILT_IN:
-        from floorline.graders.custom import reference
         from floorline.project.sources import digest_source
 
         name = reference(spec.name)
@@ -232,7 +232,6 @@ def grader_parts(loaded: Loaded, read: "Read", *, raw: bool = False) -> Fingerpr
             parts[file] = digest_bytes(text)
     if name in BUILT_IN:
         return parts
-    from floorline.graders.custom import reference
     from floorline.project.sources import digest_source
 
     return digest_source(reference(name), read, raw=raw) | parts
@@ -240,16 +239,14 @@ def grader_parts(loaded: Loaded, read: "Read", *, raw: bool = False) -> Fingerpr
 
 def _graders_reads(loaded: Loaded) -> list[str]:
     """Less its source, the gold, and what a target beside it read as their module was imported."""
-    seen = getattr(loaded.built, "seen", ())
-    if not seen:
+    if not isinstance(loaded.built, Custom):
         return []
-    from floorline.graders.custom import reference
     from floorline.project.sources import Source
 
     root, files = loaded.project.root, ProjectFiles(loaded.project)
     source = Source(reference(loaded.suite.grader.name), lambda file: read_or_none(root / file))
     gold, names = (root / loaded.suite.cases).resolve(), set()
-    for path, is_folder, module, line in seen:
+    for path, is_folder, module, line in loaded.built.code.host.seen():
         name = files.name_of(path, is_folder=is_folder)
         is_needed = not module or source.needs(files.name_of(module), line)
         if name and is_needed and not (root / name).resolve().is_relative_to(gold):

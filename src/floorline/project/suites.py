@@ -12,6 +12,7 @@ from floorline.digests import digest
 from floorline.errors import DataError, UsageError, suggest
 from floorline.graders.base import Grader
 from floorline.graders.building import build
+from floorline.graders.custom import Place
 from floorline.metrics.common import NAMES
 from floorline.metrics.metric import Metric
 from floorline.model.baselines import Baseline
@@ -173,7 +174,7 @@ class LoadedProject:
 
     def grader(self, suite: Suite) -> Grader:
         if suite.name not in self._graders:
-            self._graders[suite.name] = build(suite.grader, self.project.root, suite.encoding)
+            self._graders[suite.name] = _built(self.project, suite)
         return self._graders[suite.name]
 
     def tier(self, suite: Suite) -> Tier | None:
@@ -202,7 +203,7 @@ def load_suite(
 ) -> LoadedSuite:
     """Raises UsageError for a bad grader or metric, and DataError for bad cases."""
     limits = limits or {}
-    built = grader or build(suite.grader, project.root, suite.encoding)
+    built = grader or _built(project, suite)
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
     gold = load_cases(project.root / suite.cases, layout)
     cases = gold.cases
@@ -213,6 +214,14 @@ def load_suite(
     ready = built.prepare(gold.cases)
     metrics = _metrics(suite, ready, [metric for _, metric in limits])
     return LoadedSuite(project, suite, built, ready, layout, gold, cases, limits, metrics)
+
+
+def place_of(project: Project, suite: Suite) -> Place:
+    return Place(project.root, project.interpreter, suite.seconds_per_case)
+
+
+def _built(project: Project, suite: Suite) -> Grader:
+    return build(suite.grader, project.root, suite.encoding, place_of(project, suite))
 
 
 def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = ()) -> Layout:

@@ -1,1 +1,1 @@
-"""The process in which a Python target runs, and the two ways of talking to it."""
+"""The process in which a Python target or a custom grader runs, and how floorline talks to it."""

@@ -259,11 +259,12 @@ class Serial:
         [[record]] = self.stream([given])
         return record
 
-    def stream(self, inputs: Sequence[object]) -> Iterator[list[Record]]:
+    def stream(self, inputs: Sequence[object], timeout: float = 0) -> Iterator[list[Record]]:
+        """Each input may take `timeout` seconds, by default those of the launch."""
         self._busy = True
         done = 0
         while done < len(inputs):
-            done = yield from self._until_fault(inputs, done)
+            done = yield from self._until_fault(inputs, done, timeout or self._launch.timeout)
         self._busy = False
 
     def close(self) -> None:
@@ -271,18 +272,18 @@ class Serial:
             self._worker.dismiss()
 
     def _until_fault(
-        self, inputs: Sequence[object], done: int
+        self, inputs: Sequence[object], done: int, timeout: float
     ) -> Generator[list[Record], None, int]:
         """Carries on from `done` inputs, and returns how many are done when it must stop."""
         if self._worker is None:
             self._inbox = queue.SimpleQueue()
             self._worker = Worker(self._launch, self._processes, 1, self._inbox.put)
-        worker, timeout, sent = self._worker, self._launch.timeout, done
+        worker, sent = self._worker, done
         while done < len(inputs):
             if sent < min(done + _AHEAD, len(inputs)):
                 worker.send(list(enumerate(inputs[sent : sent + _AHEAD], sent + 1)))
                 sent += _AHEAD
-            replies = self._next_replies(worker, done)
+            replies = self._next_replies(worker, done, timeout)
             if isinstance(replies, Record):
                 self._worker = None
                 yield [replies]
@@ -295,13 +296,13 @@ class Serial:
             ]
         return done
 
-    def _next_replies(self, worker: Worker, done: int) -> list[Reply] | Record:
+    def _next_replies(self, worker: Worker, done: int, timeout: float) -> list[Reply] | Record:
         """More replies, or the record of the case that took the worker down."""
         try:
-            replies = self._inbox.get(timeout=self._launch.timeout)
+            replies = self._inbox.get(timeout=timeout)
         except queue.Empty:
             worker.kill()
-            return timed_out(self._launch.timeout)
+            return timed_out(timeout)
         if replies and replies[-1][0] == done + len(replies):  # else they would be misjoined
             return replies
         return Record(error=f"the target {worker.death()}")

@@ -76,7 +76,7 @@ def load(settings: dict[str, Any]) -> Any:
         found = getattr(found, attribute)
     if not callable(found):
         raise TypeError(f"{settings['function']} is {type(found).__name__}, not a function")
-    return answering_tools(found) if settings["tools"] else found
+    return answering_tools(found) if settings.get("tools") else found
 
 
 def answering_tools(function: Any) -> Any:

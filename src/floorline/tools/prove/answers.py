@@ -87,10 +87,7 @@ class CaseAnswers:
 
 def defines(grader: Grader, method: str) -> bool:
     """Whether a user's grader has its own `ideal` or `corrupt`, and so vouches for them."""
-    if not isinstance(grader, Custom):
-        return False
-    own = getattr(grader.own, method, None)
-    return callable(own) and getattr(own, "__func__", None) is not getattr(Grader, method)
+    return isinstance(grader, Custom) and grader.defines(method)
 
 
 def answer_to(gate: SimulatedGate, case: Case, said: object) -> Answer:
