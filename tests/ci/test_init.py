@@ -178,6 +178,6 @@ def test_the_default_source_is_where_this_copy_came_from(box):
 
 def test_recorded_outputs_are_not_sent_to_calibrate_which_would_refuse_them(box):
     box.write("a.csv", "id,expected,output\n1,a,a\n")
-    [advice] = init(box, cases="a.csv", ci="none").findings
+    [_, advice] = init(box, cases="a.csv", ci="none").findings
     assert [line.split()[1] for line in advice.details] == ["run", "gate"]
     assert "evals/floors.toml" in advice.details[0]

@@ -106,6 +106,11 @@ def test_a_promptfoo_assertion_that_broke_is_no_verdict(box, part, passed):
     assert scores(grades) == {"a": ["errored"], "b": [0]}
 
 
+def test_a_promptfoo_error_whose_number_was_saved_as_text(box):
+    row = promptfoo_row("a", False, failureReason="2", error="timed out")
+    assert scores(read(box, {"results": [row]})[0]) == {"a": ["errored"]}
+
+
 def test_promptfoo_json_of_version_2_and_its_totals(box):
     rows = [
         {"success": False, "score": 0, "vars": {"q": "b?"}, "error": "timed out"},

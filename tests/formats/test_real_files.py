@@ -23,6 +23,7 @@ TSV = "".join("\t".join(row) + "\n" for row in ROWS)
     [
         ("c.tsv", TSV),
         ("c.txt", TSV),
+        ("c.tsv", TSV.replace("\n", "\t\n")),
         ("c.csv", TSV.replace("\t", ";")),
         ("c.tsv", f"id\tinput\texpected\n{TSV}"),
         ("c.xlsx", lambda: workbook(sheet=ROWS)),

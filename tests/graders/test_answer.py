@@ -53,6 +53,8 @@ def test_a_judge_may_reason_before_its_verdicts(form):
     "output",
     [
         "Bergen <think>Oslo?</think>",
+        "Bergen\n<think>Or was it Oslo",
+        "[Reasoning] <think>Oslo?</think>Bergen",
         [{"type": "thinking", "thinking": "Oslo?"}, {"type": "text", "text": "Bergen"}],
         {"answer": "<think>Oslo?</think>Bergen"},
         {"role": "assistant", "reasoning_content": "Oslo?", "content": "Bergen"},
@@ -66,6 +68,7 @@ def test_reasoning_elsewhere_in_an_output(output):
     "output",
     [
         "I think so [1] <b>really</b>",
+        "Open it with <think> and go on.",
         "Wrap it in `<think>` and `</think>`.",
         "[Reasoning] It rains. [Answer] Bergen",
         '{"tag": "</think>", "city": "Oslo"}',

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from floorline.graders.base import Grader
 from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.model.cases import Case
@@ -31,7 +32,9 @@ def test_the_index_leads_to_each_grader(name):
 
 @pytest.mark.parametrize("name", [name for name in BUILT_IN if name in SECTIONS])
 def test_a_section_has_every_option_and_gold_that_works(name):
-    options = {field.name for field in dataclasses.fields(built_in(name))} - {"extract", *SUPPLIED}
+    shared = [field.name for field in dataclasses.fields(Grader)]
+    assert all(f"`{option}" in INDEX for option in shared)
+    options = {field.name for field in dataclasses.fields(built_in(name))} - {*shared, *SUPPLIED}
     assert [option for option in options if f"`{option}`" not in SECTIONS[name]] == []
     if name == "similarity":
         minilm_folder()

@@ -75,3 +75,9 @@ def test_some_issue_must_have_one_of_the_confidences():
     verdict, case = grader("verdict"), Case("c", None, {"min_confidence_any_of": "high"})
     assert graded_as(verdict, case, verdict.ideal(case)).ok
     assert not any(graded_as(verdict, case, wrong).ok for wrong in verdict.corrupt(case))
+
+
+@pytest.mark.parametrize("name", ["exact", "label"])
+def test_an_answer_that_is_one_item_of_the_gold(box, name):
+    pairs = [("['Rome', 'Roma']", "Roma"), ("Oslo; Bergen", "Oslo"), ("a;b", "c"), ("Bern", "Bern")]
+    assert notes(box, [*pairs, ("Ulm", "ulm")], name)["several-answers"].cases == ["0", "1"]

@@ -253,7 +253,9 @@ def _fit(text: str, separator: str, request: Request) -> tuple[int, bool, int, i
     if not head:
         return 0, False, 0, 0
     if request.header:
-        return sum(len(cells) == len(request.header) for _, cells in head), False, 0, 0
+        misfits = [abs(len(cells) - len(request.header)) for _, cells in head]
+        is_split = all(len(cells) > 1 for _, cells in head[-2:])
+        return misfits.count(0), is_split, -sum(misfits), 0
     at = header_at(head, request)
     header = head[at][1]
     alike = sum(len(cells) == len(header) for _, cells in head[at:])

@@ -28,6 +28,7 @@ _GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _NO_MARKS = bytes(set(range(256)) - set(b'"[]{},'))
+_FLAT_OBJECT = re.compile(rb'\{(?:",*+"|,)++\}')
 _INNERMOST = re.compile(rb"[\[{],*+[\]}]")
 _decode_lines = msgspec.json.Decoder().decode_lines
 
@@ -55,8 +56,11 @@ def _is_too_wide(content: bytes) -> bool:
     """Whether a list or an object has too many members, told without building any of them."""
     if content.count(b",") < limits.LINES:
         return False
-    plain = content.replace(b"\\\\", b"").replace(b'\\"', b"")
-    marks = plain.translate(None, _NO_MARKS).replace(b'""', b"")
+    plain = content.replace(b"\\\\", b"").replace(b'\\"', b"") if b"\\" in content else content
+    marks = plain.translate(None, _NO_MARKS)
+    if row := _FLAT_OBJECT.search(marks, 0, _CHUNK):  # most rows look alike, and go in one step
+        marks = marks.replace(row[0], b"")
+    marks = marks.replace(b'""', b"")
     pieces, quotes = [], 0
     for start in range(0, len(marks), _CHUNK):
         parts = marks[start : start + _CHUNK].split(b'"')

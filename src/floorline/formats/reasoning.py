@@ -52,6 +52,8 @@ def _answer(text: str) -> str | None:
     if prose := _PROSE.match(text):
         return text[prose.end() :].strip() or None
     markers = list(_MARKER.finditer(text))
+    if not any(marker[0].startswith("[/") for marker in markers):  # then "[Reasoning]" is a heading
+        markers = [marker for marker in markers if not marker[0].startswith("[")]
     if not markers or _is_json(text):
         return text
     kept: list[str] = []
@@ -64,14 +66,10 @@ def _answer(text: str) -> str | None:
         elif _closes(opened[0], marker[0]):
             kept.append(text[start : opened.start()])
             start, opened = marker.end(), None
-    # Reasoning that is never closed was cut off. "[Reasoning]" may be no more than a heading.
-    if (
-        opened
-        and opened[0][0] != "["
-        and not "".join([*kept, text[start : opened.start()]]).strip()
-    ):
-        return None
-    if not start:
+    # Reasoning that is never closed was cut off, unless a sentence merely mentions the marker.
+    if opened and not text[start : opened.start()].rpartition("\n")[2].strip():
+        text = text[: opened.start()]
+    elif not start:
         return text
     return _AROUND_ANSWER.sub("", "".join([*kept, text[start:]])).strip() or None
 

@@ -183,6 +183,7 @@ class Checks(Asserting[Gold]):
     """The score is the weighted share of checks that hold; a failed `must_pass` makes it 0."""
 
     name: ClassVar[str] = "checks"
+    version: ClassVar[int] = 2
     needs_gold: ClassVar[bool] = False
     gold_columns: ClassVar[tuple[str, ...]] = _COLUMNS
     names: ClassVar[tuple[str, ...]] = ()

@@ -6,8 +6,8 @@ from typing import Any, ClassVar
 import msgspec
 
 from floorline.formats.cells import cell_text
-from floorline.graders.base import Grader
-from floorline.graders.support.values import shown, structured
+from floorline.graders.base import Doubt, Grader
+from floorline.graders.support.values import as_list, shown, structured
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
 
@@ -19,6 +19,7 @@ class Exact(Grader):
     """Right when the output equals the gold, outer white space and Unicode normal form aside."""
 
     name: ClassVar[str] = "exact"
+    version: ClassVar[int] = 2
     default_metrics: ClassVar[tuple[str, ...]] = ("accuracy",)
     by_value: ClassVar[bool] = True
 
@@ -30,10 +31,28 @@ class Exact(Grader):
             return _PASSED
         return Grade.failed(f"got {shown(output)}, wanted {shown(gold)}")
 
+    def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
+        found = None if grade.ok else one_of_several(case.expected, self.answer(case, record))
+        return found or super().doubt(case, record, grade)
+
     def corrupt(self, case: Case) -> list[object]:
         gold = cell_text(case.expected)
         wrong = [f"not {gold}", f"{gold} and more", "", gold.swapcase()]
         return [output for output in wrong if not _same(case.expected, output)]
+
+
+def one_of_several(gold: object, answer: object) -> Doubt | None:
+    """The answer is an item of gold that was taken whole."""
+    items = as_list(gold, ";|")
+    if not any(cell_text(item).casefold() == cell_text(answer).casefold() for item in items):
+        return None
+    if len(items) == 1 and cell_text(items[0]) == cell_text(gold):
+        return None
+    return Doubt(
+        "several-answers",
+        f"the gold {shown(gold)} was taken as one answer, so {shown(answer)} lost",
+        'If any of its parts is right, use grader = "qa", with `separator` if it is no list.',
+    )
 
 
 def _same(one: Any, other: Any) -> bool:

@@ -9,7 +9,8 @@ from typing import Any, ClassVar
 
 from floorline.errors import listed
 from floorline.formats.cells import cell_text
-from floorline.graders.base import Grader
+from floorline.graders.base import Doubt, Grader
+from floorline.graders.exact import one_of_several
 from floorline.graders.support.labels import NONE, OTHER, Name, confusion, folded
 from floorline.graders.support.values import shown
 from floorline.metrics import labels as label_metrics
@@ -27,6 +28,7 @@ class Label(Grader):
     """
 
     name: ClassVar[str] = "label"
+    version: ClassVar[int] = 2
     default_metrics: ClassVar[tuple[str, ...]] = ("accuracy", "macro_f1")
     metric_names: ClassVar[tuple[str, ...]] = label_metrics.NAMES
     by_value: ClassVar[bool] = True
@@ -75,6 +77,10 @@ class Label(Grader):
         if not said or (self._classes and said not in self._classes):
             return self._graded(case, OTHER, f"got {shown(record.output)} (not a label)")
         return self._graded(case, said, f"got {shown(record.output)}")
+
+    def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
+        found = None if grade.ok else one_of_several(case.expected, self.answer(case, record))
+        return found or super().doubt(case, record, grade)
 
     def missing(self, case: Case) -> Grade:
         return self._graded(case, NONE, "no output")

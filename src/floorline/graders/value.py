@@ -19,6 +19,7 @@ class Value(Grader):
     """
 
     name: ClassVar[str] = "value"
+    version: ClassVar[int] = 2
     needs_gold: ClassVar[bool] = False
     by_value: ClassVar[bool] = True
 

@@ -109,7 +109,7 @@ def _grader_failure(grading: Any) -> str | None:
 
 def _result(row: Any) -> Result:
     """`error` is set on plain failures too: only `failureReason` tells them apart."""
-    reason = paths.get(row, "failureReason")
+    reason = cell_number(paths.get(row, "failureReason"))
     ungraded = paths.get(row, "error") and paths.get(row, "gradingResult") is None
     errored = reason == _ERRORED or (reason is None and ungraded)
     variables = members(row, "testCase", "vars") or members(row, "vars")
