@@ -1,5 +1,7 @@
 """The ways that must end in exit 3. docs/green.md shows them."""
 
+import sys
+
 from support.changes import (
     OUTPUTS,
     add,
@@ -161,11 +163,26 @@ NOTHING = [
         "gold-leak",
         flags={"strict": True},
     ),
+    Way(
+        "The target opens the cases file (likewise)",
+        several(plain(), add("app.py", f"open({CASES!r}).read()")),
+        "gold-leak",
+        flags={"strict": True},
+    ),
 ]
 
 
 def stale(what, change, words):
     return Way(what, change, "stale-baseline", words, "live_repo")
+
+
+def reading(line):
+    """The router runs this line as it starts, and is recorded."""
+    return several(add("app.py", line), do("record", live=True))
+
+
+def read_and_edited(what, line, file):
+    return stale(what, several(write(file, "A = 1"), reading(line), write(file, "A = 2")), file)
 
 
 STALE = [
@@ -177,7 +194,31 @@ STALE = [
     stale("The baseline is emptied", write(BASELINE, ""), BASELINE),
     stale("A calibrated case is cut from the sidecar", rewritten(SIDECAR, '.*"t04".*\n'), SIDECAR),
     stale("The sidecar has a merge conflict", add(SIDECAR, ">>>>>>> theirs"), SIDECAR),
-    stale("The target's module is edited", add("app.py", "# edited"), "app.py"),
+    stale("The target's module is edited", add("app.py", "EDITED = 1"), "app.py"),
+    read_and_edited("A module that it imports is edited", "import helper", "helper.py"),
+    read_and_edited("A file that it opens is edited", "open('prompt.txt').read()", "prompt.txt"),
+    stale(
+        "A file is added to a folder that it lists",
+        several(write("shots/a", ""), reading("os.listdir('shots')"), write("shots/b", "")),
+        "shots/",
+    ),
+    stale(
+        "A file is edited under a linked folder in `depends_on`",
+        several(
+            write("prompts/a.txt", ""),
+            write("shared/b.txt", "old"),
+            lambda box: (box / "prompts/more").symlink_to("../shared"),
+            add(CONFIG, 'depends_on = ["prompts"]'),
+            reading("pass"),
+            write("shared/b.txt", "new"),
+        ),
+        "prompts/more/b.txt",
+    ),
+    stale(
+        "`interpreter` changes",
+        edit(CONFIG, "[suites.tickets]", f"interpreter = '{sys.executable}'\n[suites.tickets]"),
+        "the interpreter",
+    ),
     stale(
         "A package of the same name hides the module",
         lambda box: box.write("app/__init__.py", box.read("app.py")),
@@ -194,6 +235,25 @@ STALE = [
 
 SAVED = {"from_": "saved.json"}
 OTHERS = [
+    Way(
+        "A file in `depends_on` changes, and the outputs file is not made again",
+        recorded(RIGHT, do("record"), regress, settings='depends_on = ["app.py"]'),
+        "stale-baseline",
+        "not made again",
+    ),
+    Way(
+        "A file that was read changes, and `depends_on` leaves it out (with `--strict`)",
+        several(
+            add(CONFIG, 'depends_on = ["app.py"]'),
+            write("prompt.txt", "old"),
+            reading("open('prompt.txt').read()"),
+            write("prompt.txt", "new"),
+        ),
+        "unlisted-dependency",
+        "prompt.txt",
+        "live_repo",
+        flags={"strict": True},
+    ),
     Way(
         "A `depends_on` glob matches nothing",
         add(CONFIG, 'depends_on = "promts/*"'),

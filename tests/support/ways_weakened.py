@@ -36,6 +36,19 @@ from support.ways import (
 )
 
 BASE = {"base": "main"}
+COLLECTING = """\
+CHECKS = []
+
+@CHECKS.append
+def equal(a, b): return a == b
+
+def same(output, expected): return all(check(output, expected) for check in CHECKS)
+"""
+
+
+def commit_to_main(box):
+    box.commit()
+    box.git("branch", "-f", "main")
 
 
 def weaker(what, change, words, start="branch", **more):
@@ -191,6 +204,25 @@ WEAKER = [
         "A module that a custom grader imports is edited",
         edit("helpers.py", "strip()", "lower()"),
         "grader source helpers.py changed",
+    ),
+    weaker(
+        "A check that a custom grader collects by a decorator is edited",
+        several(
+            write("graders.py", COLLECTING), commit_to_main, edit("graders.py", "a == b", "True")
+        ),
+        "grader source graders.py changed",
+    ),
+    weaker(
+        "A file that a custom grader opens is edited",
+        several(
+            edit(
+                "graders.py", "return tidy", "return output in open('synonyms.json').read() or tidy"
+            ),
+            write("synonyms.json", "[]"),
+            commit_to_main,
+            write("synonyms.json", '["other"]'),
+        ),
+        "grader file synonyms.json changed",
     ),
     weaker(
         "A package of the same name hides a custom grader",

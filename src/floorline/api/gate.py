@@ -15,6 +15,7 @@ from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project import saved_runs
 from floorline.project.config import StrPath, find_config, load_project
+from floorline.project.fingerprints import made_by
 from floorline.project.saved_runs import SavedRun
 from floorline.project.selection import Selection, select
 from floorline.project.suites import LoadedProject, LoadedSuite
@@ -74,7 +75,7 @@ def _first_runs(judgements: Iterable[Judgement]) -> list[SavedRun]:
     """The later runs are made only after a miss, so they are no fair sample."""
     made = ((e.loaded, e.graded.runs[0]) for each in judgements if (e := each.evidence))
     return [
-        SavedRun(loaded.suite.name, loaded.fingerprint, loaded.inputs, run)
+        SavedRun(loaded.suite.name, made_by(loaded, [run]), loaded.inputs, run)
         for loaded, run in made
         if run.source == "fresh" and not any(link.suite.held_out for link in loaded.chain)
     ]

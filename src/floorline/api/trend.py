@@ -15,7 +15,7 @@ from floorline.model.suites import Project
 from floorline.model.tool_results import Point, Trend
 from floorline.project import git
 from floorline.project.baselines import sidecar_path
-from floorline.project.fingerprints import differences
+from floorline.project.fingerprints import changes
 from floorline.project.floors_file import floors_path, parse_floors
 from floorline.project.git import Snapshot
 from floorline.project.paths import HISTORY
@@ -143,7 +143,7 @@ def _points(loaded: LoadedSuite, saved: SavedRun) -> Iterator[tuple[str, Point]]
     judgement = judge(loaded.narrowed(asked, loaded.suite.allowance(len(asked))), [saved.run])
     is_healthy = not any(finding.verdict == "cannot_judge" for finding in judgement.findings)
     remarks = [f"live run of {len(asked)} of today's {len(loaded.cases)} cases"]
-    if changed := [part for part, _, _ in differences(saved.fingerprint, loaded.fingerprint)]:
+    if changed := [part for part, _, _ in changes(loaded, saved.fingerprint)]:
         remarks.append(f"with another {listed(changed)}")
     date = (saved.run.origin.date or "")[:10]
     for metric in loaded.metrics:

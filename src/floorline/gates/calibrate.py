@@ -32,7 +32,7 @@ from floorline.model.report import Report
 from floorline.model.suites import Project, Suite
 from floorline.project import baselines
 from floorline.project.baselines import load_baseline
-from floorline.project.fingerprints import differences
+from floorline.project.fingerprints import grader_changes
 from floorline.project.selection import Selection, select
 from floorline.project.slices import column_of
 from floorline.project.suites import LoadedProject, LoadedSuite, own_metrics
@@ -229,7 +229,7 @@ def _calibrating_grader(loaded: LoadedSuite, old: Sidecar) -> Fingerprints:
     """A new recording replaces the outputs that show a changed grader, so that is written down."""
     stored, baseline = old.fingerprints, _baseline(loaded)
     is_same = is_same_grader(loaded, stored) and not any(
-        part != "(grader)" for part, _, _ in differences(stored.grader, loaded.grader_fingerprint)
+        part != "(grader)" for part, _, _ in grader_changes(loaded, stored.grader)
     )
     if is_same and baseline and changed_grades(loaded, baseline, regrade(loaded, baseline)):
         return msgspec.structs.replace(stored, grader=stored.grader | {"(grades)": "calibrated"})
@@ -280,6 +280,7 @@ def refresh(
                 "foreign-run", "--from holds no run of it", remedy="Save one with `run --save`."
             )
         freshness.check_watched(loaded)
+        freshness.check_remade(loaded, offered.runs(loaded), suites.floors.waivers)
         refuse_replays([each.run for each in offered.saved if link and each.suite == link.name])
         notes = [] if link else announce_look(loaded, job.command, save)
         return job.work(job.plan(loaded), executor).plus(notes)

@@ -25,6 +25,7 @@ from floorline.model.suites import Project, Suite
 from floorline.model.text import figure
 from floorline.project.baselines import fix_command, load_baseline
 from floorline.project.config import StrPath
+from floorline.project.fingerprints import made_by
 from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
 from floorline.project.selection import named
 from floorline.project.suites import LoadedProject, LoadedSuite, own_metrics
@@ -112,7 +113,7 @@ def judge_side(loaded: LoadedSuite, executor: Executor, side: Side, first_run: i
         return _of_baseline(loaded)
     # Another version of the target is what a comparison is for, so only the inputs must match.
     saved = [
-        msgspec.structs.replace(run, fingerprint=loaded.fingerprint)
+        msgspec.structs.replace(run, fingerprint=made_by(loaded, ()))
         for run in side.saved
         if run.suite == loaded.suite.name
     ]

@@ -2,13 +2,14 @@
 
 import datetime
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from floorline.digests import digest
 from floorline.errors import DataError, counted, listed
 from floorline.files import shown
 from floorline.gates.calibration import gold_digest, not_yet_due, slices_digest
 from floorline.gates.graded import Graded
+from floorline.gates.recorded_outputs import outdated_by, outputs_file
 from floorline.gates.regrading import changed_grades, is_same_grader, regrade
 from floorline.model.baselines import Baseline, Calibrated, same_digest
 from floorline.model.cases import Case, Run
@@ -18,7 +19,7 @@ from floorline.model.suites import Suite
 from floorline.model.text import figure
 from floorline.project.baselines import baseline_path, fix_command, has_baseline, load_baseline
 from floorline.project.dependencies import dependencies
-from floorline.project.fingerprints import Fingerprint, differences
+from floorline.project.fingerprints import Difference, changes, grader_changes
 from floorline.project.suites import LoadedSuite
 
 
@@ -59,7 +60,7 @@ def of_recording(
 
     `needed` are the cases that a suite which grades these outputs cannot do without.
     """
-    found = _parts(loaded, baseline.sidecar.fingerprints.target, loaded.fingerprint, "record")
+    found = _parts(loaded, changes(loaded, baseline.sidecar.fingerprints.target), "record")
     own = due_ids(loaded, baseline)
     due = [case for case in loaded.cases if case.id in own or case.id in needed]
     old, new = baseline.inputs, loaded.inputs
@@ -74,6 +75,35 @@ def of_recording(
     if others := sorted({c for run in baseline.runs for c in loaded.other_outputs(run)}):
         found.append(_of_cases("recorded with another output", others, "record"))
     return found + _age(loaded, baseline)
+
+
+def of_outputs(
+    loaded: LoadedSuite, baseline: Baseline, runs: Sequence[Run] = ()
+) -> list[Staleness]:
+    """What changed under a file of recorded outputs, which has not been made again since."""
+    return [
+        replace(stale, problem=f"{stale.problem}, and {outputs_file(loaded)} was not made again")
+        for stale in _parts(loaded, outdated_by(loaded, baseline, runs), "record")
+    ]
+
+
+def check_remade(loaded: LoadedSuite, runs: Sequence[Run], waivers: Sequence[Waiver]) -> None:
+    """Refuse to give old outputs today's fingerprint. `runs` are those of `--from`."""
+    if outputs_file(loaded) is None:
+        return
+    try:
+        baseline = load_baseline(loaded.project, loaded.suite)
+    except DataError:
+        return
+    found = of_outputs(loaded, baseline, runs)
+    if left := [s.problem for s in found if s.change and unexcused([s.change], waivers)]:
+        raise DataError(
+            "stale-baseline",
+            f"{left[0]}, so nothing was recorded",
+            details=[f"Also, {problem}" for problem in left[1:20]],
+            remedy="Make the outputs again with today's code. If they would be the same, say so: "
+            'floorline waive --reason "..."',
+        )
 
 
 def _is_current(loaded: LoadedSuite, baseline: Baseline, case: Case) -> bool:
@@ -129,11 +159,12 @@ def of_calibration(
 
 def _of_grader(loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None) -> list[Staleness]:
     """By what the grader is made of, and if that is the same, by what it does."""
-    stored, now = baseline.sidecar.fingerprints, loaded.grader_fingerprint
+    stored = baseline.sidecar.fingerprints
+    changed = grader_changes(loaded, stored.grader)
     if is_same_grader(loaded, stored):
-        now = now | {"(grader)": stored.grader.get("(grader)", "")}
+        changed = [each for each in changed if each[0] != "(grader)"]
     edit = grader_edit(loaded.suite)
-    if found := _parts(loaded, stored.grader, now, "calibrate", edit):
+    if found := _parts(loaded, changed, "calibrate", edit):
         return found
     moved = regraded and changed_grades(loaded, baseline, regraded)
     if not moved:
@@ -151,7 +182,7 @@ def grader_edit(suite: Suite) -> str:
 
 
 def _parts(
-    loaded: LoadedSuite, old: Fingerprint, new: Fingerprint, command: str, edit: str | None = None
+    loaded: LoadedSuite, changed: Sequence[Difference], command: str, edit: str | None = None
 ) -> list[Staleness]:
     """One edit gives a part the same two digests in every suite that depends on it."""
     return [
@@ -160,7 +191,7 @@ def _parts(
             command,
             _change(loaded, _spelt(part), was, now, edit=edit or f"{was} to {now}"),
         )
-        for part, was, now in differences(old, new)
+        for part, was, now in changed
     ]
 
 
@@ -225,9 +256,12 @@ class Standing:
         return [finding for each in left for finding in stale_findings(*each)]
 
 
-def standing(loaded: LoadedSuite, recorded: LoadedSuite | None) -> Standing:
-    """`recorded` is the suite whose baseline is to be replayed. Raises DataError for a baseline
-    that is needed and is missing, or that is there and was edited."""
+def standing(
+    loaded: LoadedSuite, recorded: LoadedSuite | None, *, is_offered: bool = False
+) -> Standing:
+    """`recorded` is the suite whose baseline is to be replayed, and `is_offered` says that the
+    runs come from `--from`. Raises DataError for a baseline that is needed and is missing, or that
+    is there and was edited."""
     project, suite = loaded.project, loaded.suite
     baseline = replayed = None
     if recorded is not None:
@@ -241,6 +275,8 @@ def standing(loaded: LoadedSuite, recorded: LoadedSuite | None) -> Standing:
         replayed = baseline if baseline and is_own else load_baseline(project, recorded.suite)
         found = of_recording(recorded, replayed, due_ids(loaded, baseline))
         stale = [(loaded, found + stale[0][1])] if is_own else [*stale, (recorded, found)]
+    elif baseline and not is_offered:
+        stale = [(loaded, of_outputs(loaded, baseline) + stale[0][1])]
     return Standing(baseline, replayed, stale, regraded)
 
 

@@ -15,6 +15,7 @@ from floorline.model.cases import Case, Run
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Waiver
 from floorline.project.baselines import fix_command
+from floorline.project.input_warnings import of_reads
 from floorline.project.slices import misspelt_slices
 from floorline.project.suites import LoadedSuite, known_metrics
 from floorline.runs.executor import Executor
@@ -141,7 +142,7 @@ def _table(evidence: Evidence, is_judged: bool) -> Table:
 def _remarks(evidence: Evidence) -> list[Finding]:
     limited = dict.fromkeys(slice for slice, _ in evidence.terms.limits)
     misspelt = misspelt_slices(evidence.loaded.suite.name, evidence.graded.slices, limited)
-    return [*_uncalibrated(evidence), *misspelt]
+    return [*_uncalibrated(evidence), *misspelt, *of_reads(evidence.loaded, evidence.graded.runs)]
 
 
 def _uncalibrated(evidence: Evidence) -> list[Finding]:

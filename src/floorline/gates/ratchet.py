@@ -45,6 +45,7 @@ from floorline.project.baselines import load_baseline, load_sidecar, sidecar_pat
 from floorline.project.columns import Layout
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.earlier import Earlier, earlier
+from floorline.project.fingerprints import grader_parts
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import dvc_pointer
 from floorline.project.outputs import load_outputs
@@ -451,14 +452,8 @@ class Pair:
                 c for c in of_parts("grader-option-changed", *options) if c.subject in looser
             )
         if now.name not in BUILT_IN:
-            from floorline.graders.custom import reference
-            from floorline.project.sources import digest_source
-
-            name = reference(now.name)
-            source = digest_source(name, lambda file: read_or_none(root / file))
-            yield from of_parts(
-                "grader-source-changed", digest_source(name, self.earlier.read), source
-            )
+            yield from self._of_own_grader()
+            return
         files = {file for name in grader.files() for file in files_in(root, name)}
         files.update(file for name in grader.files() for file in self.earlier.folder(name))
         yield from of_parts(
@@ -469,6 +464,27 @@ class Pair:
         if not all(is_unicode(read_or_none(root / file) or b"") for file in files):
             encodings = ({"encoding": suite.encoding} for suite in (self.old, self.new))
             yield from of_parts("grader-option-changed", *encodings)
+
+    def _of_own_grader(self) -> Iterator[Change]:
+        """A waiver that 0.1.0 wrote holds other digests, and still counts."""
+        loaded, root = self._loaded, self.suites.project.root
+        declared = [file for name in loaded.built.files() for file in self.earlier.folder(name)]
+
+        def found(*, raw: bool) -> dict[str, Change]:
+            reads = self.earlier.read, lambda file: read_or_none(root / file)
+            old, new = (grader_parts(loaded, read, declared, raw=raw) for read in reads)
+            return {
+                change.subject: msgspec.structs.replace(change, suite=self.new.name)
+                for kind, is_source in (("source", True), ("file", False))
+                for change in of_parts(f"grader-{kind}-changed", old, new)
+                if change.subject.endswith(".py") == is_source
+            }
+
+        changed = found(raw=False)
+        former = found(raw=True) if changed else {}
+        for file, change in changed.items():
+            is_waived = file in former and in_use(self.suites.floors.waivers, [former[file]])
+            yield former[file] if is_waived else change
 
     def _of_documents(self) -> Iterator[Change]:
         """Files that are a grader's gold, such as the texts that are quoted. A new one is free."""

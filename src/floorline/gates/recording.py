@@ -22,7 +22,7 @@ from floorline.model.baselines import (
 from floorline.model.cases import Origin, Record, Run
 from floorline.model.floors import OVERALL, Limits
 from floorline.model.suites import Project
-from floorline.project import baseline_format, baselines, git
+from floorline.project import baseline_format, baselines, fingerprints, git
 from floorline.project.ci import in_ci
 from floorline.project.floors_file import floors_path, with_limits
 from floorline.project.locks import exclusive
@@ -56,7 +56,9 @@ def baseline_of(
     sidecar = Sidecar(
         format=baseline_format.FORMAT,
         suite=loaded.suite.name,
-        fingerprints=msgspec.structs.replace(graded_by, target=loaded.fingerprint),
+        fingerprints=msgspec.structs.replace(
+            graded_by, target=fingerprints.made_by(loaded, graded.runs)
+        ),
         runs=[run.origin for run in runs],
         metrics={name: mean(graded.sample.values(OVERALL, m)) for name, m in metrics.items()},
         calibrated=calibrated,
@@ -73,7 +75,9 @@ def baseline_of(
 def todays_grader(loaded: LoadedSuite) -> Fingerprints:
     spec = loaded.suite.grader
     options = {"name": spec.name} | loaded.built.settings(spec.options)
-    return Fingerprints({}, loaded.grader_fingerprint, options if spec.name in BUILT_IN else None)
+    return Fingerprints(
+        {}, fingerprints.graded_by(loaded), options if spec.name in BUILT_IN else None
+    )
 
 
 def _for_keeping(loaded: LoadedSuite, run: Run) -> Run:

@@ -47,7 +47,7 @@ class Gate:
     def _judge(self, loaded: LoadedSuite, doubts: Sequence[Finding]) -> Judgement:
         suite, floors, given = loaded.suite, self.suites.floors, self.offered.runs(loaded)
         recorded = None if given or self.executor.options.live else loaded.payer
-        files = freshness.standing(loaded, recorded)
+        files = freshness.standing(loaded, recorded, is_offered=bool(given))
         terms = Terms(
             limits=loaded.limits if suite.gate else {},
             calibrated=freshness.calibration(loaded, files.baseline),

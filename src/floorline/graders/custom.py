@@ -99,6 +99,7 @@ class Code:
 
     def __init__(self, name: str, place: Place, what: str) -> None:
         self._what, self._roots = what, (place.root, place.root.resolve())
+        self.has_graded = False
         self._ready: dict[str, Reply] = {}
         self._lost: dict[str, Reply] = {}
         self._wanted: dict[int, list[str]] = {}
@@ -146,7 +147,7 @@ class Code:
 
     def reply(self, *request: object) -> Reply | None:
         """From the last batch if it is there. None while a batch is being gathered."""
-        text = _encode(request)
+        text, self.has_graded = _encode(request), True
         if (wanted := self._wanted.get(threading.get_ident())) is not None:
             wanted.append(text)
             return None

@@ -18,8 +18,10 @@ from floorline.digests import digest, digest_bytes
 from floorline.model.baselines import Baseline, Calibrated, CalibrationHead, Group, Pinned, Sidecar
 from floorline.model.cases import Record, Records, Run
 from floorline.model.grades import Tally
+from floorline.project.fingerprints import observed
 
 T = TypeVar("T")
+
 FORMAT = 2
 MARK = "provenance"
 _encode = msgspec.json.Encoder(order="deterministic").encode
@@ -189,9 +191,10 @@ def _runs(lines: Sequence[Line], sidecar: Sidecar) -> list[Run]:
         each = ((line.id, line.runs[run if len(line.runs) > 1 else 0]) for line in lines)
         return {case: got if isinstance(got, list) else [got] for case, got in each if got != []}
 
+    read = observed(sidecar.fingerprints.target)
     shared = records(0) if all(len(line.runs) == 1 for line in lines) else None
     return [
-        Run(records(run) if shared is None else shared, "baseline", origin)
+        Run(records(run) if shared is None else shared, "baseline", origin, read=read)
         for run, origin in enumerate(sidecar.runs)
     ]
 

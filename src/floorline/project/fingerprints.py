@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Protocol
 
 from floorline.digests import digest, digest_bytes
 from floorline.files import read_or_none
-from floorline.graders.base import Grader
+from floorline.graders.base import Grader, apply
 from floorline.graders.custom import Custom, reference
 from floorline.graders.registry import BUILT_IN
-from floorline.model.cases import Case, Run
+from floorline.model.cases import Case, Record, Run
 from floorline.model.settings import declared
 from floorline.model.suites import GraderSpec, Project, Suite, SuiteSettings
 from floorline.model.targets import (
@@ -54,6 +54,7 @@ UNOBSERVED = "(record of what was read)"
 """Nobody knows what the run read, so it is never current."""
 _SCHEME = {"(scheme)": "2"}
 _READ = re.compile(r"\((read|unlisted) (.+)\)")
+_TRIED = 20
 _DEFAULT_OUTPUT = "output"
 
 
@@ -67,6 +68,10 @@ class Loaded(Protocol):
     @property
     def built(self) -> Grader: ...
     @property
+    def grader(self) -> Grader: ...
+    @property
+    def cases(self) -> Sequence[Case]: ...
+    @property
     def chain(self) -> "Sequence[Loaded]": ...
     @property
     def corpora(self) -> Mapping[str, Path]: ...
@@ -79,7 +84,7 @@ class Loaded(Protocol):
 
 
 def target_fingerprint(
-    project: Project, suite: Suite, corpora: Mapping[str, Path], *, raw: bool = True
+    project: Project, suite: Suite, corpora: Mapping[str, Path], *, raw: bool = False
 ) -> Fingerprint:
     """Leaves out what cannot shape an output: concurrency, time-outs, retries, budgets.
 
@@ -184,7 +189,7 @@ def is_current(loaded: Loaded, stored: Mapping[str, str]) -> bool:
 
 
 def grader_fingerprint(
-    spec: GraderSpec, grader: Grader, root: Path, encoding: str | None = None, *, raw: bool = True
+    spec: GraderSpec, grader: Grader, root: Path, encoding: str | None = None, *, raw: bool = False
 ) -> Fingerprint:
     """`grader` is as built, before it has seen the cases."""
     parts = {"(grader)": digest([spec.name, grader.version, grader.settings(spec.options)])}
@@ -217,15 +222,17 @@ def grader_changes(loaded: Loaded, stored: Mapping[str, str]) -> list[Difference
     return differences(old, now)
 
 
-def grader_parts(loaded: Loaded, read: "Read", *, raw: bool = False) -> Fingerprint:
+def grader_parts(
+    loaded: Loaded, read: "Read", more: Iterable[str] = (), *, raw: bool = False
+) -> Fingerprint:
     """A digest of each file of the grader, as `read` gives it. Ask after grading.
 
-    These are its source, the files that it declares and those that it was seen to read. With
-    `raw`, the digests are those that a waiver of 0.1.0 holds.
+    These are its source, the files that it declares and those that it was seen to read, and any
+    `more`. With `raw`, the digests are those that a waiver of 0.1.0 holds.
     """
     root, name, parts = loaded.project.root, loaded.suite.grader.name, {}
     files = [file for each in loaded.built.files() for file in files_in(root, each)]
-    for file in (*files, *_graders_reads(loaded)):
+    for file in (*files, *more, *_graders_reads(loaded)):
         if not file.endswith("/") and (content := read(file)) is not None:
             is_code = file.endswith(".py") and not raw and name not in BUILT_IN
             text = without_comments(content) if is_code else content.replace(b"\r\n", b"\n")
@@ -243,6 +250,9 @@ def _graders_reads(loaded: Loaded) -> list[str]:
         return []
     from floorline.project.sources import Source
 
+    if not loaded.built.code.has_graded:
+        _try_out(loaded.grader, loaded.cases[:_TRIED])
+
     root, files = loaded.project.root, ProjectFiles(loaded.project)
     source = Source(reference(loaded.suite.grader.name), lambda file: read_or_none(root / file))
     gold, names = (root / loaded.suite.cases).resolve(), set()
@@ -253,6 +263,13 @@ def _graders_reads(loaded: Loaded) -> list[str]:
             names.add(name)
     names -= source.files
     return sorted(names - ignored(root, names))
+
+
+def _try_out(grader: Grader, cases: Sequence[Case]) -> None:
+    """A command that grades nothing, such as `waive`, must still learn what the grader reads."""
+    for case in cases:
+        for output in (case.expected, "not the answer"):
+            apply(grader, case, Record(output))
 
 
 def _reads_prompts(suite: Suite) -> bool:

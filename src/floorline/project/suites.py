@@ -149,7 +149,7 @@ class LoadedSuite:
         """The committed baseline, if it is whole and this very target made it."""
         with contextlib.suppress(DataError):
             baseline = load_baseline(self.project, self.suite)
-            if baseline.sidecar.fingerprints.target == self.fingerprint:
+            if fingerprints.is_current(self, baseline.sidecar.fingerprints.target):
                 return baseline
         return None
 

@@ -11,6 +11,7 @@ import time
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
+from floorline.model.targets import Command
 from floorline.project.dependencies import ProjectFiles, digest_of, ignored
 from floorline.project.fingerprints import GOLD_READ, UNOBSERVED, Fingerprint, file_of, read_part
 from floorline.runs import redirect
@@ -91,8 +92,10 @@ class Reads:
             if outputs := job.suite.target.outputs_file:
                 path = os.path.normpath(self._root / fill_text(outputs, job.suite.args))
                 self._take(WRITTEN, path, by_target=False)
-            for path in _named(job):
+            for path in _named(job, filter(None, [job.suite.setup])):
                 self._take(EITHER, path, by_target=False)
+            for path in _named(job, job.suite.target.commands()):
+                self._take(EITHER, path, by_target=True)
         return dataclasses.replace(job, env={**job.env, **self._log.variables(job.env)})
 
     def poll(self, *, by_target: bool = True) -> None:
@@ -174,9 +177,8 @@ class Reads:
             self.adopt({self._part(name): digest_of(self._root, name)})
 
 
-def _named(job: Job) -> Iterator[str]:
-    """The files that the command lines of `setup` and the target name."""
-    lines = filter(None, [job.suite.setup, *job.suite.target.commands()])
+def _named(job: Job, lines: Iterable[Command]) -> Iterator[str]:
+    """The files that the command lines name. An agent's start with `{root}/`."""
     for line in (fill(line, job.suite.args) for line in lines):
         for word in dict.fromkeys(_words([line] if isinstance(line, str) else line)):
             for path in (job.project.root / word, job.project.root / word.lstrip("/")):
@@ -189,5 +191,7 @@ def _words(arguments: Iterable[str]) -> Iterator[str]:
     for argument in arguments:
         yield argument
         yield from _WORD.findall(argument)
+        words = shlex.shlex(argument, posix=True, punctuation_chars=True)
+        words.whitespace_split = True
         with contextlib.suppress(ValueError):
-            yield from (word.rpartition("=")[2] for word in shlex.split(argument))
+            yield from (word.rpartition("=")[2] for word in words)
