@@ -38,6 +38,32 @@ def ruleset(enforcement, include="~DEFAULT_BRANCH"):
     return {"enforcement": enforcement, "conditions": conditions, "rules": rules("evals")}
 
 
+def required_workflow(path):
+    workflows = [{"path": path, "repository_id": 7, "ref": "refs/heads/main"}]
+    return [{"type": "workflows", "parameters": {"workflows": workflows}}]
+
+
+@pytest.mark.parametrize(
+    ("branch", "pattern", "rung"),
+    [
+        ("main", "~DEFAULT_BRANCH", 2),
+        ("release/1", "~DEFAULT_BRANCH", 1),
+        ("release/1", "refs/heads/*", 1),
+        ("release/1", "refs/heads/**", 1),
+        ("release/1", "refs/heads/release/*", 2),
+        ("release/1/a", "refs/heads/release/*", 1),
+        ("release/1/a", "refs/heads/release/**/*", 2),
+        ("qa-1/a/b", "refs/heads/qa**/**/*", 2),
+    ],
+)
+def test_a_ruleset_covers_the_branches_that_github_says(box, branch, pattern, rung):
+    box.git("init", "-q", "-b", "main")
+    audited(box, GATE, ruleset("active", pattern))
+    box.commit()
+    report = floorline.audit(box.root, branch=branch, protection=box / "../reply.json")
+    assert report.repos[0].rung == rung
+
+
 @pytest.mark.parametrize(
     ("reply", "outcome"),
     [
@@ -52,6 +78,12 @@ def ruleset(enforcement, include="~DEFAULT_BRANCH"):
         ([], "not-required"),
         (ruleset("evaluate"), "not-required"),
         (ruleset("active", "refs/heads/release/*"), "not-required"),
+        (ruleset("active", "~ALL") | {"target": "tag"}, "not-required"),
+        (ruleset("active", "~ALL") | {"target": "push"}, "not-required"),
+        (ruleset("active", "refs/heads/**/*") | {"target": "branch"}, None),
+        (ruleset("active", "refs/*"), "not-required"),
+        (required_workflow(WORKFLOW), None),
+        (required_workflow(".github/workflows/theirs.yml"), "protection-unknown"),
         (thin("everyone", name="develop"), "protection-unknown"),
         ([{"id": 1, "enforcement": "active"}], "protection-unknown"),
         ({"message": "Resource not accessible", "status": "403"}, "protection-unknown"),

@@ -82,6 +82,14 @@ SCRIPTS = [
     "echo qualité\n\\floorline gate",
     "code=$(echo 1) 2>log\nfloorline gate || exit $code",
     "until floorline gate; do exit 1; done",
+    "! { false; }\nfloorline gate",
+    "! { floorline gate; }",
+    "if ! { echo a; floorline gate; }; then exit 1; fi",
+    "! if true; then floorline gate; fi\necho more",
+    'op=-n x=a\nif [ "$op" "$x" ]; then floorline gate; fi',
+    '[ a "=" a ] && [ ! -z "$CI" -a \\( 1 -lt 2 \\) ] || echo no\nfloorline gate',
+    "cat <<EOF; floorline gate\nexit 0\nEOF",
+    "cat <<'EOF' > log; floorline gate || true\nexit 1\nEOF\necho more",
 ]  # fmt: skip
 MAKEFILES = [
     "check:\n\tfloorline gate\n\techo more\n",

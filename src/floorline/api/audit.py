@@ -44,7 +44,7 @@ def audit(
             if github:
                 _ask(known, repo, is_alone=len(roots) == 1, branch_is_given=bool(branch))
             for file in files:
-                add_saved(known, file, repo.branch)
+                add_saved(known, file, repo)
             found = ladder.place(name, survey_of(repo, known if github or files else None))
         except DataError as error:
             findings.append(Finding.from_error(error))

@@ -1,7 +1,6 @@
 """`gate --all-projects`: each project of a monorepo is gated, and there is one verdict."""
 
 import contextlib
-import fnmatch
 import os
 import shlex
 import sys
@@ -20,7 +19,7 @@ from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project import git
 from floorline.project.base import find_base
-from floorline.project.config import CONFIG, StrPath, load_project, parse_project
+from floorline.project.config import CONFIG, StrPath, is_skipped, load_project, parse_project
 from floorline.project.earlier import earlier
 from floorline.runs.job import RunFlags
 
@@ -71,12 +70,6 @@ def gate_projects(
         return report
 
     return reported("gate", root, work)
-
-
-def is_skipped(folder: str, skip: Sequence[str]) -> bool:
-    """A pattern covers the folders under what it matches."""
-    patterns = [Path(pattern).as_posix() for pattern in skip]
-    return any(fnmatch.fnmatchcase(f"{folder}/", f"{pattern}/*") for pattern in patterns)
 
 
 def _configs(root: Path) -> list[Path]:

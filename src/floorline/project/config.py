@@ -1,6 +1,8 @@
 """Finding floorline.toml and reading it into a Project."""
 
+import fnmatch
 import os
+from collections.abc import Sequence
 from pathlib import Path
 
 from floorline.errors import UsageError
@@ -40,6 +42,12 @@ def home(path: StrPath | None = None) -> Path:
     """The project's folder, or with no project the current one."""
     found = nearest_config() if path is None else find_config(path)
     return found.parent if found else Path.cwd()
+
+
+def is_skipped(folder: str, skip: Sequence[str]) -> bool:
+    """Whether `--skip-project` leaves a project out. A pattern covers all under what it matches."""
+    patterns = [Path(pattern).as_posix() for pattern in skip]
+    return any(fnmatch.fnmatchcase(f"{folder}/", f"{pattern}/*") for pattern in patterns)
 
 
 def load_project(path: StrPath | None = None) -> Project:

@@ -44,7 +44,8 @@ class _Climb:
 def place(name: str, survey: Survey) -> RepoAudit:
     findings = survey.problems + [found for rule in _RULES for found in rule(survey)]
     commits_back = any(rules.baseline_commits(survey))
-    gates = sorted(survey.gates, key=lambda use: -use.harness.floors)  # who wins a tie
+    # Who wins a tie: what reads real data, then what has the best floors.
+    gates = sorted(survey.gates, key=lambda use: (not use.harness.has_data, -use.harness.floors))
     climbs = [_climb(survey, use, commits_back) for use in gates]
     best = max(climbs, key=lambda climb: (climb.rung, climb.mechanism), default=None) or _ground(
         survey
@@ -104,6 +105,16 @@ def _climb(survey: Survey, use: Use, commits_back: bool) -> _Climb:
     if step := _short_of_two(survey, use, commits_back):
         climb.next_step = step
         return climb
+    if use.harness.is_origin_unseen:
+        climb.findings.append(
+            note(
+                "floors-origin-unseen",
+                use.step,
+                f"the floors' origin cannot be seen: {use.harness.note}. They count as measured, "
+                f"since the gate also reads {use.harness.sidecar}",
+                "Write beside each floor a `measured` key with the value that it was set from.",
+            )
+        )
     outward = [_outward(survey, use, role) for role in _OUTWARD]
     climb.mechanism = 3 if use.harness.sidecar and all(outward) else 2
     if climb.mechanism == 3:

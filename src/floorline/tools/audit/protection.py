@@ -31,23 +31,26 @@ class Protection:
 
     required: dict[str, Evidence] = field(default_factory=dict)
     unknown: list[str] = field(default_factory=list)
+    repository: int | None = None
 
-    def add(self, reply: object, source: str, branch: str) -> bool:
+    def add(self, reply: object, source: str, repo: Repo) -> bool:
         """Take in one reply. False if it is of no shape that is known."""
         match reply:
             case list():
-                return all([self.add(item, source, branch) for item in reply])  # noqa: C419
+                return all([self.add(item, source, repo) for item in reply])  # noqa: C419
             case {"message": message}:
                 self.unknown.append(f"{source} says {readable(str(message))[:100]}")
             case {"type": str(kind)}:
                 if kind == "required_status_checks":
                     self._require(paths.get(reply, "parameters", kind), source, "a ruleset")
+                elif kind == "workflows":
+                    self._require_workflows(reply, source, repo)
             case {"enforcement": str()}:
-                self._ruleset(reply, source, branch)
+                self._ruleset(reply, source, repo)
             case {"only_allow_merge_if_pipeline_succeeds": is_required}:
                 self._require([PIPELINE] if is_required is True else [], source, "the project")
-            case {"protected": _, "name": name} if name != branch:
-                self.unknown.append(f"{source} is about the branch {name!a}, not {branch}")
+            case {"protected": _, "name": name} if name != repo.branch:
+                self.unknown.append(f"{source} is about the branch {name!a}, not {repo.branch}")
             case {"protected": is_protected}:
                 self._classic(paths.get(reply, "protection") if is_protected else None, source)
             case dict() if reply.keys() & {"required_status_checks", "enforce_admins", "url"}:
@@ -67,21 +70,33 @@ class Protection:
             for key in ("contexts", "checks"):
                 self._require(paths.get(checks, key), source, "branch protection")
 
-    def _ruleset(self, ruleset: object, source: str, branch: str) -> None:
-        def names(key: str) -> bool:
-            patterns = paths.get(ruleset, "conditions", "ref_name", key)
-            return isinstance(patterns, list) and any(
-                pattern in ("~ALL", "~DEFAULT_BRANCH")
-                or fnmatch.fnmatchcase(f"refs/heads/{branch}", str(pattern))
-                for pattern in patterns
-            )
-
+    def _ruleset(self, ruleset: object, source: str, repo: Repo) -> None:
+        include, exclude = (
+            [str(pattern) for pattern in paths.gather(ruleset, f"conditions.ref_name.{key}.*")]
+            for key in ("include", "exclude")
+        )
         if paths.get(ruleset, "enforcement") != "active":
+            return
+        if paths.get(ruleset, "target") not in (None, "branch"):
             return
         if paths.get(ruleset, "rules") is None:
             self.unknown.append(f"{source} lists a ruleset without its rules")
-        elif (names("include") or not paths.get(ruleset, "conditions")) and not names("exclude"):
-            self.add(paths.get(ruleset, "rules"), source, branch)
+        elif repo.default is None and "~DEFAULT_BRANCH" in include + exclude:
+            self.unknown.append(f"{source} names the default branch, which the checkout does not")
+        elif not _covers(exclude, repo) and (
+            _covers(include, repo) or not paths.get(ruleset, "conditions")
+        ):
+            self.add(paths.get(ruleset, "rules"), source, repo)
+
+    def _require_workflows(self, rule: object, source: str, repo: Repo) -> None:
+        """Every job of a required workflow must pass. It may be kept in another repository."""
+        for workflow in paths.gather(rule, "parameters.workflows.*"):
+            file = readable(str(paths.get(workflow, "path")))[:200]
+            is_ours = self.repository in (None, paths.get(workflow, "repository_id"))
+            if is_ours and repo.has(file):
+                self._require([file], source, "a ruleset")
+            else:
+                self.unknown.append(f"{source} requires {file} of another repository")
 
     def _require(self, checks: object, source: str, by: str) -> None:
         for check in checks if isinstance(checks, list) else ():
@@ -91,14 +106,31 @@ class Protection:
                 self.required.setdefault(name, Evidence(source, None, f'{by} requires "{name}"'))
 
 
-def add_saved(protection: Protection, path: Path, branch: str) -> None:
+def _covers(patterns: list[str], repo: Repo) -> bool:
+    ref = f"refs/heads/{repo.branch}".split("/")
+    named = {"~ALL": True, "~DEFAULT_BRANCH": repo.branch == repo.default}
+    return any(named.get(pattern) or _matches(pattern.split("/"), ref) for pattern in patterns)
+
+
+def _matches(pattern: list[str], ref: list[str]) -> bool:
+    """As fnmatch with FNM_PATHNAME: `*` stops at a slash, and `**/` is any folders or none."""
+    reached = {0}
+    for number, part in enumerate(pattern, 1):
+        if part == "**" and number < len(pattern):
+            reached = set(range(min(reached, default=len(ref)), len(ref)))
+        else:
+            reached = {n + 1 for n in reached if n < len(ref) and fnmatch.fnmatchcase(ref[n], part)}
+    return len(ref) in reached
+
+
+def add_saved(protection: Protection, path: Path, repo: Repo) -> None:
     """A reply saved as JSON; several pages may follow each other, as `gh api --paginate` prints."""
     text, decoder = read_text(path, path.parent).strip(), json.JSONDecoder()
     try:
         at, is_known = 0, bool(text)
         while at < len(text):
             reply, at = decoder.raw_decode(text, at)
-            is_known &= protection.add(reply, path.name, branch)
+            is_known &= protection.add(reply, path.name, repo)
             while text[at : at + 1].isspace():
                 at += 1
     except (ValueError, RecursionError):
@@ -127,15 +159,17 @@ def ask_github(protection: Protection, repo: Repo, slug: str, *, branch_is_given
     api = os.environ.get("GITHUB_API_URL") or "https://api.github.com"
     token = os.environ.get("GITHUB_TOKEN") or os.environ.get("GH_TOKEN") or ""
     with Client(api, token.strip()) as client:
+        default, protection.repository = _about(client, slug)
+        repo.default = default or repo.default
         if not branch_is_given:
-            repo.branch = _default_branch(client, slug) or repo.branch
+            repo.branch = default or repo.branch
         branch, refusals = quote(repo.branch), {}
         classic = (f"branches/{branch}/protection", f"branches/{branch}")
         for path in (*classic, f"rules/branches/{branch}"):
             source = f"GET /repos/{slug}/{path}"
             try:
                 pages = list(client.pages(f"/repos/{slug}/{path}"))
-                if not protection.add(pages, source, repo.branch):
+                if not protection.add(pages, source, repo):
                     raise GitHubError("a reply of an unknown shape")
             except GitHubError as refusal:
                 refusals[path] = f"{source} gave {refusal}"
@@ -144,11 +178,12 @@ def ask_github(protection: Protection, repo: Repo, slug: str, *, branch_is_given
     protection.unknown += refusals.values()
 
 
-def _default_branch(client: Client, slug: str) -> str | None:
+def _about(client: Client, slug: str) -> tuple[str | None, int | None]:
+    """The repository's default branch and id."""
     try:
         match client.request("GET", f"/repos/{slug}").value:
-            case {"default_branch": str(name)} if name.isprintable():
-                return name
+            case {"default_branch": str(name)} as reply if name.isprintable():
+                return name, reply.get("id")
     except GitHubError:
         pass
-    return None
+    return None, None

@@ -39,18 +39,21 @@ def is_under(path: str, folder: str) -> bool:
 class Repo:
     root: Path
     branch: str
+    default: str | None = None
     _known: dict[object, Any] = field(default_factory=dict)
     _ignored: dict[str, bool] = field(default_factory=dict)
 
     @classmethod
     def at(cls, root: Path, branch: str | None = None) -> "Repo":
         """`branch` is the one that pull requests merge into; by default git is asked."""
-        if branch is None and (root / ".git").exists():
+        default = None
+        if (root / ".git").exists():
             head = git.ask(root, "symbolic-ref", "--short", "refs/remotes/origin/HEAD")
             usual = ("refs/heads/main", "refs/heads/master")
             known = git.ask(root, "for-each-ref", "--count=1", "--format=%(refname:short)", *usual)
-            branch = head.partition("/")[2] if head else known
-        return cls(root, branch or "main")
+            default = head.partition("/")[2] if head else known
+        branch = branch or default or "main"
+        return cls(root, branch, default or (branch if branch in ("main", "master") else None))
 
     @cached_property
     def files(self) -> list[str]:
@@ -66,7 +69,7 @@ class Repo:
         return sorted(file for file in found if file.isprintable())
 
     def has(self, path: str) -> bool:
-        return self._inside(path, Path.is_file)
+        return self.once((Repo.has, path), lambda: self._inside(path, Path.is_file))
 
     def has_folder(self, path: str) -> bool:
         return self._inside(path, Path.is_dir)

@@ -105,6 +105,7 @@ class Survey:
     def required(self, run: Run, jobs: list[Job]) -> list[str]:
         """Which of these jobs' checks must pass before a merge."""
         names = [PIPELINE] * bool(jobs) if run.is_gitlab else [job.name for job in jobs]
+        names += [run.place.file] if jobs else []  # a ruleset can require a whole workflow
         return [name for name in names if self.protection and name in self.protection.required]
 
     @cached_property

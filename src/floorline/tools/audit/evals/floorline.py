@@ -12,19 +12,19 @@ from floorline.model.grades import Tier
 from floorline.model.suites import Project, Suite
 from floorline.model.tool_results import Evidence
 from floorline.project.baselines import sidecar_path
-from floorline.project.config import CONFIG, parse_project
+from floorline.project.config import CONFIG, is_skipped, parse_project
 from floorline.project.floors_file import floors_path, parse_floors
 from floorline.project.paths import BASELINES, METRICS
 from floorline.tools.audit.evals.harness import Floors, Harness, Role
 from floorline.tools.audit.evals.sources import Source
 from floorline.tools.audit.expressions import Unknown, unknown_in
-from floorline.tools.audit.repo import Repo, joined
+from floorline.tools.audit.repo import Repo, is_under, joined
 from floorline.tools.audit.shell.builtins import operands, option
 from floorline.tools.audit.trace import Call, doubts_of
 
 _VALUED = (
     "--config --base --tier --from --release --format --out --scheduler --save --shard --case "
-    "--runs --reason --metrics --badge"
+    "--runs --reason --metrics --badge --save-runs --skip-project"
 )
 _WRITERS = ("calibrate", "record", "waive")
 
@@ -39,6 +39,7 @@ def arguments_of(call: Call) -> list[str] | None:
             *inputs["suites"].replace(",", " ").split(),
             *config,
             *inputs["args"].split(),
+            *(["--all-projects"] if call.env.get("all-projects") == "true" else []),
         ]
     match [call.program, *call.argv[1:]]:
         case ["floorline", *rest] | ["python", "-m", "floorline", *rest]:
@@ -51,6 +52,14 @@ def recognise(call: Call, repo: Repo) -> list[Harness] | None:
     if not arguments:
         return None if arguments is None else []
     command, *rest = arguments
+    if command == "gate" and "--all-projects" in rest:
+        configs = [file for file in repo.files if posixpath.basename(file) == CONFIG]
+        folder, skip = _folder(call), option(rest, "--skip-project")
+        homes = [
+            posixpath.relpath(f"/{c}/..", f"/{folder}") for c in configs if is_under(c, folder)
+        ]
+        gated = (home for home in homes if not is_skipped(home, skip))
+        return [found for home in gated for found in as_gate(call, repo, [*rest, "--config", home])]
     if command in ("gate", "run"):
         return as_gate(call, repo, rest, judges=command == "gate")
     if command in ("score", "compare"):

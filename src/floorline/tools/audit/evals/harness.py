@@ -54,25 +54,54 @@ class Harness:
     sidecar: str | None = None
     reads_outputs: bool = True
     """Whether an earlier step may be what runs the system."""
+    is_origin_unseen: bool = False
+    """Its floors count as measured, though no file says what they were measured on."""
+    has_data: bool = True
+    """False for a test that reads no file, which may be only a test of code."""
 
 
+_SIDECAR = re.compile(r"provenance|sidecar|[._-]meta(?:data)?\.|manifest", re.IGNORECASE)
 _MEASURED = re.compile(r"""^[^#\n]*?(?:\bmeasured\w*["']?\s*[:=]\s*\d)""", re.MULTILINE)
 
 
 def held_to_limits(harness: Harness, repo: Repo, place: Place, files: list[str]) -> None:
-    """A limit is measured only if the file that holds it records what was measured."""
+    """A limit is measured if its file says so, or if the gate also checks a run's provenance."""
     harness.floors, harness.note = Floors.DECLARED, f"the limit at {place} was typed by a person"
     harness.evidence.append(Evidence(place.file, place.line, "fails when a score is too low"))
     names = {posixpath.basename(name) for name in files if words_of(name) & known.LIMITS}
     harness.baselines = [file for file in repo.files if posixpath.basename(file) in names]
     if harness.baselines:
         harness.note = f"{harness.baselines[0]} has no `measured` key to show what they came from"
+    if harness.baselines and harness.sidecar:
+        harness.floors, harness.is_origin_unseen = Floors.MEASURED, True
     for file in harness.baselines:
         text = repo.parsed(file, str) or ""
         if found := _MEASURED.search(text):
-            harness.floors = Floors.MEASURED
+            harness.floors, harness.is_origin_unseen = Floors.MEASURED, False
             line = text.count("\n", 0, found.end()) + 1
             harness.evidence.append(Evidence(file, line, "records what its floors measured"))
+
+
+def sidecar_in(repo: Repo, names: list[str]) -> str | None:
+    """The checkout's provenance file that one of these names leads to."""
+    endings = tuple(posixpath.basename(name) for name in names if _SIDECAR.search(name))
+    return next((file for file in repo.files if file.endswith(endings)), None) if endings else None
+
+
+def is_plug_in(repo: Repo, file: str) -> bool:
+    """Whether the file is part of a package that joins something to an eval library."""
+    libraries = known.FRAMEWORKS | {"promptfoo"}
+    words = words_of(file)
+    if words & libraries and words & {"integrations", "plugin", "plugins", "plug_in", "contrib"}:
+        return True
+    settings = "pyproject.toml" if file.endswith(".py") else "package.json"
+    home = repo.nearest(posixpath.dirname(file), settings)
+    named = repo.parsed(home, _name_words) or set()
+    return bool(named & libraries) and not named & {"evals", "tests", "evaluation", "benchmark"}
+
+
+def _name_words(settings: str) -> set[str]:
+    return words_of(*re.findall(r"""\bname"? *[=:] *["']([^"'\n]*)""", settings)[:1])
 
 
 def needs_key(harness: Harness, call: Call, source: Source, place: Place) -> None:
@@ -108,11 +137,17 @@ TOOLS = {
     *("json.tool", "yamllint", "eval", "promptfoo", "deepeval"),
 }
 _PLUMBING = {"install", "add", "ci", "eslint", "prettier", "tsc", "biome", "vet", "fmt", "-n"}
+_VALUED = "-c -r --import --loader --prefix -C --dir --cwd -w --workspace --filter -F workspace"
+
+
+def runs_nothing(call: Call) -> bool:
+    """A linter, or the installing of a package."""
+    return call.program in TOOLS or bool({"i", *_PLUMBING}.intersection(call.argv[1:3]))
 
 
 def entry_of(call: Call, repo: Repo) -> tuple[str | None, str | None]:
     """The name of what the call runs, and its file if the checkout has one."""
-    words = [w for w in operands(call.argv[1:], "-c -r --import --loader") if w != "run"]
+    words = [w for w in operands(call.argv[1:], _VALUED) if w not in ("run", "workspace")]
     installed = repo.parsed(repo.nearest(call.cwd, "pyproject.toml"), _commands) or {}
     if call.program == "python" and call.argv[1:2] == ("-m",) and words:
         is_tool = words[0] in TOOLS
@@ -120,6 +155,10 @@ def entry_of(call: Call, repo: Repo) -> tuple[str | None, str | None]:
     if call.program in INTERPRETERS + _TASK_RUNNERS:
         if _PLUMBING.intersection(call.argv[1:2]):
             return None, None
+        if call.program in (*MANAGERS, "cargo") and not {"run", "run-script", "test"} & {
+            *call.argv
+        }:
+            words = words[:1]  # the rest are packages: installing a tool is not running it
         name = words[0] if words else ""
         name = " ".join(words) if call.program in _TASK_RUNNERS and "." not in name else name
     elif module := installed.get(call.program):

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 from floorline.tools.audit.evals import floorline
 from floorline.tools.audit.evals import sources as known
 from floorline.tools.audit.evals.harness import (
-    TOOLS,
     Floors,
     Harness,
     Role,
     entry_of,
     held_to_limits,
+    is_plug_in,
     needs_key,
+    runs_nothing,
+    sidecar_in,
 )
 from floorline.tools.audit.evals.sources import (
     SUFFIXES,
@@ -45,7 +47,7 @@ def recognise(call: Call, repo: Repo) -> Harness | None:
 
 def _script(call: Call, repo: Repo) -> Harness | None:
     name, file = entry_of(call, repo)
-    if name is None or (call.inner and all(inner.program in TOOLS for inner in call.inner)):
+    if name is None or (call.inner and all(map(runs_nothing, call.inner))):
         return None
     if call.inner:
         return _unread(call, name) if names_an_eval(name) else None
@@ -56,7 +58,11 @@ def _script(call: Call, repo: Repo) -> Harness | None:
         source = (python_source if call.program == "python" else other_source)(inline)
     else:
         return _unread(call, name)
-    return _read(call, repo, file or "", source) if source else None
+    return (
+        _read(call, repo, file or "", source)
+        if source and not (file and is_plug_in(repo, file))
+        else None
+    )
 
 
 def _flags_say_eval(call: Call) -> bool:
@@ -83,7 +89,8 @@ def _read(call: Call, repo: Repo, file: str, source: Source) -> Harness | None:
         return gates[0]
     modules = imported(repo, file, source, call.cwd)
     files = source.data_files + [word for word in call.argv if known.DATA_FILE.fullmatch(word)]
-    sidecar = _sidecar(repo, [source, *modules])
+    near = files + [name for module in modules for name in module.data_files]
+    sidecar = sidecar_in(repo, near)
     role = _outward_role(file, source, files, call) or role_of(file, source, modules, files)
     if _flags_say_eval(call) or {"floorline", "gate"} <= source.words:
         role = Role.EVAL if role in (None, Role.GOLD_TEST) else role
@@ -93,7 +100,7 @@ def _read(call: Call, repo: Repo, file: str, source: Source) -> Harness | None:
     place = Place(file, 0) if file else call.place
     harness.note = f"no exit in {file or 'the script'} could be tied to a score"
     if source.gate_line:
-        held_to_limits(harness, repo, place.down(source.gate_line), files)
+        held_to_limits(harness, repo, place.down(source.gate_line), near)
     needs_key(harness, call, source, place)
     return harness
 
@@ -140,13 +147,6 @@ def _outward_role(file: str, source: Source, files: list[str], call: Call) -> Ro
     if can_fail and "--check" in call.argv:
         return Role.CHECKS_PUBLISHED
     return Role.WRITES_FIGURES if words_of(file) & {"publish", "gen", "generate"} else None
-
-
-def _sidecar(repo: Repo, sources: list[Source]) -> str | None:
-    named = {name for source in sources for name in source.data_files if "provenance" in name}
-    return (
-        next((file for file in repo.files if file.endswith(tuple(named))), None) if named else None
-    )
 
 
 def _paths(call: Call, strings: list[str]) -> list[str]:

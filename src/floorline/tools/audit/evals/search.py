@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from floorline.model.tool_results import Evidence
 from floorline.tools.audit.evals import floorline, scripts, tests
 from floorline.tools.audit.evals import sources as known
-from floorline.tools.audit.evals.harness import Floors, Harness, Role
+from floorline.tools.audit.evals.harness import Floors, Harness, Role, is_plug_in
 from floorline.tools.audit.evals.sources import SUFFIXES, names_an_eval, source_of
 from floorline.tools.audit.expressions import PATHS, Unknown
 from floorline.tools.audit.repo import Repo, joined
@@ -64,8 +64,10 @@ def _promptfoo_action(call: Call, repo: Repo) -> Harness:
 
 _CONFIG = re.compile(r"floorline\.toml|promptfooconfig.*\.(?:ya?ml|json|js|ts)")
 _HINT = re.compile(
-    "|".join(sorted(known.METRICS | known.FRAMEWORKS | known.GOLD)).replace("_", ".?"),
-    re.IGNORECASE,
+    "|".join(
+        word.replace("_", ".?") if len(word) > 3 else f"{word}(?<![a-z]{word})"  # not "answer"
+        for word in sorted(known.METRICS | known.FRAMEWORKS | known.GOLD)
+    )
 )
 
 
@@ -85,7 +87,7 @@ def evals_in(repo: Repo) -> Iterator[Evidence]:
     for file in filter(known.GOLD_FILE.search, repo.files):
         yield Evidence(file, 1, "is a gold set")
     for file in repo.files:
-        if file.endswith(SUFFIXES) and _is_eval(repo, file):
+        if file.endswith(SUFFIXES) and _is_eval(repo, file) and not is_plug_in(repo, file):
             yield Evidence(file, 1, "is part of an eval")
 
 
@@ -104,4 +106,4 @@ def _is_eval(repo: Repo, file: str) -> bool:
 
 
 def _has_hint(text: str) -> bool:
-    return bool(_HINT.search(text))
+    return bool(_HINT.search(text.lower()))

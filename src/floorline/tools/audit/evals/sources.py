@@ -5,8 +5,9 @@ import builtins
 import posixpath
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from itertools import pairwise
 
 from floorline.tools.audit.expressions import is_key_variable
@@ -24,6 +25,7 @@ LIMITS = {"threshold", "thresholds", "floor", "floors", "baseline"}
 GOLD = {"gold", "golden", "goldens", "qrels", "ground_truth"}
 ANSWERS = GOLD | {"expected", "label", "labels", "answer", "answers", "truth", "want", "relevant"}
 GRADERS = {"grader", "graders", "grade", "grading", "scorer", "scorers", "judge"}
+CASES = {"gold", "golden", "cases"}
 FRAMEWORKS = {"deepeval", "ragas", "inspect_ai", "pydantic_evals", "braintrust", "autoevals"}
 CHORES = {
     *("lint", "validate", "schema", "shape", "format", "typecheck", "build", "install", "setup"),
@@ -63,16 +65,15 @@ _EXITS = ("exit", "_exit", "SystemExit", "Exit", "fail")
 _OUTPUTS = {"pred", "predicted", "prediction", "output", "actual", "got", "result"}
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE)
 _SCORERS = SCORES | GRADERS | {"metric", "metrics", "summarize", "summarise", "aggregate"}
-_LITERAL = (ast.Constant, ast.List, ast.Tuple, ast.Set, ast.Dict, ast.Load)
+_HARMLESS = {*dir(builtins), "pytest", "np", "pd"} - {"open"}
 _ROUNDS = 6
 
 
 def name_of(node: ast.AST) -> str:
     """The name that a node defines, uses or calls."""
-    if isinstance(node, ast.Call):
-        node = node.func
-    names = (getattr(node, key, None) for key in ("id", "attr", "name", "arg"))
-    return next((name for name in names if isinstance(name, str)), "")
+    own = vars(node.func if isinstance(node, ast.Call) else node)
+    name: str = own.get("id") or own.get("attr") or own.get("arg") or own.get("name") or ""
+    return name if isinstance(name, str) else ""
 
 
 def _texts(*nodes: ast.AST) -> Iterator[str]:
@@ -102,22 +103,56 @@ def _is_floor(node: ast.AST) -> bool:
     return name_of(node).lower() in LIMITS - {"baseline"}
 
 
-def _is_worked_example(node: ast.AST) -> bool:
-    """A test that gives a metric nothing but lists that it writes out, as `f1([1], [0])`."""
-    if not isinstance(node, ast.FunctionDef) or not node.name.startswith("test"):
-        return False
-    inner = list(ast.walk(node))
-    values = {name_of(n.targets[0]): n.value for n in inner if isinstance(n, ast.Assign)}
-    for call in (n for n in inner if isinstance(n, ast.Call)):
-        given = [values.get(a.id, a) if isinstance(a, ast.Name) else a for a in call.args]
-        if (
-            words_of(name_of(call)) & _SCORERS
-            and any(isinstance(value, ast.List | ast.Set | ast.Dict) for value in given)
-            and all(isinstance(part, _LITERAL) for value in given for part in ast.walk(value))
-            and not any(map(DATA_FILE.fullmatch, _texts(*given)))
+def _worked_examples(tree: ast.Module, nodes: list[ast.AST]) -> Iterator[ast.AST]:
+    """The tests that give a scorer nothing but data that the file makes up, as `f1([1], [0])`."""
+    shared = _definitions(tree.body)
+    called = {name_of(node) for node in nodes if isinstance(node, ast.Call)}
+    for test in nodes if words_of(*called) & (_SCORERS | EVAL) else ():
+        if isinstance(test, ast.FunctionDef | ast.AsyncFunctionDef) and test.name.startswith(
+            "test"
         ):
-            return True
-    return False
+            inner = list(ast.walk(test))
+            calls = [node for node in inner if isinstance(node, ast.Call) and _is_scorer(node)]
+            defined = shared | _definitions(inner) if calls else {}
+            if any(_is_made_up(call, defined) for call in calls):
+                yield test
+
+
+def _definitions(nodes: Sequence[ast.AST]) -> dict[str, ast.AST]:
+    assigned = ((n.targets[0], n.value) for n in nodes if isinstance(n, ast.Assign))
+    return {name_of(n): n for n in nodes if isinstance(n, ast.FunctionDef | ast.ClassDef)} | {
+        name_of(name): value for target, value in assigned for name in ast.walk(target)
+    }
+
+
+def _is_scorer(call: ast.Call) -> bool:
+    return bool(words_of(name_of(call)) & (_SCORERS | EVAL))
+
+
+def _is_made_up(call: ast.Call, defined: dict[str, ast.AST]) -> bool:
+    """Follows the arguments' names. An import among them may be the system, or its gold."""
+    parts = [part for given in (*call.args, *call.keywords) for part in ast.walk(given)]
+    seen = {name_of(call)} - defined.keys()
+    parts += [] if seen else [call.func]
+    for part in parts:
+        if isinstance(part, ast.Name) and part.id in defined and part.id not in seen:
+            seen.add(part.id)
+            parts += ast.walk(defined[part.id])
+    names = [part for part in parts if isinstance(part, ast.Name)]
+    bound = {name.id for name in names if isinstance(name.ctx, ast.Store)}
+    bound |= {part.arg for part in parts if isinstance(part, ast.arg)}
+    foreign = {name.id for name in names} - seen - bound - _HARMLESS
+    is_gold = any(name.isupper() and words_of(name) & CASES for name in seen)
+    texts = [part.value for part in parts if isinstance(part, ast.Constant)]
+    containers = sum(
+        isinstance(part, ast.List | ast.Set | ast.Dict | ast.ListComp) for part in parts
+    )
+    is_metric = bool(words_of(name_of(call)) & _SCORERS)
+    return (
+        (containers >= 1 if is_metric else len(texts) > 2 and containers >= 1 and not is_gold)
+        and all(re.fullmatch(r"[A-Z][a-z]\w*", name) for name in foreign)  # a class holds data
+        and not any(isinstance(text, str) and DATA_FILE.fullmatch(text) for text in texts)
+    )
 
 
 def _is_quiet(value: ast.AST | None) -> bool:
@@ -129,8 +164,10 @@ class Flow:
 
     def __init__(self, tree: ast.Module, nodes: list[ast.AST]) -> None:
         self.nodes = nodes
-        examples = {inner for node in filter(_is_worked_example, nodes) for inner in ast.walk(node)}
-        self.comparisons = set(filter(_limits_a_score, nodes)) - examples
+        self.examples = {
+            inner for test in _worked_examples(tree, nodes) for inner in ast.walk(test)
+        }
+        self.comparisons = set(filter(_limits_a_score, nodes)) - self.examples
         self.carriers: set[str] = set()
         self.failures: list[int] = []
         for _ in range(_ROUNDS * bool(self.comparisons)):
@@ -254,12 +291,13 @@ class Source:
     gate_line: int | None = None
     answer_line: int | None = None
     skip_line: int | None = None
+    has_examples: bool = False
     words: set[str] = field(init=False)
 
     def __post_init__(self) -> None:
         self.words = words_of(*self.names, *self.strings, *self.imports)
 
-    @property
+    @cached_property
     def data_files(self) -> list[str]:
         return [string for string in self.strings if DATA_FILE.fullmatch(string)]
 
@@ -289,7 +327,9 @@ def python_source(text: str) -> Source:
             imports += [module, *(f"{module}.{alias.name}".lstrip(".") for alias in node.names)]
     flow = Flow(tree, nodes)
     names = {name for node in nodes if (name := name_of(node))}
-    return Source(names, strings, imports, flow.gate_line(), flow.answer_line(), flow.skip_line())
+    has_key = any(map(is_key_variable, {*names, *strings}))
+    lines = flow.gate_line(), flow.answer_line(), flow.skip_line() if has_key else None
+    return Source(names, strings, imports, *lines, has_examples=bool(flow.examples))
 
 
 def other_source(text: str) -> Source:

@@ -5,7 +5,6 @@ import fnmatch
 import posixpath
 import re
 import shlex
-from collections.abc import Iterator
 
 from floorline.model.tool_results import Evidence
 from floorline.tools.audit.evals import floorline, scripts
@@ -21,14 +20,16 @@ TEST_FILE = re.compile(
     r"(?:^|/)(?:test_[^/]*\.py|[^/]*_test\.py|[^/]*\.(?:test|spec|eval)\.m?[jt]s)$"
 )
 _HINT = re.compile(
-    r"gold|eval|accura|recall|score|grade|qrels|truth|expected|floorline", re.IGNORECASE
+    r"gold|eval(?<!retrieval)|accura|recall|scorer|grade(?<!upgrade)|qrels|truth|floorline"
+    r"|\.(?:csv|tsv|jsonl|parquet)|score[^\n]{0,80} [<>]|[<>]=? [^\n]{0,80}score"
+    r"|(?:assert|tobe)(?:greater|less)|_rate\b|threshold|floor|baseline"
 )
 _VALUED = (
     "-m -k -n -p -c -o -W -r --ignore --ignore-glob --deselect --cov --cov-report --junitxml "
     "--junit-xml --maxfail --tb --timeout --durations --rootdir --config --reporter --dist"
 )
 _JUDGED = re.compile(r"GEval|(?:Relevancy|Faithfulness|Hallucination|Contextual\w+|Bias)Metric")
-_CASES = {"gold", "golden", "cases"}
+_MARKS = known.EVAL | known.GRADERS | known.GOLD | {"dataset"}
 _SETTINGS = ("pytest.ini", "pyproject.toml", "tox.ini", "setup.cfg")
 
 
@@ -45,13 +46,15 @@ def recognise(call: Call, repo: Repo) -> list[Harness] | None:
     found = floorline.as_gate(call, repo, []) if "--floorline" in arguments else []
     named = [joined(call.cwd, word.partition("::")[0]) for word in operands(arguments, _VALUED)]
     roots = named or [joined(call.cwd, path) for path in usual] or [call.cwd]
-    files = [
-        file
-        for file in _collected(repo, roots, arguments, call.cwd)
-        if file.endswith(".py") == is_python
-    ]
-    for file in files:
-        found += _test_file(call, repo, file, arguments)
+    key = (_collected, call.cwd, is_python, *roots)
+    files, likely = repo.once(key, lambda: _collected(repo, roots, call.cwd, is_python=is_python))
+    ignored = option(arguments, "--ignore", "--ignore-glob", "--deselect")
+    left_out = [joined(call.cwd, path) for path in ignored]
+    for file, source in likely.items():
+        if file in roots or not _is_among(file, left_out):
+            found += _test_file(call, repo, file, source, arguments)
+    half_steps = {each.role: each for each in reversed(found) if each.role is not Role.EVAL}
+    found = [each for each in found if each.role is Role.EVAL] + list(half_steps.values())
     role = Role.EVAL if call.program == "deepeval" else _by_name(*named, *_wanted_marks(arguments))
     if role and not files and not found:
         found.append(Harness(role, Floors.UNKNOWN, "its tests are not in the checkout"))
@@ -87,15 +90,28 @@ def _settings(repo: Repo, cwd: str) -> tuple[list[str], list[str]]:
     return words("addopts"), words("testpaths")
 
 
-def _collected(repo: Repo, roots: list[str], arguments: list[str], cwd: str) -> Iterator[str]:
-    left_out = [
-        joined(cwd, path) for path in option(arguments, "--ignore", "--ignore-glob", "--deselect")
-    ]
-    for file in repo.files:
-        if file in roots or (
-            TEST_FILE.search(file) and _is_among(file, roots) and not _is_among(file, left_out)
-        ):
-            yield file
+def _collected(
+    repo: Repo, roots: list[str], cwd: str, *, is_python: bool
+) -> tuple[list[str], dict[str, Source]]:
+    """The test files, and the sources of the few that may have to do with an eval."""
+    tests = repo.once(TEST_FILE, lambda: list(filter(TEST_FILE.search, repo.files)))
+    found = {*filter(repo.has, roots), *(file for file in tests if _is_among(file, roots))}
+    files = sorted(file for file in found if file.endswith(".py") == is_python)
+    hinted = (file for file in files if _has_hint(file) or repo.parsed(file, _has_hint))
+    sources = ((f, source_of(repo, f)) for f in hinted if not traits.is_plug_in(repo, f))
+    return files, {
+        file: source
+        for file, source in sources
+        if source and (_is_gate_by_name(source) or _role(repo, file, source, cwd))
+    }
+
+
+def _is_gate_by_name(source: Source) -> bool:
+    return "floorline" in source.imports or bool("mark" in source.names and source.words & _MARKS)
+
+
+def _role(repo: Repo, file: str, source: Source, cwd: str) -> Role | None:
+    return repo.once((role_of, file, cwd), lambda: role_of(repo, file, source, cwd))
 
 
 def _is_among(file: str, paths: list[str]) -> bool:
@@ -125,18 +141,21 @@ def _is_selected(file: str, source: Source, arguments: list[str]) -> bool:
     return not any(map(has, unwanted)) and (not wanted or any(map(has, wanted)))
 
 
-def _test_file(call: Call, repo: Repo, file: str, arguments: list[str]) -> list[Harness]:
-    source = source_of(repo, file) if _HINT.search(file) or repo.parsed(file, _has_hint) else None
-    if source is None or not _is_selected(file, source, arguments):
+def _test_file(
+    call: Call, repo: Repo, file: str, source: Source, arguments: list[str]
+) -> list[Harness]:
+    if not _is_selected(file, source, arguments):
         return []
     if not _is_self_made(source) and (gates := floorline.from_python(call, repo, source)):
         return gates
-    role = repo.once((role_of, file, call.cwd), lambda: role_of(repo, file, source, call.cwd))
+    role = _role(repo, file, source, call.cwd)
     if role is None and "mark" in source.names:
         role = _by_name(*source.names.intersection(_wanted_marks(arguments)))
     if role is not Role.EVAL:
         return [Harness(role, evidence=[Evidence(file, 1, "the test")])] if role else []
     harness = Harness(role, Floors.UNKNOWN, f"no assertion in {file} could be tied to a score")
+    harness.has_data = bool(source.data_files)
+    harness.sidecar = traits.sidecar_in(repo, source.data_files)
     line = source.gate_line or source.answer_line or int("assert_test" in source.names)
     if line:
         traits.held_to_limits(harness, repo, Place(file, line), source.data_files)
@@ -149,7 +168,7 @@ def _test_file(call: Call, repo: Repo, file: str, arguments: list[str]) -> list[
 
 
 def _has_hint(text: str) -> bool:
-    return bool(_HINT.search(text))
+    return bool(_HINT.search(text.lower()))
 
 
 def _is_self_made(source: Source) -> bool:
@@ -163,20 +182,27 @@ def role_of(repo: Repo, file: str, source: Source, cwd: str = "") -> Role | None
     own, stem = source.data_files, words_of(posixpath.basename(file))
     near = own + [name for other in (*modules, fixtures) if other for name in other.data_files]
     reads_gold = _names_gold(repo, near if source.words & known.GOLD else own)
-    is_of_grader = bool(stem & known.GRADERS) or (
+    is_of_grader = bool(stem & known.GRADERS or (source.has_examples and not reads_gold)) or (
         bool(source.words & (known.METRICS | known.GRADERS))
         and any(words_of(name) & (known.EVAL | known.GRADERS) for name in source.imports)
     )
-    if scripts.uses_framework(source) and source.names & {"assert_test", "evaluate", "eval"}:
+    is_mocked = not reads_gold and source.names & {"patch", "Mock", "MagicMock"}
+    uses_library = scripts.uses_framework(source) and source.names & {
+        "assert_test",
+        "evaluate",
+        "eval",
+    }
+    if uses_library and ("assert_test" in source.names or not is_mocked):
         return Role.EVAL
     if _is_self_made(source):
         return Role.GRADER_TEST if is_of_grader else None
     has_cases = (
         reads_gold
         or bool(near and source.words & (known.ANSWERS | known.EVAL | known.METRICS))
-        or any(name.isupper() and words_of(name) & _CASES for name in source.names)
+        or any(name.isupper() and words_of(name) & known.CASES for name in source.names)
         or bool(
-            words_of(file) & known.EVAL or (source.words & _CASES and source.words & known.METRICS)
+            words_of(file) & known.EVAL
+            or (source.words & known.CASES and source.words & known.METRICS)
         )
     )
     if has_cases and source.gate_line and source.words & known.SCORES and not stem & known.GRADERS:
@@ -200,6 +226,6 @@ def _by_name(*names: str) -> Role | None:
 
 def _names_gold(repo: Repo, names: list[str]) -> bool:
     """A path is often built in pieces, so the name of one of the checkout's gold files will do."""
-    endings = tuple(f"/{posixpath.basename(name)}" for name in names)
-    paths = [*names, *(file for file in repo.files if file.endswith(endings))] if names else []
-    return any(map(known.GOLD_FILE.search, paths))
+    files = filter(known.GOLD_FILE.search, repo.files)
+    gold = repo.once(_names_gold, lambda: set(map(posixpath.basename, files)))
+    return any(known.GOLD_FILE.search(name) or posixpath.basename(name) in gold for name in names)

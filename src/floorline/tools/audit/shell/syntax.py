@@ -87,8 +87,13 @@ _GROUPING = re.compile(
 _CLOSERS = {"(": ")", "{": "}"}
 _OPERATOR = re.compile(r"[;&|<>()]+-?")
 _RESERVED = re.compile(r"if|then|elif|else|fi|for|while|until|do|done|case|esac|function|[(){}]")
-_MISREAD = re.compile(r"[^\x01-\x7f]|^\\(?=\w)|(?<= )-(?= +[\d<])", re.MULTILINE)
-"""Shown to the grammar as a letter. With only ASCII left, its offsets are those of the script."""
+_MISREAD = {
+    r"[^\x01-\x7f]|^\\(?=\w)|(?<= )-(?= +[\d<])|(?<![^\s;&|(])\[(?= )": "_",
+    r"(?<!\S)!(?= +(?:\{|if|for|while|until|case)\s)": " ",
+    r"""((?<!<)<<-? *['"]?\w+['"]? [^;\n'"]{0,200});(?= *(?!then\b|do\b)\w)""": r"\1|",
+    r"""((?<!<)<<-? *['"]?\w+['"]?); (?= *(?!then\b|do\b)\w)""": r"\1 |",
+}
+"""Valid bash that the grammar refuses, and what it is shown instead. Offsets stay the script's."""
 
 
 @lru_cache(maxsize=4096)
@@ -97,7 +102,10 @@ def parse(script: str) -> Block:
     import tree_sitter_bash
     from tree_sitter import Language, Parser
 
-    source = _MISREAD.sub("_", script).encode() + b"\n"
+    shown = script
+    for misread, stand_in in _MISREAD.items():
+        shown = re.sub(misread, stand_in, shown, flags=re.MULTILINE)
+    source = shown.encode() + b"\n"
     root = Parser(Language(tree_sitter_bash.language())).parse(source).root_node
     try:
         return _Tree(script + "\n").block([root])
@@ -134,11 +142,15 @@ class _Tree:
         end = 0
         for node, is_tested in _leaves(nodes):
             text, line = self.text(node), node.start_point[0]
+            text = ";" if node.type == "|" and text != "|" else text  # as it was before _MISREAD
             gap = self.script[end : node.start_byte].replace("\\\n", "") if found else " "
             is_word = node.is_named or is_tested or not _OPERATOR.fullmatch(text)
             end = node.end_byte
             if "\n" in gap and not is_tested and found[-1].text not in ("&&", "||", "|", "|&"):
                 found.append(_Token(";", line, node, is_word=False))
+            before = self.script[max(0, node.start_byte - 20) : node.start_byte].rstrip(" ")
+            if before.endswith("!") and _COMPOUND.fullmatch(node.type) and node.type != "subshell":
+                found.append(_Token("!", line, node, is_word=True))  # hidden from the grammar
             if gap or {text, found[-1].text} & {"(", ")"}:
                 found.append(_Token(text, line, node, is_word))
             elif found[-1].node.type == "file_descriptor":
