@@ -123,8 +123,22 @@ def growth(scratch):
         yield row(cells, max(ratios) <= 12)
 
 
+def node(scratch):
+    header("1,000 cases", "`node`", "`python`", "ratio", "bar")
+    for concurrency in (1, 8):
+        settings = f"concurrency = {concurrency}\n"
+        kinds = (scratch / f"{kind}{concurrency}" for kind in ("node", "python"))
+        folders = [project(folder, echoes(1000), settings=settings) for folder in kinds]
+        (folders[0] / "app.mjs").write_text("export const answer = (text) => text;\n")
+        suite = SUITE.replace('python = "app:', 'node = "app.mjs:')
+        (folders[0] / "floorline.toml").write_text(suite + settings)
+        ours, python = side_by_side([([FLOORLINE, "run"], folder) for folder in folders], 9)
+        ratio = ours.seconds / python.seconds
+        yield row([f"concurrency {concurrency}", ours, python, f"{ratio:.1f}x", "2x"], ratio <= 2)
+
+
 def main():
-    parts = {part.__name__: part for part in (peers, million, growth)}
+    parts = {part.__name__: part for part in (peers, million, growth, node)}
     print(
         f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", end=""
     )

@@ -16,6 +16,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 OUTSIDE = ("CI_", "GITHUB_", "GITLAB_", "GIT_", "GH_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_")
+OUTSIDE += ("AWS_", "AZURE_", "BEDROCK_", "GEMINI_", "GOOGLE_", "VERTEX_")
 GIT = {
     "GIT_CONFIG_GLOBAL": os.devnull,
     "GIT_CONFIG_NOSYSTEM": "1",
@@ -25,6 +26,7 @@ GIT = {
     "GIT_COMMITTER_EMAIL": "test@example.invalid",
 }
 QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "FLOORLINE_DEBUG": "1"}
+QUIET |= {"AWS_EC2_METADATA_DISABLED": "true", "NO_GCE_CHECK": "true"}
 
 
 @pytest.fixture(autouse=True, scope="session")

@@ -12,13 +12,14 @@ import pytest
 
 import floorline
 from floorline.errors import DataError
+from floorline.formats.transcripts.registry import read_transcript
 from floorline.graders.base import apply
 from floorline.graders.building import build
 from floorline.model.cases import Case, GoldSet, Record
 from floorline.model.suites import GraderSpec
 from floorline.project.config import load_project
 from floorline.runs.job import Job, RunOptions
-from floorline.runs.targets.agent import AgentTarget, untouched_records
+from floorline.runs.targets.agent import AgentTarget, Conversation, untouched_records
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="the agents are shell scripts")
 TESTS = {"test_commands": ["sh tests/check.sh"]}
@@ -101,6 +102,40 @@ def test_empty_output_is_a_record_and_a_failure_is_an_error(job_for):
     outage = {"type": "result", "is_error": True, "result": "Overloaded", "total_cost_usd": 1}
     record = attempt(job_for(["echo", json.dumps(outage)]))
     assert (record.error, record.cost) == ("the API failed: Overloaded", 1)
+
+
+def claude_turn(version, cost, total, own=10, session="s"):
+    start = {"type": "system", "subtype": "init", "claude_code_version": version}
+    usage = {"usage": {"input_tokens": own}, "modelUsage": {"m": {"inputTokens": total}}}
+    end = {"type": "result", "is_error": False, "session_id": session, "total_cost_usd": cost}
+    return [start, end | usage] if version else [end | usage]
+
+
+def codex_turn(tokens, thread="t"):
+    ended = {"type": "turn.completed", "usage": {"input_tokens": tokens, "output_tokens": 0}}
+    return [{"type": "thread.started", "thread_id": thread}, ended]
+
+
+@pytest.mark.parametrize(
+    ("turns", "cost", "tokens"),
+    [
+        ([claude_turn("2.1.277", n, 10 * n) for n in (1, 2, 3, 4)], 4, 40),
+        ([claude_turn("2.10.0", n, 15 * n) for n in (1, 2)], 2, 30),
+        ([claude_turn(None, n, 10 * n) for n in (1, 2, 3, 4)], 4, 40),
+        ([claude_turn("2.1.276", n, 10 * n, own=10 * n) for n in (1, 2, 3, 4)], 10, 100),
+        ([claude_turn("2.1.277", n, 10 * n, session=str(n)) for n in (1, 2)], 3, 30),
+        ([claude_turn("2.1.277", n, 10 * n) for n in (2, 1)], 3, 30),
+        ([codex_turn(n) for n in (10, 20, 30)], None, 30),
+        ([codex_turn(10) + codex_turn(20)], None, 20),
+        ([codex_turn(n, thread=str(n)) for n in (10, 20)], None, 30),
+    ],
+)
+def test_a_resumed_sessions_running_totals_are_counted_once(turns, cost, tokens):
+    conversation = Conversation()
+    for events in turns:
+        conversation.add("go on", read_transcript(events))
+    record = conversation.record(None)
+    assert (record.cost, record.tokens) == (cost, tokens)
 
 
 def test_follow_up_turns_share_the_copy_and_the_session(job_for):

@@ -13,11 +13,12 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from floorline.extras import how_to_install
-from floorline.model.targets import PROVIDERS
+from floorline.model.targets import PROVIDERS, ModelSpec
 from support.sandbox import REPO
 
 PROJECT = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]
 EXTRAS = {k: v for k, v in PROJECT["optional-dependencies"].items() if k not in ("test", "dev")}
+SDKS = {ModelSpec(model=f"{provider}:m").sdk for provider in PROVIDERS}
 POSIX_ONLY = {"curses", "fcntl", "grp", "posix", "pty", "pwd", "readline", "resource", "syslog"}
 POSIX_ONLY |= {"termios", "tty"}
 
@@ -45,7 +46,7 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported(trees):
     used = {name for tree in trees.values() for node in ast.walk(tree) for name in imports(node)}
     foreign = {name for name in used - sys.stdlib_module_names if not name.startswith("floorline")}
     homes = metadata.packages_distributions() | {"ruamel": ["ruamel.yaml"], "distributed": ["dask"]}
-    packages = names(homes.get(name, [name])[0] for name in foreign | set(PROVIDERS))
+    packages = names(homes.get(name, [name])[0] for name in foreign | SDKS)
     declared = names(PROJECT["dependencies"]).union(*map(names, EXTRAS.values()))
     assert packages - {"pytest"} == declared  # only pytest itself loads the plugin
 

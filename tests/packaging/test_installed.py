@@ -12,6 +12,7 @@ import pytest
 from packaging.requirements import Requirement
 
 import floorline
+from floorline.model.targets import PROVIDERS
 from support.loading import parquet
 from support.projects import call, cases, router
 from support.sandbox import REPO
@@ -95,8 +96,7 @@ def with_model(provider):
 KEYLESS = ["--model", "openai:m", "--model-option", "base_url=http://127.0.0.1:9"]
 KEYLESS += ["--model-option", "api_key_env=false"]
 USES = {
-    "openai": with_model("openai"),
-    "anthropic": with_model("anthropic"),
+    **{provider: with_model(provider) for provider in PROVIDERS},
     "dask": ("", "", ["run", "--scheduler", "local"]),
     "gepa": ("", "", ["optimize", "tickets", "--edit", "app.py", "--gepa", *KEYLESS, "--live"]),
     "parquet": ("tickets.jsonl", "tickets.parquet", ["run"]),

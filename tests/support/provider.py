@@ -81,7 +81,7 @@ def verdicts(*values):
 
 
 def _as_raw(path, text):
-    if path.endswith("/messages"):
+    if path.endswith(("/messages", "/invoke", ":rawPredict")):
         return message({"type": "text", "text": text})
     if path.endswith("/responses"):
         return response({"type": "message", "content": [{"type": "output_text", "text": text}]})
@@ -93,7 +93,9 @@ class _Handler(BaseHTTPRequestHandler):
     disable_nagle_algorithm = True
 
     def do_POST(self):
-        body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        body = self.rfile.read(int(self.headers["content-length"]))
+        if "form-urlencoded" not in self.headers.get("content-type", ""):
+            body = json.loads(body)
         call = Call(self.path, {name.lower(): v for name, v in self.headers.items()}, body)
         self.server.calls.append(call)
         reply = self.server.reply(call)

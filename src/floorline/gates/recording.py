@@ -85,14 +85,17 @@ def _for_keeping(loaded: LoadedSuite, run: Run) -> Run:
     origin: Origin = run.origin
     if loaded.suite.lane == "offline" and run.source == "fresh":
         origin = msgspec.structs.replace(origin, id="")
-    if "latency_p95" in loaded.metrics:
+    if loaded.metrics.keys() & {"latency_p95", "first_token_p95"}:
         return Run(run.records, "baseline", origin)
     records = {case: list(map(_untimed, trials)) for case, trials in run.records.items()}
     return Run(records, "baseline", origin)
 
 
 def _untimed(record: Record) -> Record:
-    return record if record.latency is None else msgspec.structs.replace(record, latency=None)
+    if record.latency is None:
+        return record
+    extra = record.extra and {k: v for k, v in record.extra.items() if k != "first_token"}
+    return msgspec.structs.replace(record, latency=None, extra=extra or None)
 
 
 def write(project: Project, files: Mapping[Path, bytes]) -> list[str]:

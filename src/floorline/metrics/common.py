@@ -6,9 +6,20 @@ from functools import partial
 from floorline.metrics.keys import by_latency, by_trials, latency_key, unknown_key
 from floorline.metrics.metric import Metric, Totals, amount, mean_of, ratio, spelling
 from floorline.model.cases import Record
+from floorline.model.extra import extra_of
 from floorline.model.grades import Tally
 
-NAMES = ("score", "pass_rate", "accuracy", "pass@K", "pass^K", "cost", "tokens", "latency_p95")
+NAMES = (
+    "score",
+    "pass_rate",
+    "accuracy",
+    "pass@K",
+    "pass^K",
+    "cost",
+    "tokens",
+    "latency_p95",
+    "first_token_p95",
+)
 
 
 def common_metric(name: str) -> Metric | None:
@@ -24,8 +35,9 @@ def common_metric(name: str) -> Metric | None:
     if name in ("cost", "tokens"):
         mean = partial(_mean_usage, name)
         return Metric(name, mean, is_mean=True, usage=True, lower_is_better=True)
-    if name == "latency_p95":
-        return Metric(name, _latency_p95, usage=True, lower_is_better=True)
+    if name in ("latency_p95", "first_token_p95"):
+        value = partial(_p95, name.removesuffix("_p95"))
+        return Metric(name, value, usage=True, lower_is_better=True)
     return None
 
 
@@ -59,6 +71,8 @@ def usage_counts(record: Record) -> dict[str, float]:
     for measure, used in (("cost", record.cost), ("tokens", record.tokens)):
         counts |= {unknown_key(measure): 1} if used is None else {measure: used}
     counts[unknown_key("latency") if record.latency is None else latency_key(record.latency)] = 1
+    if isinstance(wait := extra_of(record).get("first_token"), int | float):
+        counts[latency_key(wait, "first_token")] = 1
     return counts
 
 
@@ -68,12 +82,13 @@ def _mean_usage(key: str, totals: Totals) -> float | None:
     return ratio(totals.get(key, 0.0), totals.get("n", 0.0))
 
 
-def _latency_p95(totals: Totals) -> float | None:
+def _p95(measure: str, totals: Totals) -> float | None:
     """The nearest rank: the least latency that 95% of the trials stayed within."""
-    histogram = by_latency(totals)
-    if totals.get(unknown_key("latency")):
+    histogram = by_latency(totals, measure)
+    timed, trials = (math.fsum(n for _, n in each) for each in (histogram, by_latency(totals)))
+    if totals.get(unknown_key("latency")) or timed < trials - 1e-9:
         return None
-    left = 0.95 * math.fsum(n for _, n in histogram)
+    left = 0.95 * timed
     for latency, n in histogram:
         left -= n
         if left <= 1e-9:

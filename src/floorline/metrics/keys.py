@@ -8,8 +8,8 @@ import msgspec
 from floorline.model.grades import Tally
 
 _BETWEEN_LABELS = "\x1f"
-_USAGE = ("cost", "tokens", "latency", "unknown")
-_DETAILS = ("latency:", "unknown:", "values:")
+_USAGE = ("cost", "tokens", "latency", "first_token", "unknown")
+_DETAILS = ("latency:", "first_token:", "unknown:", "values:")
 
 _encode = msgspec.json.Encoder(order="sorted", enc_hook=repr).encode
 
@@ -58,14 +58,14 @@ def places_of_fact(key: str) -> list[Place]:
     return [(rest[1], ("gold", "said", "hit").index(rest[0]))]
 
 
-def latency_key(seconds: float) -> str:
+def latency_key(seconds: float, measure: str = "latency") -> str:
     """Latency is a histogram, so that it adds up like the rest."""
-    return f"latency:{seconds:.6g}"
+    return f"{measure}:{seconds:.6g}"
 
 
-def by_latency(totals: Mapping[str, float]) -> list[tuple[float, float]]:
+def by_latency(totals: Mapping[str, float], measure: str = "latency") -> list[tuple[float, float]]:
     """Each latency and how many trials took it, quickest first."""
-    return sorted((float(key), n) for key, n in _of_kind(totals, "latency").items())
+    return sorted((float(key), n) for key, n in _of_kind(totals, measure).items())
 
 
 def unknown_key(measure: str) -> str:

@@ -64,6 +64,9 @@ class Extra(TypedDict, total=False):
     usage: dict[str, int]
     refusal: bool
 
+    # An event stream: the seconds until the first piece of its answer.
+    first_token: float
+
     # One call of a conversation, until that is over.
     echo: Echo
 

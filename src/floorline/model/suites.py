@@ -242,6 +242,8 @@ class Project(Struct, frozen=True, kw_only=True):
     suites: dict[str, Suite]
     dir: str = "evals"
     interpreter: str | None = None
+    env_file: Path | None = None
+    """Absolute, so that a scratch copy of the project finds it too."""
 
     @property
     def root(self) -> Path:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 import msgspec
 from msgspec import Meta, Struct, field
@@ -130,6 +130,20 @@ class PythonSpec(ApplicationSpec, frozen=True):
 
     kind = "python"
     python: Function
+
+
+class NodeSpec(ApplicationSpec, frozen=True):
+    """Calls `file:export`, a JavaScript or TypeScript function, on each input."""
+
+    kind = "node"
+    node: Annotated[str, Meta(pattern=r"^[^\n]+\.(?:[cm]?[jt]s|[jt]sx):[\w$.]+$")]
+
+    @property
+    def file(self) -> str:
+        return self.node.rpartition(":")[0]
+
+    def files(self) -> list[str]:
+        return [self.file]
 
 
 class ToolsSpec(PythonSpec, frozen=True):
@@ -273,7 +287,41 @@ def workspace_of(case: Case, spec: AgentSpec) -> Workspace | None:
 
 # Targets that are reached over the network.
 
-PROVIDERS = ("openai", "anthropic")
+
+class Provider(NamedTuple):
+    """The variables with its key and its address, and others that say who answers.
+
+    One with no `key_variable` uses its cloud's `credentials`. Each is also the name of an extra.
+    """
+
+    key_variable: str | None
+    address_variable: str
+    places: tuple[str, ...] = ()
+    credentials: str = "`api_key_env`"
+
+    @property
+    def addressing(self) -> tuple[str, ...]:
+        return (self.address_variable, *self.places)
+
+
+PROVIDERS = {
+    "openai": Provider("OPENAI_API_KEY", "OPENAI_BASE_URL"),
+    "anthropic": Provider("ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL"),
+    "azure": Provider("AZURE_OPENAI_API_KEY", "AZURE_OPENAI_ENDPOINT"),
+    "gemini": Provider("GEMINI_API_KEY", "GEMINI_BASE_URL"),
+    "bedrock": Provider(
+        None,
+        "BEDROCK_BASE_URL",
+        ("AWS_REGION",),
+        "AWS_BEARER_TOKEN_BEDROCK or your AWS credentials",
+    ),
+    "vertex": Provider(
+        None,
+        "VERTEX_BASE_URL",
+        ("GOOGLE_CLOUD_PROJECT", "GOOGLE_CLOUD_LOCATION"),
+        "GOOGLE_APPLICATION_CREDENTIALS or your gcloud login",
+    ),
+}
 VARIABLE = re.compile(r"\$\{(\w+)(?::-([^}]*))?\}")
 """`${NAME}` or `${NAME:-default}`: a value from the environment."""
 ARGUMENT = re.compile(r"(?<![{$])\{(\w+)\}")
@@ -282,6 +330,7 @@ CREDENTIAL = re.compile(r"auth|key|token|secret|passw|credential|cookie|sig|^cod
 """Found in the name of a header or a query parameter that grants access."""
 
 Api = Literal["chat", "responses"]
+Paths = Text | Annotated[list[Text], Meta(min_length=1)]
 Amount = Annotated[float, Meta(ge=0, le=1e9)]
 
 _FILE = re.compile(r"\S+\.(?:txt|md|j2|jinja2?|prompt|tmpl|json|xml|ya?ml)", re.IGNORECASE)
@@ -331,7 +380,7 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
 
     def identity(self) -> dict[str, Any]:
         settings = super().identity()
-        for key in ("headers", "price", "api_key_env", "max_bytes"):
+        for key in ("headers", "price", "api_key_env", "max_bytes", "cost", "tokens"):
             settings.pop(key, None)
         for key in settings.keys() & {"http", "base_url"}:
             settings[key] = without_credentials(settings[key])
@@ -344,7 +393,7 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
 
 
 class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
-    """Sends each input, through a prompt template, to `openai:NAME` or `anthropic:NAME`.
+    """Sends each input, through a prompt template, to `openai:NAME` or another provider's model.
 
     `system` is a template or the name of one; `tools` and `schema` may name a JSON file.
     `api_key_env = false` is for a server that takes no key.
@@ -358,6 +407,7 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
     params: dict[str, Any] = field(default_factory=dict)
     tools: Text | list[dict[str, Any]] | None = None
     schema: Text | dict[str, Any] | None = None
+    strict: bool = False
     tool_results: Function | None = None
     max_steps: MaxSteps = MAX_STEPS
     api: Api = "chat"
@@ -370,12 +420,19 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
         known = self.provider in PROVIDERS and self.model_name
         if not known and not ARGUMENT.search(self.model):
             raise ValueError(
-                f'the model "{self.model}" must be written "openai:NAME" or "anthropic:NAME"; '
+                f'the model "{self.model}" must be written "openai:NAME", or with another of '
+                f"{', '.join(PROVIDERS)}; "
                 'for any OpenAI-compatible server use "openai:NAME" with `base_url`'
             )
         _require_json([self.params, self.tools, self.schema], "`params`, `tools` and `schema`")
-        if self.provider == "anthropic" and self.api != "chat":
-            raise ValueError('api = "responses" is for openai: models only')
+        if self.api != "chat" and (
+            self.sdk == "anthropic" or self.provider in ("gemini", "vertex")
+        ):
+            raise ValueError(
+                'api = "responses" is for openai: models only, also on Azure or Bedrock'
+            )
+        if self.strict and not self.schema:
+            raise ValueError("`strict` holds the reply to the `schema`, and there is none")
         if isinstance(self.api_key_env, str) and not _NAME.fullmatch(
             ARGUMENT.sub("_", self.api_key_env)
         ):
@@ -415,8 +472,19 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
     @property
     def key_variable(self) -> str | None:
         if self.api_key_env is True:
-            return f"{self.provider.upper()}_API_KEY"
+            return PROVIDERS[self.provider].key_variable if self.provider in PROVIDERS else None
         return self.api_key_env or None
+
+    @property
+    def credential(self) -> str:
+        """What to check when the provider refuses it."""
+        return self.key_variable or PROVIDERS[self.provider].credentials
+
+    @property
+    def sdk(self) -> str:
+        """The package that calls it. The clouds serve Claude through Anthropic's own API."""
+        is_hosted = self.provider in ("bedrock", "vertex") and "claude" in self.model_name.lower()
+        return "anthropic" if is_hosted or self.provider == "anthropic" else "openai"
 
     def with_args(self, args: Mapping[str, Any]) -> Self:
         """The model or a request field that no `{name}` asks for is a keyword argument."""
@@ -464,12 +532,18 @@ class UserSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
 
 class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
-    """Posts each input to a URL. `answer` is the path to it in the reply; `price` is per call."""
+    """Posts each input to a URL. `answer`, `cost` and `tokens` are paths into the reply.
+
+    `event` names the events of a stream that hold the answer. `price` is per call.
+    """
 
     kind = "http"
     http: Text
     body: Text | dict[str, Any] | list[Any] | None = None
     answer: Text | None = None
+    event: Text | None = None
+    cost: Paths | None = None
+    tokens: Paths | None = None
     max_bytes: Annotated[int, Meta(ge=1)] = 16 * 2**20
     price: Amount | None = None
     chat: Chat = False
@@ -494,7 +568,16 @@ class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
 
 TARGETS: dict[str, type[TargetSpec]] = {
     spec.kind: spec
-    for spec in (PythonSpec, CommandSpec, OutputsSpec, SuiteSpec, HttpSpec, ModelSpec, AgentSpec)
+    for spec in (
+        PythonSpec,
+        NodeSpec,
+        CommandSpec,
+        OutputsSpec,
+        SuiteSpec,
+        HttpSpec,
+        ModelSpec,
+        AgentSpec,
+    )
 }
 
 

@@ -13,7 +13,7 @@ from floorline.project.tomls import parse_toml, pointing_into, toml_text
 from floorline.version import __version__
 
 CONFIG = "floorline.toml"
-TOP_KEYS = ("requires", "dir", "interpreter", "suites")
+TOP_KEYS = ("requires", "dir", "interpreter", "env_file", "suites")
 
 StrPath = str | os.PathLike[str]
 
@@ -63,7 +63,9 @@ def parse_project(text: str, config: Path, *, check_version: bool = True) -> Pro
         refuse_unknown(document, TOP_KEYS)
         _refuse_nul(document)
         interpreter = document.get("interpreter")
+        env_file = convert(document.get("env_file", ""), str, "env_file")
         return Project(
+            env_file=config.parent / os.path.expanduser(env_file) if env_file else None,  # noqa: PTH111
             config=config,
             suites=suites_of(as_table(document.get("suites", {}), "suites")),
             dir=convert(document.get("dir", "evals"), str, "dir"),

@@ -17,6 +17,7 @@ _OTHER_KEYS = {
     "requires": 'The versions of floorline that may judge this project, such as ">=0.1".',
     "dir": "The folder of floors.toml and the baselines.",
     "interpreter": "The Python that runs Python targets. By default the active environment's.",
+    "env_file": 'A file of keys, such as ".env", for the variables that are not set.',
     "suites": "Each suite by name: cases, a target and a grader.",
     "validated_by": "The suite that measures this judge against known labels.",
     "arms": "Variants of the suite, each with its own args or keys, named suite/arm.",
@@ -62,6 +63,7 @@ def config_schema() -> Schema:
         "requires": {"type": "string"},
         "dir": {"type": "string", "default": "evals"},
         "interpreter": {"type": "string"},
+        "env_file": {"type": "string"},
         "suites": _table_of(suite),
     }
     return {

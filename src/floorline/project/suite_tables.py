@@ -14,6 +14,7 @@ from floorline.model.targets import TARGETS as TARGETS
 from floorline.model.targets import (
     Lane,
     ModelSpec,
+    NodeSpec,
     OutputsSpec,
     PythonSpec,
     RemoteSpec,
@@ -183,7 +184,7 @@ def _validating(suites: dict[str, Suite]) -> dict[str, Suite]:
 
 
 def _check_dependencies(suite: Suite) -> None:
-    known = isinstance(suite.target, PythonSpec | ModelSpec) or not suite.target.runs
+    known = isinstance(suite.target, PythonSpec | NodeSpec | ModelSpec) or not suite.target.runs
     if suite.lane == "live" and not known and not suite.depends_on:
         raise Misfit(
             ["depends_on"],

@@ -452,7 +452,7 @@ def _sum(amounts: Sequence[float | None]) -> float | None:
 
 
 def _merged_extra(replies: list[Record]) -> dict[str, Any]:
-    """The last reply's notes, with the usage of all."""
+    """The last reply's notes, with the usage of all and the longest wait for a first token."""
     extra = dict(replies[-1].extra or {}) if replies else {}
     extra.pop("echo", None)
     usages = [extra_of(reply).get("usage") for reply in replies]
@@ -460,4 +460,7 @@ def _merged_extra(replies: list[Record]) -> dict[str, Any]:
         counts = [pair for usage in usages for pair in (usage or {}).items()]
         if all(type(count) is int for _, count in counts):
             extra["usage"] = {kind: sum(n for k, n in counts if k == kind) for kind, _ in counts}
+    waits = [extra_of(reply).get("first_token") for reply in replies]
+    if waits and all(isinstance(wait, float) for wait in waits):
+        extra["first_token"] = max(filter(None, waits), default=0.0)
     return extra

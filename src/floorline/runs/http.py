@@ -5,6 +5,7 @@ import functools
 import math
 import os
 import queue
+import re
 import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
@@ -38,7 +39,17 @@ _NO_MONEY = {
     "billing_hard_limit_reached",
 }
 _NO_MONEY_WORDS = ("usage limit", "spend limit", "spending limit", "credit balance")
-_BAD_KEY = {"invalid_api_key", "authentication_error", "permission_error"}
+_BAD_KEY = {
+    *("invalid_api_key", "authentication_error", "permission_error"),
+    *("API_KEY_INVALID", "API_KEY_EXPIRED", "UNAUTHENTICATED"),
+    *("UnrecognizedClientException", "InvalidSignatureException", "ExpiredTokenException"),
+}
+_BAD_KEY_WORDS = re.compile(
+    r"valid api key|incorrect api key|api key (?:not valid|expired|is invalid|is valid)"
+    r"|security token included in the request is",
+    re.IGNORECASE,
+)
+"""Gemini and xAI refuse a key with HTTP 400, and Bedrock with 403."""
 _IN_FLIGHT = "openrouter_in_flight_budget"
 _STATUS_OF_TAG = {
     "rate_limit_error": 429,
@@ -61,13 +72,21 @@ class TooLarge(Exception):
         super().__init__(f"the reply is larger than {most:,} bytes")
 
 
+Arrival = tuple[float, bytes]
+"""A piece of a reply, and the `time.monotonic()` at which it came."""
+
+
 def fetch(
-    request: contextlib.AbstractContextManager[R], seconds: float, most_bytes: int
+    request: contextlib.AbstractContextManager[R],
+    seconds: float,
+    most_bytes: int,
+    arrivals: list[Arrival] | None = None,
 ) -> tuple[R, bytes]:
     """Make a request by entering it, and read its reply, all within one deadline.
 
     A client's own time-out starts again with each byte, so a trickle would never trip it.
     Raises TooLarge, TimeoutError or what the request raises. A late call is left to end by itself.
+    `arrivals` is given each piece of the reply.
     """
     deadline = time.monotonic() + seconds
     result: Future[tuple[R, bytes]] = Future()
@@ -75,7 +94,7 @@ def fetch(
     def call() -> None:
         try:
             with request as reply:
-                body = _read_body(reply, most_bytes, deadline)
+                body = _read_body(reply, most_bytes, deadline, [] if arrivals is None else arrivals)
             result.set_result((reply, body))
         except BaseException as error:
             result.set_exception(error)
@@ -115,15 +134,16 @@ def _threads_of(pid: int) -> _Threads:
     return _Threads()
 
 
-def _read_body(reply: Streamed, most_bytes: int, deadline: float) -> bytes:
-    body = bytearray()
+def _read_body(reply: Streamed, most_bytes: int, deadline: float, arrivals: list[Arrival]) -> bytes:
+    size = 0
     for chunk in reply.iter_bytes():
-        body += chunk
-        if len(body) > most_bytes:
+        size, now = size + len(chunk), time.monotonic()
+        arrivals.append((now, chunk))
+        if size > most_bytes:
             raise TooLarge(most_bytes)
-        if time.monotonic() > deadline:
+        if now > deadline:
             raise TimeoutError
-    return bytes(body)
+    return b"".join(chunk for _, chunk in arrivals)
 
 
 def decoded(content: bytes, charset: str | None = None) -> str:
@@ -193,14 +213,15 @@ class Faults:
     def _sort(
         self, status: int, headers: Mapping[str, str], error: dict[str, Any], record: Record
     ) -> Record:
-        tags = _tags(error)
+        tags = _tags(error) | {headers.get("x-amzn-errortype", "").partition(":")[0]}
         throttled = status in (429, 529) or _IN_FLIGHT in tags
         if _IN_FLIGHT not in tags:
             self._halt_if_hopeless(status, tags, record.error or "")
         passing = throttled or status in (408, 409) or status >= 500
         if not {"true": True, "false": False}.get(headers.get("x-should-retry", ""), passing):
             return record
-        raise Transient(record, _retry_after(headers), throttled)
+        wait = _retry_after(headers)
+        raise Transient(record, _retry_delay(error) if wait is None else wait, throttled)
 
     def _halt_if_hopeless(self, status: int, tags: set[str], reason: str) -> None:
         then = "then run again with --resume."
@@ -211,7 +232,8 @@ class Faults:
                 f"the provider's quota or credit is spent ({reason})",
                 remedy=f"Add credit or raise the limit, {then}",
             )
-        if status == 401 or tags & _BAD_KEY:
+        is_about_key = status in (400, 403) and _BAD_KEY_WORDS.search(reason)
+        if status == 401 or tags & _BAD_KEY or is_about_key:
             raise Halt(
                 "bad-key",
                 f"the server refused the key ({reason})",
@@ -219,7 +241,9 @@ class Faults:
             )
         if status in (403, 404, 405) or 300 <= status < 400:
             self._turned_away += 1
-        if "model_not_found" in tags or (self._turned_away >= HOPELESS and not self._has_worked):
+        if tags & {"model_not_found", "DeploymentNotFound"} or (
+            self._turned_away >= HOPELESS and not self._has_worked
+        ):
             raise Halt(
                 "bad-endpoint",
                 f"the server turns every call away ({reason})",
@@ -245,6 +269,17 @@ def _retry_after(headers: Mapping[str, str]) -> float | None:
         return None
 
 
+def _retry_delay(error: dict[str, Any]) -> float | None:
+    """Google puts the wait in the body, as `"retryDelay": "37s"`."""
+    delays = (str(detail.get("retryDelay")) for detail in _details(error))
+    return next((float(d[:-1]) for d in delays if re.fullmatch(r"\d+(\.\d+)?s", d)), None)
+
+
+def _details(error: dict[str, Any]) -> list[dict[str, Any]]:
+    details = error.get("details")
+    return [item for item in details if isinstance(item, dict)] if isinstance(details, list) else []
+
+
 def _unbilled() -> Record:
     return Record(cost=0.0, tokens=0)
 
@@ -255,6 +290,8 @@ def _error_in(content: bytes) -> dict[str, Any]:
         body = json_value(text)
     except ValueError:
         return {"message": text}
+    if isinstance(body, list) and body:  # as Gemini's is
+        body = body[0]
     error = body.get("error") or body if isinstance(body, dict) else body
     return error if isinstance(error, dict) else {"message": error}
 
@@ -266,7 +303,8 @@ def _message(error: dict[str, Any]) -> str:
 
 def _tags(error: dict[str, Any]) -> set[str]:
     """Every field in which some provider names the kind of an error."""
-    found = [error.get("type"), error.get("code")]
+    found = [error.get("type"), error.get("code"), *(d.get("reason") for d in _details(error))]
+    found += [error["status"]] if isinstance(error.get("status"), str) else []
     for outer, inner in (("details", "error_code"), ("metadata", "limit_source")):
         if isinstance(error.get(outer), dict):
             found.append(error[outer].get(inner))

@@ -26,7 +26,8 @@ if TYPE_CHECKING:
 
 FORMAT = 1
 CODE_SUFFIXES = frozenset(
-    ".py .pyx .sh .js .mjs .cjs .ts .rb .go .rs .java .kt .c .cc .cpp .h .cs .r .jl .php".split()  # noqa: SIM905
+    ".py .pyx .sh .js .mjs .cjs .jsx .ts .mts .cts .tsx .rb .go .rs .java .kt .c .cc .cpp .h "  # noqa: SIM905
+    ".cs .r .jl .php".split()
 )
 _Entry = tuple[str, int, Record, Spend | None]
 _Step = tuple[str, int, int, Record, Spend | None]

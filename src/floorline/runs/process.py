@@ -16,6 +16,7 @@ from typing import IO, Literal, Required, TypedDict, Unpack
 
 import msgspec
 
+from floorline.project.env_file import variables
 from floorline.runs.guardian import Guardian, end_group, end_tree
 from floorline.runs.job import Job, Log
 
@@ -333,7 +334,7 @@ def fill_text(text: str, args: Mapping[str, object]) -> str:
 
 def environment(job: Job) -> dict[str, str]:
     """Python trusts bytecode after an edit of the same second and size, so none is written."""
-    return {"PYTHONDONTWRITEBYTECODE": "1", **os.environ, **job.env}
+    return {"PYTHONDONTWRITEBYTECODE": "1", **variables(job.project), **job.env}
 
 
 def _fill_for_shell(command: str, args: Mapping[str, object]) -> str:

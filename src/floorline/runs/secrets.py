@@ -7,7 +7,6 @@ import base64
 import contextlib
 import dataclasses
 import json
-import os
 import re
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -20,14 +19,22 @@ from floorline.graders.registry import declared
 from floorline.model.cases import Record
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
-from floorline.model.targets import CREDENTIAL, VARIABLE, ModelSpec, RemoteSpec, without_credentials
+from floorline.model.targets import (
+    CREDENTIAL,
+    PROVIDERS,
+    VARIABLE,
+    ModelSpec,
+    RemoteSpec,
+    without_credentials,
+)
+from floorline.project.env_file import env_file_values, variables
 from floorline.runs.job import Job
 
 Environment = Mapping[str, str]
 
 
 def environment_of(job: Job) -> Environment:
-    return {**os.environ, **job.env}
+    return {**variables(job.project), **job.env}
 
 
 def required(name: str, env: Environment) -> str:
@@ -38,7 +45,8 @@ def required(name: str, env: Environment) -> str:
             "missing-key",
             f"the environment variable {name} is {'empty' if name in env else 'not set'}",
             details=["In CI a secret is empty when it is not defined, and on a fork."],
-            remedy=f"Set {name}. For a model server that takes no key, set api_key_env = false.",
+            remedy=f"Set {name}, or put it in the file that `env_file` names. For a model server "
+            "that takes no key, set api_key_env = false.",
         )
     return value
 
@@ -56,7 +64,8 @@ def shaping(spec: RemoteSpec, env: Environment) -> list[str]:
     """What the environment says of who answers: the address, and headers that grant no access."""
     url = spec.url or ""
     if isinstance(spec, ModelSpec) and not url:
-        url = f"${{{spec.provider.upper()}_BASE_URL}}"
+        provider = PROVIDERS.get(spec.provider)
+        url = " ".join(f"${{{name}}}" for name in provider.addressing) if provider else ""
     headers = (text for name, text in spec.headers.items() if not CREDENTIAL.search(name))
     names = (
         found[1]
@@ -127,20 +136,24 @@ messages and left in outputs."""
 _WORD = re.compile(r"[A-Za-z][a-z]{,11}")
 """So may the value of POSTGRES_PASSWORD=postgres, which is treated in the same way."""
 
-_SECRET_NAME = re.compile(r"(API_?KEY|TOKEN|SECRET|PASSWORD|PASSWD)(_?\d+)?$|SECRET_.*KEY", re.I)
+_SECRET_NAME = re.compile(
+    r"(API_?KEY|TOKEN|SECRET|PASSWORD|PASSWD)(_?\d+)?$|SECRET_.*KEY|BEARER_TOKEN|ACCESS_KEY", re.I
+)
 _KEY_NAME = re.compile(r"_(KEY|PAT|AUTH)$", re.I)
 _PLAIN_HEADERS = ("accept", "content-type", "user-agent", "anthropic-version", "anthropic-beta")
 
 
 class Redactor:
-    """Hides the project's keys and header values, and variables named like secrets.
+    """Hides the project's keys and header values, variables named like secrets, and every value
+    in the `env_file`.
 
     `others` are endpoints in use that no suite names.
     """
 
     def __init__(self, job: Job, *others: RemoteSpec) -> None:
         env = environment_of(job)
-        guessed = {value.strip() for value in _named_like_secrets(env)}
+        in_file = env_file_values(job.project).values()
+        guessed = {value.strip() for value in (*_named_like_secrets(env), *in_file)}
         words = set(filter(_WORD.fullmatch, guessed))
         values = guessed - words
         suites = (job.suite, *job.project.suites.values())
@@ -189,6 +202,16 @@ class Redactor:
                 if form in text:
                     text = text.replace(form, MASK)
         return text
+
+
+def without_sent(content: bytes, headers: Mapping[str, str]) -> bytes:
+    """An error may repeat a token that an SDK fetched by itself, of which no Redactor knows."""
+    for name, value in headers.items():
+        token = value.rpartition(" ")[2]
+        if CREDENTIAL.search(name) and len(token) >= SHORTEST:
+            for form in sorted(_forms(token), key=len, reverse=True):
+                content = content.replace(form.encode(), MASK.encode())
+    return content
 
 
 def _named_like_secrets(env: Environment) -> Iterator[str]:

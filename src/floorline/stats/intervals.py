@@ -37,7 +37,7 @@ def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
     if value is None or not math.isfinite(value):
         return None
     if metric.usage:
-        return _of_latency(totals)
+        return _of_latency(totals, metric.name.removesuffix("_p95"))
     cases = totals.get(metric.over) or totals.get("n", 0.0)
     if cases < 2:
         return None
@@ -101,9 +101,9 @@ def _around(value: float, variance: float, cases: float, scale: Scale) -> Interv
     return min(value, least + span * low), max(value, least + span * high)
 
 
-def _of_latency(totals: Totals) -> Interval | None:
+def _of_latency(totals: Totals, measure: str) -> Interval | None:
     """The order statistics on either side of the 95th percentile, given trials enough for both."""
-    histogram = by_latency(totals)
+    histogram = by_latency(totals, measure)
     trials = math.fsum(n for _, n in histogram)
     half = Z95 * math.sqrt(trials * 0.95 * 0.05)
     ranks = [math.floor(0.95 * trials - half), math.ceil(0.95 * trials + half)]

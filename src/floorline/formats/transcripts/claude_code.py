@@ -1,5 +1,6 @@
 """Claude Code's `--output-format stream-json`."""
 
+import re
 from typing import Any
 
 from floorline.formats.transcripts.steps import (
@@ -15,6 +16,8 @@ from floorline.formats.transcripts.steps import (
     total,
 )
 
+_RESTORES_TOTALS = (2, 1, 277)
+"""From this version on, a resumed session's cost starts from what it had cost so far."""
 _USAGE = ("input_tokens", "output_tokens", "cache_creation_input_tokens", "cache_read_input_tokens")
 _PROGRESS = ("system", "stream_event", "tool_progress", "control_request", "control_response")
 """Lines that speak of calls which an `assistant` line has too, or of the user's own hooks."""
@@ -67,7 +70,13 @@ def read(events: list[dict[str, Any]]) -> Transcript:
         cost=total([result.get("total_cost_usd") for result in sessions]),
         tokens=count([tokens for result in sessions for tokens in _tokens(result)]),
         session=as_text(last.get("session_id")) or None,
+        running_total=any(_version(event) >= _RESTORES_TOTALS for event in events),
+        other_tokens=(count(_tokens(last)) or 0) - (count(_own_tokens(last)) or 0),
     )
+
+
+def _version(event: dict[str, Any]) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d{1,9}", as_text(event.get("claude_code_version")))))
 
 
 def _new_blocks(content: object, seen: set[str]) -> object:
@@ -99,4 +108,8 @@ def _tokens(result: dict[str, Any]) -> list[Any]:
     """`modelUsage` counts sub-agents too; `usage` does not."""
     models = map(mapping, mapping(result.get("modelUsage")).values())
     by_model = [usage.get(key) for usage in models for key in _MODEL_USAGE]
-    return by_model or [mapping(result.get("usage")).get(key) for key in _USAGE]
+    return by_model or _own_tokens(result)
+
+
+def _own_tokens(result: dict[str, Any]) -> list[Any]:
+    return [mapping(result.get("usage")).get(key) for key in _USAGE]

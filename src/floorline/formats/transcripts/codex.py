@@ -34,7 +34,7 @@ def recognises(event: dict[str, Any]) -> bool:
 def read(events: list[dict[str, Any]]) -> Transcript:
     """The end of the turn decides: an `error` event may only say that it is reconnecting."""
     latest: dict[tuple[int, str], dict[str, Any]] = {}
-    usage: list[dict[str, Any]] = []
+    usage: list[tuple[str | None, dict[str, Any]]] = []
     failure = session = notice = None
     closed, found = False, Steps()
     for number, event in enumerate(events):
@@ -45,7 +45,7 @@ def read(events: list[dict[str, Any]]) -> Transcript:
         elif kind == "thread.started":
             session = as_text(event.get("thread_id")) or None
         elif kind == "turn.completed":
-            usage.append(mapping(event.get("usage")))
+            usage.append((session, mapping(event.get("usage"))))
         elif kind == "turn.failed":
             failure = f"the turn failed: {as_text(mapping(event.get('error')).get('message'))}"
         elif kind == "error":
@@ -62,11 +62,21 @@ def read(events: list[dict[str, Any]]) -> Transcript:
         steps=steps,
         answer=final_answer(steps),
         error=failure or (None if closed else unfinished),
-        tokens=count(
-            [turn.get(key) for turn in usage for key in ("input_tokens", "output_tokens")]
-        ),
+        tokens=_tokens(usage),
         session=session,
+        running_total=True,
     )
+
+
+def _tokens(usage: list[tuple[str | None, dict[str, Any]]]) -> int | None:
+    """Each turn reports its thread's total so far. One that has not grown started again."""
+    totals: list[tuple[str | None, int]] = []
+    for thread, turn in usage:
+        if (tokens := count([turn.get("input_tokens"), turn.get("output_tokens")])) is not None:
+            if thread and totals and totals[-1][0] == thread and totals[-1][1] < tokens:
+                totals.pop()
+            totals.append((thread, tokens))
+    return count([tokens for _, tokens in totals])
 
 
 def _step(item: dict[str, Any]) -> Step | None:

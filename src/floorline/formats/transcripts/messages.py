@@ -7,11 +7,13 @@ agent's message holds beyond what is listed here is not understood, and is never
 import re
 from typing import Any
 
+from floorline.formats.transcripts.finish_reasons import cut_off
 from floorline.formats.transcripts.steps import (
     CUT_OFF,
     Steps,
     Transcript,
     as_text,
+    charged,
     count,
     final_answer,
     id_in,
@@ -44,16 +46,6 @@ _BOOKKEEPING = re.compile(
     r"|(?:\w+_)?(?:id|uuid|at|time|timestamp|date|metadata|usage|error)"
 )
 """Keys of an agent's message that say nothing of what it did."""
-_FINISHED = (
-    "stop",
-    "end_turn",
-    "stop_sequence",
-    "refusal",
-    "eos",
-    "complete",
-    "completed",
-    "unknown",
-)
 _CALLING = ("tool_use", "tool_calls", "tool_call", "function_call")
 _UNFINISHED = ("incomplete", "failed", "cancelled", "queued", "in_progress")
 _TOKENS = (
@@ -138,9 +130,15 @@ def read(values: list[dict[str, Any]]) -> Transcript:
         steps=steps,
         answer=final_answer(steps),
         error=reader.error,
-        cost=total([usage.get("cost") for usage in reader.usage]),
-        tokens=count([usage.get(key) for usage in reader.usage for key in _TOKENS]),
+        cost=total(list(map(charged, reader.usage))),
+        tokens=count(list(map(_tokens, reader.usage))),
     )
+
+
+def _tokens(usage: dict[str, Any]) -> int | None:
+    """xAI and Gemini count reasoning only in the total."""
+    counts = count([usage.get(key) for key in _TOKENS]), count([usage.get("total_tokens")])
+    return max((known for known in counts if known is not None), default=None)
 
 
 class _Reader:
@@ -215,7 +213,7 @@ class _Reader:
             self._stopped(part.get("stop_reason") or part.get("finish_reason"))
 
     def _stopped(self, reason: object) -> None:
-        is_whole = not reason or snake(as_text(reason)) in (*_FINISHED, *_CALLING)
+        is_whole = reason == "unknown" or not cut_off(snake(as_text(reason)))  # Inspect's "none"
         self.error = None if is_whole else f"{CUT_OFF}: the reply ended with {as_text(reason)}"
 
     def item(self, value: dict[str, Any]) -> None:

@@ -78,7 +78,9 @@ class Step(Struct, omit_defaults=True):
 class Transcript(Struct, kw_only=True):
     """With an `error` it was cut off or reports a failure, and must not be graded.
 
-    Unless `shows_calls`, an empty list of calls says nothing about what the agent did.
+    Unless `shows_calls`, an empty list of calls says nothing about what the agent did. With
+    `running_total`, `cost` and `tokens` include the earlier turns of a resumed session.
+    `other_tokens` are those of `tokens` that this turn's main loop did not use.
     """
 
     format: str
@@ -89,6 +91,8 @@ class Transcript(Struct, kw_only=True):
     cost: float | None = None
     tokens: int | None = None
     session: str | None = None
+    running_total: bool = False
+    other_tokens: int | None = None
 
     @property
     def calls(self) -> list[Step]:
@@ -326,6 +330,19 @@ def total(values: list[Any]) -> float | None:
 def count(values: list[Any]) -> int | None:
     summed = total(values)
     return None if summed is None else round(summed)
+
+
+def charged(usage: dict[str, Any]) -> float | None:
+    """What a provider says that a call cost, as OpenRouter does.
+
+    With the user's own key behind it, `cost` is only the router's fee. Without one, the upstream
+    cost is a part of `cost`.
+    """
+    cost = amount(usage.get("cost"))
+    upstream = amount(mapping(usage.get("cost_details")).get("upstream_inference_cost"))
+    if cost is None or not (usage.get("is_byok") or (upstream or 0) > cost):
+        return cost
+    return None if upstream is None else cost + upstream
 
 
 def text_of(content: object) -> str:

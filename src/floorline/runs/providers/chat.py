@@ -1,6 +1,5 @@
 """One call to a model through its official SDK. Targets, judges and `optimize` all use it."""
 
-import importlib
 import operator
 import sys
 import time
@@ -10,21 +9,18 @@ from typing import Any
 
 import msgspec
 
-from floorline.errors import DataError
-from floorline.extras import how_to_install
 from floorline.model.cases import Record
 from floorline.model.extra import Extra, with_extra
 from floorline.model.targets import ModelSpec
 from floorline.runs import secrets
 from floorline.runs.http import Faults, TooLarge, decoded, fetch
 from floorline.runs.job import Job
-from floorline.runs.providers import replies, requests
+from floorline.runs.providers import clients, replies, requests
 from floorline.runs.secrets import Redactor
 
 MAX_BYTES = 16 * 2**20
 ANTHROPIC_MAX_TOKENS = 4096
 """Anthropic requires a limit. It is the only setting ever sent that the user did not give."""
-_NO_KEY = "no-key"
 
 Messages = list[dict[str, Any]]
 Request = dict[str, Any]
@@ -41,7 +37,7 @@ class Dialect:
 
 
 def dialect_of(spec: ModelSpec) -> Dialect:
-    if spec.provider == "anthropic":
+    if spec.sdk == "anthropic":
         return Dialect("messages", _messages_request, replies.read_message)
     if spec.api == "responses":
         return Dialect("responses", _responses_request, replies.read_response)
@@ -51,16 +47,20 @@ def dialect_of(spec: ModelSpec) -> Dialect:
 def _chat_request(spec: ModelSpec, messages: Messages) -> Request:
     body = _passed_through(spec)
     if spec.schema:
-        named = {"name": "answer", "schema": spec.schema}
-        body["response_format"] = {"type": "json_schema", "json_schema": named}
+        body["response_format"] = {"type": "json_schema", "json_schema": _named_schema(spec)}
     return {"messages": requests.for_chat(messages), "extra_body": body}
 
 
 def _responses_request(spec: ModelSpec, messages: Messages) -> Request:
     body = _passed_through(spec)
     if spec.schema:
-        _set_format(body, "text", {"type": "json_schema", "name": "answer", "schema": spec.schema})
+        _set_format(body, "text", {"type": "json_schema", **_named_schema(spec)})
     return {"input": requests.for_responses(messages), "extra_body": body}
+
+
+def _named_schema(spec: ModelSpec) -> dict[str, Any]:
+    named = {"name": "answer", "schema": spec.schema}
+    return {**named, "strict": True} if spec.strict else named
 
 
 def _messages_request(spec: ModelSpec, messages: Messages) -> Request:
@@ -107,14 +107,18 @@ class Chat:
         self._seconds = job.suite.seconds_per_case
         self._dialect = dialect_of(spec)
         self._redactor = Redactor(job, spec)
-        self._faults = Faults(self._redactor, spec.key_variable or "`api_key_env`")
-        settings = _settings(spec, secrets.environment_of(job))
-        self._sdk = _sdk(spec.provider)
-        client = self._sdk.Anthropic if spec.provider == "anthropic" else self._sdk.OpenAI
+        self._faults = Faults(self._redactor, spec.credential)
+        with clients.cloud_credentials(spec):
+            client, settings = clients.client_of(spec, secrets.environment_of(job))
+        self._sdk = clients.imported(spec.sdk, spec)
         with secrets.network_settings():
             # A redirect could carry the key to another host.
-            http = self._sdk.DefaultHttpxClient(follow_redirects=False)
-        self._client = client(**settings, http_client=http, max_retries=0, timeout=self._seconds)
+            http = self._sdk.DefaultHttpxClient(
+                follow_redirects=False, event_hooks={"response": [_note_sent]}
+            )
+        settings |= {"http_client": http, "max_retries": 0, "timeout": self._seconds}
+        with clients.cloud_credentials(spec):
+            self._client = client(**settings)
         resource = operator.attrgetter(self._dialect.resource)(self._client)
         self._create = resource.with_streaming_response.create
         self._lost = (self._sdk.APIConnectionError, _transport_errors(http), TimeoutError)
@@ -127,17 +131,21 @@ class Chat:
         request = self._dialect.request(self._spec, messages)
         started = time.monotonic()
         try:
-            call = self._create(model=self._spec.model_name, **request)
+            call = self._create(model=clients.served_name(self._spec), **request)
             _, content = fetch(call, self._seconds, MAX_BYTES)
         except self._sdk.APIStatusError as error:
             refusal = error.response
-            return self._faults.refused(refusal.status_code, refusal.headers, refusal.content)
+            content = secrets.without_sent(refusal.content, refusal.extensions.get("sent", {}))
+            return self._faults.refused(refusal.status_code, refusal.headers, content)
         except self._lost as error:
             is_wrapper = isinstance(error, self._sdk.APIConnectionError)
             cause = error.__cause__ if is_wrapper else None
             raise self._faults.lost(cause or error, self._seconds) from None
         except (TooLarge, UnicodeEncodeError) as error:
             return self._faults.errored(str(error))
+        except Exception:
+            with clients.cloud_credentials(self._spec):
+                raise
         latency = time.monotonic() - started
         return self._redactor.record(self._record(decoded(content), latency, echo))
 
@@ -184,27 +192,9 @@ class Chat:
         return with_extra(Record(latency=latency, cost=cost, tokens=tokens), extra)
 
 
-def _settings(spec: ModelSpec, env: secrets.Environment) -> dict[str, Any]:
-    name = spec.key_variable
-    key = secrets.sendable(secrets.required(name, env), name) if name else _NO_KEY
-    settings = {"api_key": key, "default_headers": secrets.headers_from(spec.headers, env)}
-    fallback = f"{spec.provider.upper()}_BASE_URL"
-    if spec.base_url:
-        settings["base_url"] = secrets.url_from(spec.base_url, env, "base_url")
-    elif fallback in env:
-        settings["base_url"] = secrets.url_from(env[fallback], env, fallback)
-    return settings
-
-
-def _sdk(provider: str) -> Any:
-    try:
-        return importlib.import_module(provider)
-    except ImportError as error:
-        raise DataError(
-            "missing-sdk",
-            f"{provider}: models need the {provider} package, and {error.name} is not installed",
-            remedy=how_to_install(provider),
-        ) from error
+def _note_sent(response: Any) -> None:
+    """An SDK blanks the credentials in the request that its error shows."""
+    response.extensions["sent"] = response.request.headers.copy()
 
 
 def _transport_errors(client: object) -> Any:

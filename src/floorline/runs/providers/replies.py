@@ -3,18 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from floorline.formats.transcripts.finish_reasons import cut_off
+from floorline.formats.transcripts.steps import charged
 from floorline.model.targets import Price
 from floorline.runs.http import json_value
 
-_CUT_OFF = {
-    "length": "the token limit",
-    "max_tokens": "the token limit",
-    "max_output_tokens": "the token limit",
-    "model_context_window_exceeded": "the context window",
-    "content_filter": "a content filter",
-    "pause_turn": "a pause in the turn",
-    "abort": "the server",
-}
 _REASONING = ("reasoning_content", "reasoning_details", "reasoning", "extra_content")
 """What some providers want back with the tool calls that it led to."""
 
@@ -63,6 +56,8 @@ def read_chat(body: dict[str, Any]) -> Reply:
     finish = choice.get("finish_reason")
     if choice.get("error") or finish == "error":
         return Reply(error=choice.get("error") or choice.get("native_finish_reason") or "error")
+    if finish == "insufficient_system_resource":  # DeepSeek's word for being overloaded
+        return Reply(error={"code": 503, "message": cut_off(finish)})
     content, refusal = message.get("content"), message.get("refusal")
     if isinstance(content, list):
         content = _joined(_objects(content), "text", "text")
@@ -82,7 +77,7 @@ def read_chat(body: dict[str, Any]) -> Reply:
         items=[said],
         ids=[str(call["id"]) for call in listed],
         refusal=bool(refusal),
-        fault=_cut_off(finish),
+        fault=cut_off(finish, choice.get("native_finish_reason")),
     )
 
 
@@ -90,16 +85,19 @@ def read_response(body: dict[str, Any]) -> Reply:
     status = body.get("status") or "completed"
     if status == "incomplete":
         reason = _object(body.get("incomplete_details")).get("reason")
-        return Reply(fault=_cut_off(reason) or "the reply was cut off")
+        return Reply(fault=cut_off(reason) or "the reply was cut off")
     if status != "completed":
         return Reply(fault=f"the response is {status}, not completed")
     items = _objects(body.get("output"))
     messages = [item for item in items if item.get("type") == "message"]
-    parts = [part for message in messages for part in _objects(message.get("content"))]
+    answers = [item for item in messages if item.get("phase") != "commentary"]
+    parts = [part for message in answers for part in _objects(message.get("content"))]
     refusal = _joined(parts, "refusal", "refusal")
     calls = [item for item in items if item.get("type") in ("function_call", "custom_tool_call")]
+    if messages and not answers and not calls:
+        return Reply(fault="the reply has commentary and no final answer")
     return Reply(
-        text=refusal or (_joined(parts, "output_text", "text") if messages else None),
+        text=refusal or (_joined(parts, "output_text", "text") if answers else None),
         tool_calls=list(map(_tool_call, calls)),
         items=items,
         ids=[str(call.get("call_id")) for call in calls],
@@ -119,29 +117,37 @@ def read_message(body: dict[str, Any]) -> Reply:
         items=[{"role": "assistant", "content": blocks}] if blocks else [],
         ids=[str(call.get("id")) for call in calls],
         refusal=stop == "refusal",
-        fault=_cut_off(stop),
+        fault=cut_off(stop),
     )
 
 
 def usage_in(body: dict[str, Any]) -> Usage | None:
-    """OpenAI's details break its totals down; Anthropic's cache fields add to its input."""
+    """OpenAI's details break its totals down; Anthropic's cache fields add to its input.
+
+    xAI and Gemini leave reasoning out of the output, though they bill it as that.
+    """
     usage = _object(body.get("usage"))
     sent = _count(usage.get("prompt_tokens", usage.get("input_tokens")))
     received = _count(usage.get("completion_tokens", usage.get("output_tokens")))
-    if sent is None or received is None:
+    total = _count(usage.get("total_tokens"))
+    if sent is None or (received is None and total is None):
         return None
+    output = _object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
+    received, reasoning = received or 0, _count(output.get("reasoning_tokens")) or 0
+    if reasoning > received:  # so it cannot be a part of it
+        received += reasoning
     if details := _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details")):
         read = min(_count(details.get("cached_tokens")) or 0, sent)
         written = min(_count(details.get("cache_write_tokens")) or 0, sent - read)
-        return Usage(sent - read - written, received, read, written)
-    read = _count(usage.get("cache_read_input_tokens")) or 0
-    return Usage(sent, received, read, _count(usage.get("cache_creation_input_tokens")) or 0)
+        sent -= read + written
+    else:
+        read = _count(usage.get("cache_read_input_tokens")) or 0
+        written = _count(usage.get("cache_creation_input_tokens")) or 0
+    return Usage(sent, max(received, (total or 0) - sent - read - written), read, written)
 
 
 def cost_in(body: dict[str, Any]) -> float | None:
-    """What the provider says that it charged, as OpenRouter does."""
-    cost: Any = _object(body.get("usage")).get("cost")
-    return float(cost) if _is_amount(cost) else None
+    return charged(_object(body.get("usage")))
 
 
 def error_in_stream(text: str) -> Any:
@@ -158,11 +164,6 @@ def parsed(text: Any) -> Any:
         return json_value(text) if isinstance(text, str) else text
     except ValueError:
         return text
-
-
-def _cut_off(reason: object) -> str | None:
-    cause = _CUT_OFF.get(str(reason))
-    return cause and f"the reply was cut off by {cause} ({reason})"
 
 
 def _tool_call(call: dict[str, Any]) -> dict[str, Any]:

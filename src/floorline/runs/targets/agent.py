@@ -1,6 +1,7 @@
 """Runs an agent in a throw-away copy of a golden repo, and records what it did."""
 
 import contextlib
+import itertools
 import json
 import os
 import re
@@ -191,7 +192,9 @@ class Conversation:
             extra["diff"] = clipped(diff, LONGEST_DIFF)
             if len(diff) > LONGEST_DIFF:
                 extra["diff_cut"] = True
-        costs, tokens = [turn.cost for turn in self.turns], [turn.tokens for turn in self.turns]
+        pairs = itertools.zip_longest(self.turns, self.turns[1:])
+        billed = [turn for turn, later in pairs if not (later and _includes(later, turn))]
+        costs, tokens = [turn.cost for turn in billed], [turn.tokens for turn in billed]
         record = Record(
             output=None if self.error else "".join(turn.answer for turn in self.turns[-1:]),
             error=self.error and clipped(self.error, 1000),
@@ -200,6 +203,15 @@ class Conversation:
             tokens=None if None in tokens and not self.error else count(tokens),
         )
         return with_extra(record, extra)
+
+
+def _includes(later: Transcript, turn: Transcript) -> bool:
+    """Whether the later turn reports the totals of both. In doubt, they are added up."""
+    if not turn.session or later.session != turn.session:
+        return False
+    amounts = [(later.cost, turn.cost), (later.tokens, turn.tokens)]
+    has_grown = all(old is None or (new is not None and new > old) for new, old in amounts)
+    return has_grown and (later.running_total or 0 != later.other_tokens == turn.tokens)
 
 
 @dataclass(frozen=True)

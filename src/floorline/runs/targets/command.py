@@ -1,10 +1,18 @@
 """One process a case: the input on stdin, the output on stdout."""
 
+import re
+
+import msgspec
+
 from floorline.model.cases import Case, Record
 from floorline.model.targets import CommandSpec
+from floorline.runs.http import json_value
 from floorline.runs.job import Job
 from floorline.runs.process import Processes, as_text, environment, fill
 from floorline.runs.targets.base import Halt, Target
+from floorline.runs.worker.floorline_values import ENVELOPE
+
+_ENVELOPE_START = re.compile(rf'\s*\{{\s*"{ENVELOPE}"\s*:')
 
 
 class CommandTarget(Target):
@@ -35,10 +43,20 @@ class CommandTarget(Target):
             )
         if failure:
             return Record(error=f"the command {failure}", latency=latency)
-        return Record(output=_output(done.stdout), latency=latency)
+        return msgspec.structs.replace(_record(_output(done.stdout)), latency=latency)
 
     def close(self) -> None:
         self._processes.close()
+
+
+def _record(output: str | None) -> Record:
+    """A command reports its own usage by printing its record in an envelope."""
+    if output is None or not _ENVELOPE_START.match(output):
+        return Record(output=output)
+    try:
+        return msgspec.convert(json_value(output)[ENVELOPE], Record)
+    except (ValueError, msgspec.ValidationError) as error:
+        return Record(error=f"what the command printed cannot be recorded: {error}")
 
 
 def _output(printed: bytes) -> str | None:

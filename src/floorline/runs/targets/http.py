@@ -15,10 +15,13 @@ import msgspec
 
 from floorline.errors import DataError
 from floorline.formats.paths import follow, steps
+from floorline.formats.transcripts.finish_reasons import cut_off
+from floorline.formats.transcripts.steps import amount, total
 from floorline.model.cases import Case, Record
+from floorline.model.extra import with_extra
 from floorline.model.targets import HttpSpec
 from floorline.runs import secrets
-from floorline.runs.http import Faults, RenderError, TooLarge, decoded, fetch, json_value
+from floorline.runs.http import Arrival, Faults, RenderError, TooLarge, decoded, fetch, json_value
 from floorline.runs.job import Job
 from floorline.runs.secrets import Redactor
 from floorline.runs.targets.base import Target
@@ -27,6 +30,8 @@ from floorline.version import __version__
 Builder = Callable[[Any], Any]
 
 _STRING_OR_EXPRESSION = re.compile(r'"(?:[^"\\]|\\.)*"|\{\{(.+?)(?:\|\s*tojson\s*)?\}\}', re.DOTALL)
+EVENT_STREAM = "text/event-stream"
+_FINISH_REASONS = ("choices[0].finish_reason", "delta.stop_reason")
 _HEADERS = {
     "accept": "*/*",
     "accept-encoding": "identity",  # so that `max_bytes` bounds the memory used
@@ -105,9 +110,10 @@ class HttpTarget(Target):
         except (RenderError, UnicodeEncodeError) as error:
             return Record(error=str(error), cost=0.0)
         seconds, request = self.job.suite.seconds_per_case, self._clients.post(body)
+        arrivals: list[Arrival] = []
         started = time.monotonic()
         try:
-            reply, content = fetch(request, seconds, self._spec.max_bytes)
+            reply, content = fetch(request, seconds, self._spec.max_bytes, arrivals)
         except (httpx.HTTPError, TimeoutError) as error:
             raise self._faults.lost(error, seconds) from None
         except TooLarge as error:
@@ -115,13 +121,15 @@ class HttpTarget(Target):
         if not reply.is_success:
             return self._faults.refused(reply.status_code, reply.headers, content)
         used = Record(latency=time.monotonic() - started, cost=self._spec.price)
+        self._faults.worked()
+        if reply.headers.get("content-type", "").lower().startswith(EVENT_STREAM):
+            return self._streamed(arrivals, started, used)
         return self._answer(reply, content, used)
 
     def close(self) -> None:
         self._clients.close()
 
     def _answer(self, reply: httpx.Response, content: bytes, used: Record) -> Record:
-        self._faults.worked()
         if reply.status_code == httpx.codes.NO_CONTENT:
             return used
         text = decoded(content, reply.charset_encoding)
@@ -131,8 +139,9 @@ class HttpTarget(Target):
         except ValueError as error:
             if path or "json" in reply.headers.get("content-type", ""):
                 return self._faults.errored(f"the reply is not JSON ({error}): {text}", used)
-        if isinstance(document, dict) and document.get("error") and path != "error":
-            return self._faults.inside(document["error"], used)
+        used = self._with_usage(used, [document])
+        if failed := self._failure([document], used):
+            return failed
         if not path:
             is_plain = reply.headers.get("content-type", "").startswith("text/")
             return msgspec.structs.replace(used, output=text if is_plain else document)
@@ -140,6 +149,84 @@ class HttpTarget(Target):
             return msgspec.structs.replace(used, output=answer_at(document, path))
         except LookupError:
             return self._faults.errored(f"the reply has nothing at {path}: {text}", used)
+
+    def _streamed(self, arrivals: list[Arrival], started: float, used: Record) -> Record:
+        """Pieces of text are joined. Of any other value, the last one is the answer."""
+        from floorline.runs.event_streams import events_in
+
+        text = decoded(b"".join(chunk for _, chunk in arrivals))
+        try:
+            events = list(events_in(arrivals))
+        except ValueError as error:
+            return self._faults.errored(f"an event is not whole JSON ({error})", used)
+        values = [event.value for event in events]
+        used = self._with_usage(used, values)
+        errors = [{"error": _error_of(event.value)} for event in events if event.name == "error"]
+        if failed := self._failure([*errors, *values], used):
+            return failed
+        path, name = self._spec.answer, self._spec.event
+        pieces = [
+            (piece, event.arrived)
+            for event in events
+            if name in (None, event.name)
+            and (piece := _at(event.value, path) if path else event.value) is not None
+        ]
+        if not pieces:
+            wanted = (
+                f"{f'named {name} ' if name else ''}has anything{f' at {path}' if path else ''}"
+            )
+            return self._faults.errored(f"no event {wanted}: {text}", used)
+        output = pieces[-1][0]
+        if all(isinstance(piece, str) for piece, _ in pieces):
+            output = "".join(piece for piece, _ in pieces)
+        elif not path and not name:  # nothing says where in these objects the answer is
+            output = text
+        first = next((arrived for piece, arrived in pieces if piece != ""), pieces[-1][1])
+        used = with_extra(used, {"first_token": round(first - started, 6)})
+        return msgspec.structs.replace(used, output=output)
+
+    def _failure(self, documents: list[Any], used: Record) -> Record | None:
+        """What a reply says went wrong, with a model's finish reason where it passes that on."""
+        for document in documents:
+            if (
+                isinstance(document, dict)
+                and document.get("error")
+                and self._spec.answer != "error"
+            ):
+                return self._faults.inside(document["error"], used)
+            for path in _FINISH_REASONS if isinstance(document, dict) else ():
+                if fault := cut_off(_at(document, path)):
+                    return self._faults.errored(fault, used)
+        return None
+
+    def _with_usage(self, used: Record, documents: list[Any]) -> Record:
+        """A stream may give running totals, so the last figure counts."""
+        cost, tokens = (_amount(documents, paths) for paths in (self._spec.cost, self._spec.tokens))
+        return msgspec.structs.replace(
+            used,
+            cost=used.cost if cost is None else cost,
+            tokens=None if tokens is None else round(tokens),
+        )
+
+
+def _error_of(value: Any) -> Any:
+    return (value.get("error") if isinstance(value, dict) else None) or value or "no reason given"
+
+
+def _amount(documents: list[Any], paths: str | list[str] | None) -> float | None:
+    """The sum of what is at the paths; unknown if any of them leads to no number."""
+    parts = []
+    for path in [paths] if isinstance(paths, str) else paths or ():
+        found = (amount(_at(document, path)) for document in reversed(documents))
+        parts.append(next((number for number in found if number is not None), None))
+    return None if None in parts else total(parts)
+
+
+def _at(document: Any, path: str) -> Any:
+    try:
+        return answer_at(document, path) if isinstance(document, dict | list) else None
+    except LookupError:
+        return None
 
 
 def body_builder(body: Any, args: Mapping[str, Any]) -> Builder:

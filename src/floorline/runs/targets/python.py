@@ -8,7 +8,7 @@ from floorline.model.cases import Case, Record
 from floorline.runs.job import Job
 from floorline.runs.process import Processes
 from floorline.runs.targets.base import Answers, Halt, Lost, Target
-from floorline.runs.worker.pool import Serial, Shared, launch_of
+from floorline.runs.worker.pool import Launch, Serial, Shared, launch_of
 
 _MOST_ALONE = 8
 
@@ -18,7 +18,7 @@ class PythonTarget(Target):
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._launch = launch_of(job)
+        self._launch = self.launch()
         self._processes = Processes()
         self._lock = threading.Lock()
         self._shared: Shared | None = None
@@ -30,6 +30,9 @@ class PythonTarget(Target):
         self._idle: queue.LifoQueue[Serial] = queue.LifoQueue()
         for serial in self._serials:
             self._idle.put(serial)
+
+    def launch(self) -> Launch:
+        return launch_of(self.job)
 
     def streams(self) -> bool:
         return self.width() == 1

@@ -19,6 +19,7 @@ import msgspec
 from floorline.model.cases import Record
 from floorline.model.suites import Project
 from floorline.model.targets import PythonSpec, ToolsSpec
+from floorline.project.env_file import variables
 from floorline.runs.job import Job, Log
 from floorline.runs.process import (
     OUTPUT_LIMIT,
@@ -47,6 +48,11 @@ class Launch:
     settings: dict[str, Any]
     timeout: float
     log: Log | None
+    remedy: str = (
+        "Check the name: modules are found from the folder of floorline.toml and its src/. "
+        "If a package is missing, activate the project's environment or set `interpreter`."
+    )
+    """For a target that cannot be loaded."""
 
     @property
     def patience(self) -> float:
@@ -66,7 +72,7 @@ def launch_of(job: Job) -> Launch:
         "limit": OUTPUT_LIMIT,
     }
     command = [interpreter(job.project), str(_HOME / "program.py")]
-    env = {**os.environ, **job.env}
+    env = {**variables(job.project), **job.env}
     timeout = job.suite.seconds_per_case
     return Launch(spec.python, command, root, env, settings, timeout, job.options.log)
 
@@ -237,8 +243,7 @@ def _unusable(launch: Launch, problem: str) -> Halt:
     return Halt(
         "target-import",
         f'the target "{launch.name}" cannot be loaded: {problem}',
-        remedy="Check the name: modules are found from the folder of floorline.toml and its src/. "
-        "If a package is missing, activate the project's environment or set `interpreter`.",
+        remedy=launch.remedy,
     )
 
 

@@ -237,10 +237,14 @@ def _keys(project: Project, suite: Suite) -> set[str]:
     for spec in (*endpoints(suite), *endpoints(project.source_of(suite))):
         if isinstance(spec, ModelSpec) and spec.key_variable:
             keys.add(spec.key_variable)
+        if isinstance(spec, ModelSpec) and spec.provider == "azure" and not spec.base_url:
+            keys.add(PROVIDERS["azure"].address_variable)
+        if isinstance(spec, ModelSpec) and spec.provider == "bedrock" and not spec.key_variable:
+            keys.update(("AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"))
         for text in (spec.url or "", *spec.headers.values()):
             keys.update(found[1] for found in VARIABLE.finditer(text) if found[2] is None)
     named = {key for key in keys if key.isidentifier()}
-    return named or {f"{provider.upper()}_API_KEY" for provider in PROVIDERS}
+    return named or {"OPENAI_API_KEY", "ANTHROPIC_API_KEY"}
 
 
 def _default_branch(top: Path) -> str:

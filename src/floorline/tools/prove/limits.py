@@ -15,6 +15,7 @@ from floorline.gates.judgement import Judgement
 from floorline.gates.limits import Check
 from floorline.metrics.metric import Metric, count, spelling, total
 from floorline.model.cases import Record
+from floorline.model.extra import with_extra
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL, TOLERANCE, Limit
 from floorline.model.grades import Tally
@@ -159,7 +160,8 @@ class LimitProbe:
 
     def _using(self, amount: float) -> list[Record]:
         usage = {"cost": amount, "latency": amount, "tokens": math.ceil(min(amount, 1e300))}
-        return [msgspec.structs.replace(right, **usage) for right in right_answers(self.sheets)]
+        rights = (with_extra(r, {"first_token": amount}) for r in right_answers(self.sheets))
+        return [msgspec.structs.replace(right, **usage) for right in rights]
 
     def _worst_for(self, metric: Metric, side: Side) -> list[Record]:
         sign = 1 if side == "floor" else -1
