@@ -31,7 +31,7 @@ def test_a_live_suite_is_gated_on_its_baseline_with_no_call(live_repo, calls):
 
 
 def test_an_offline_suite_s_code_may_change_but_not_its_calibration(repo):
-    append(repo, "app.py", "# edited")
+    append(repo, "app.py", "EDITED = 1")
     expect(call(repo, "gate"), 0)
     expect(call(repo, "check"), 0)
     (repo / SIDECAR).unlink()
@@ -69,7 +69,7 @@ def test_record_adds_runs_up_to_five_and_starts_anew_on_a_change(live_repo, call
     floors = live_repo.read(FLOORS)
     counts = [expect(call(live_repo, "record", live=True), 0) and runs(live_repo) for _ in range(4)]
     assert (counts, calls()) == ([3, 4, 5, 5], 160)
-    append(live_repo, "app.py", "# edited")
+    append(live_repo, "app.py", "EDITED = 1")
     expect(call(live_repo, "record", live=True), 0)
     assert (runs(live_repo), live_repo.read(FLOORS)) == (1, floors)
     expect(call(live_repo, "gate"), 0)

@@ -94,7 +94,7 @@ def test_waiving_nothing_writes_nothing(branch):
 
 
 def test_a_stale_baseline_is_waived_for_that_very_edit(live_repo):
-    append(live_repo, "app.py", "# a typo mended")
+    append(live_repo, "app.py", "TYPO = False")
     expect(call(live_repo, "waive", reason="only a comment"), 0)
     live_repo.commit()
     assert [w.reason for w in expect(call(live_repo, "gate", base="HEAD"), 0).waivers] == [
