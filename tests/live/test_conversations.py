@@ -303,6 +303,13 @@ def test_a_function_that_fails_errors_the_case(talk, server, box, body, error):
     assert error in only(talk(FUNCTION, case())[0]).error
 
 
+def test_what_the_function_reads_counts_as_read_by_the_run(talk, server, box):
+    box.write("mocks.py", "def answer(name, arguments):\n    return open('orders.txt').read()")
+    box.write("orders.txt", "none")
+    server.reply = in_turn(calling(("t", {})), "done")
+    assert "(read orders.txt)" in talk(FUNCTION, case())[0].read
+
+
 def test_an_application_may_leave_its_tool_calls_to_the_loop(talk, box):
     box.write(
         "app.py",

@@ -115,7 +115,8 @@ class Conversations:
             if function := job.suite.target.tool_function:
                 spec, width = ToolsSpec(python=function), target.width()
                 suite = msgspec.structs.replace(job.suite, target=spec, args={}, concurrency=width)
-                tools = build_target(dataclasses.replace(job, suite=suite))
+                # The target's job is the one whose reads are observed.
+                tools = build_target(dataclasses.replace(target.job, suite=suite))
                 self._tools = stack.enter_context(closing(tools))
             self._open = stack.pop_all()
 
