@@ -115,6 +115,8 @@ class Casebook:
             details=grade.details,
             extra=trials[min(grade.trial, len(trials) - 1)].extra,
             change=self.flips.get(at),
+            graders=dict(grade.graders or {}),
+            context=grade.context,
             before=self._output_before(case) if self.before else None,
             attempts=self._attempts(at),
         )

@@ -11,6 +11,7 @@ from floorline.gates.calibration import gold_digest, not_yet_due, slices_digest
 from floorline.gates.graded import Graded
 from floorline.gates.recorded_outputs import outdated_by, outputs_file
 from floorline.gates.regrading import changed_grades, is_same_grader, regrade
+from floorline.graders.base import OWN_BASELINE
 from floorline.model.baselines import Baseline, Calibrated, same_digest
 from floorline.model.cases import Case, Run
 from floorline.model.findings import MOST_CASES, Finding
@@ -178,7 +179,9 @@ def _of_grader(loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None)
 
 def grader_edit(suite: Suite) -> str:
     """Whatever follows from an edit to one grader takes one waiver."""
-    return f"the grader {suite.grader.name}"
+    return (
+        f"the graders of {suite.name}" if suite.grader.parts else f"the grader {suite.grader.name}"
+    )
 
 
 def _parts(
@@ -266,7 +269,9 @@ def standing(
     baseline = replayed = None
     if recorded is not None:
         check_watched(recorded)
-    if loaded.has_measured_floors or recorded is loaded or has_baseline(project, suite):
+    is_opposed = any(g.opponent_name() == OWN_BASELINE for g in loaded.grader.each().values())
+    is_needed = loaded.has_measured_floors or recorded is loaded or is_opposed
+    if is_needed or has_baseline(project, suite):
         baseline = load_baseline(project, suite, measured=loaded.has_measured_floors)
     regraded = regrade(loaded, baseline) if baseline else None
     stale = [(loaded, of_calibration(loaded, baseline, regraded) if baseline else [])]

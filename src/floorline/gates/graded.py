@@ -10,7 +10,7 @@ import msgspec
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import in_one_batch
 from floorline.metrics.common import usage_counts
-from floorline.metrics.keys import trials_key
+from floorline.metrics.keys import grader_prefix, trials_key
 from floorline.metrics.metric import Metric, count, total
 from floorline.model.baselines import Calibrated
 from floorline.model.cases import AsRead, Case, Record, Run
@@ -197,6 +197,7 @@ def _over_trials(grades: list[Grade]) -> Grade:
     means = {k: v / len(grades) for k, v in total(count(g.tally for g in grades)).items()}
     worst = min(grades, key=lambda grade: (grade.ok, grade.score))
     reason = f"{passed} of {len(grades)} trials passed" + f": {worst.reason}" * bool(worst.reason)
+    means |= _trials_by_grader(grades)
     tally = (*sorted(means.items()), (trials_key(passed, len(grades)), 1.0))
     return msgspec.structs.replace(
         worst,
@@ -206,6 +207,17 @@ def _over_trials(grades: list[Grade]) -> Grade:
         trial=grades.index(worst),
         trials=each,
     )
+
+
+def _trials_by_grader(grades: list[Grade]) -> dict[str, float]:
+    """With several graders, how many trials passed each one."""
+    verdicts = [grade.graders for grade in grades if grade.graders]
+    return {
+        grader_prefix(name)
+        + trials_key(sum(each[name].passed for each in verdicts), len(grades)): 1
+        for name, verdict in (grades[0].graders or {}).items()
+        if verdict.state == "scored"
+    }
 
 
 Key = tuple[str, str]

@@ -20,8 +20,10 @@ from floorline.gates.freshness import grader_edit
 from floorline.gates.gold_changes import lost, of_cases, of_digests
 from floorline.gates.graded import Key
 from floorline.gates.regrading import changed_grades, looser_options, regrade
-from floorline.graders.building import build
-from floorline.graders.registry import BUILT_IN
+from floorline.graders.base import Grader
+from floorline.graders.building import build_plain
+from floorline.graders.registry import BUILT_IN, is_built_in
+from floorline.graders.several import Several
 from floorline.model.baselines import Baseline, Calibrated, Sidecar
 from floorline.model.cases import GoldSet, Records, Run
 from floorline.model.findings import MOST_CASES, Finding
@@ -37,7 +39,7 @@ from floorline.model.floors import (
     unexcused,
 )
 from floorline.model.settings import Weaker, declared
-from floorline.model.suites import Project, Suite
+from floorline.model.suites import GraderSpec, Project, Suite
 from floorline.model.targets import OutputsSpec
 from floorline.model.text import figure
 from floorline.project.base import find_base
@@ -213,7 +215,7 @@ class Pair:
         yield from self._of_limits
         yield from of_settings(self.old, self.new, measured=bool(self._measured))
         yield from of_source(self.earlier.project, self.suites.project, self.new.name)
-        of_grader = list(self._of_grader()) or self._of_grades()
+        of_grader = list(self._of_graders()) or self._of_grades()
         yield from (msgspec.structs.replace(w, edit=grader_edit(self.new)) for w in of_grader)
         yield from self._of_documents()
         yield from of_running(self.old, self.new)
@@ -394,7 +396,7 @@ class Pair:
 
     def _of_grades(self) -> list[Change]:
         """A user's grader may change in ways that no file shows. The base's outputs show it."""
-        if self.new.grader.name in BUILT_IN or not self._calibrated or not self._baseline:
+        if is_built_in(self.new.grader) or not self._calibrated or not self._baseline:
             return []
         moved = changed_grades(self._loaded, self._baseline, regrade(self._loaded, self._baseline))
         if not moved or not moved.some_rose:
@@ -439,20 +441,37 @@ class Pair:
             return None if error.code == "missing-column" else {}
         return inline.records if inline else None
 
-    def _of_grader(self) -> Iterator[Change]:
-        was, now, root = self.old.grader, self.new.grader, self.suites.project.root
+    def _of_graders(self) -> Iterator[Change]:
+        """One more among several only makes the gate stricter."""
+        was, now = self.old.grader, self.new.grader
         if was.name != now.name:
             yield Change(kind="grader-changed", old=was.name, new=now.name)
             return
-        grader = self.suites.grader(self.new)
+        for key, old in was.each().items():
+            new = now.each().get(key)
+            if new is None or new.name != old.name:
+                names = (f"{key} ({spec.name})" if spec else NONE for spec in (old, new))
+                yield _changed("grader-changed", "", *names)
+                continue
+            for change in self._of_grader(key, old, new):
+                is_option = key and change.kind == "grader-option-changed"
+                subject = f"{key}.{change.subject}" if is_option else change.subject
+                yield msgspec.structs.replace(change, subject=subject)
+
+    def _of_grader(self, key: str, was: GraderSpec, now: GraderSpec) -> Iterator[Change]:
+        root, grader = self.suites.project.root, self.suites.grader(self.new).each()[key]
         if was.options != now.options:
-            options = self._old_options(), grader.settings(now.options)
+            options = self._old_options(was), grader.settings(now.options)
             looser = set(looser_options(grader, *options))
             yield from (
                 c for c in of_parts("grader-option-changed", *options) if c.subject in looser
             )
+        # A lone grader's output is the suite's own setting, and gold is compared by its effect.
+        roles = ("output", "context") if self.new.grader.parts else ("context",)
+        paths = ({f"fields.{r}": getattr(spec.fields, r) for r in roles} for spec in (was, now))
+        yield from of_parts("grader-option-changed", *paths)
         if now.name not in BUILT_IN:
-            yield from self._of_own_grader()
+            yield from self._of_own_grader(key)
             return
         files = {file for name in grader.files() for file in files_in(root, name)}
         files.update(file for name in grader.files() for file in self.earlier.folder(name))
@@ -465,14 +484,15 @@ class Pair:
             encodings = ({"encoding": suite.encoding} for suite in (self.old, self.new))
             yield from of_parts("grader-option-changed", *encodings)
 
-    def _of_own_grader(self) -> Iterator[Change]:
+    def _of_own_grader(self, key: str) -> Iterator[Change]:
         """A waiver that 0.1.0 wrote holds other digests, and still counts."""
         loaded, root = self._loaded, self.suites.project.root
-        declared = [file for name in loaded.built.files() for file in self.earlier.folder(name)]
+        own = loaded.built.each()[key].files()
+        declared = [file for name in own for file in self.earlier.folder(name)]
 
         def found(*, raw: bool) -> dict[str, Change]:
             reads = self.earlier.read, lambda file: read_or_none(root / file)
-            old, new = (grader_parts(loaded, read, declared, raw=raw) for read in reads)
+            old, new = (grader_parts(loaded, read, declared, raw=raw, key=key) for read in reads)
             return {
                 change.subject: msgspec.structs.replace(change, suite=self.new.name)
                 for kind, is_source in (("source", True), ("file", False))
@@ -488,10 +508,12 @@ class Pair:
 
     def _of_documents(self) -> Iterator[Change]:
         """Files that are a grader's gold, such as the texts that are quoted. A new one is free."""
-        folder, root = self.suites.grader(self.new).gold_folder(), self.suites.project.root
-        if not folder:
-            return
-        then = {file: _digest(content) for file, content in self.earlier.folder(folder).items()}
+        graders, root = self.suites.grader(self.new).each().values(), self.suites.project.root
+        then = {
+            file: _digest(content)
+            for folder in filter(None, (grader.gold_folder() for grader in graders))
+            for file, content in self.earlier.folder(folder).items()
+        }
         now = {file: _digest(read_or_none(root / file)) for file in then}
         if edited := sorted(file for file in then if now[file] not in (None, then[file])):
             subject = f"{counted(len(edited), 'document')} ({listed(edited)})"
@@ -512,13 +534,13 @@ class Pair:
         )
         yield from (msgspec.structs.replace(w, feeder=now.name) for w in found)
 
-    def _old_options(self) -> dict[str, object]:
+    def _old_options(self, spec: GraderSpec) -> dict[str, object]:
         """A built-in grader is floorline's code, not the base's, so it may be built."""
-        spec = self.old.grader
         if spec.name not in BUILT_IN:
             return dict(spec.options)
         try:
-            return build(spec, self.suites.project.root, self.old.encoding).settings(spec.options)
+            grader = build_plain(spec, self.suites.project.root, self.old.encoding)
+            return grader.settings(spec.options)
         except FloorlineError:
             return {name: digest(value) for name, value in spec.options.items()}
 
@@ -594,10 +616,17 @@ class Pair:
             then,
             now,
             given=lambda case: [case.input, *map(case.fields.get, self.new.case_fields)],
-            gold=loaded.grader.gold,
+            gold=_kept(loaded.grader, self.old).gold,
             columns=sorted({c for slice, _ in self.old_limits if (c := column_of(slice))}),
             release=self.suites.release,
         )
+
+
+def _kept(grader: Grader, old: Suite) -> Grader:
+    """Less the graders that were added, whose gold is new and not edited."""
+    if not isinstance(grader, Several):
+        return grader
+    return grader.only(name for name in grader.parts if name in old.grader.parts)
 
 
 def _digest(content: bytes | None) -> str | None:

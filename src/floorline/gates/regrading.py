@@ -98,7 +98,9 @@ def _by_means(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrad
 def is_same_grader(loaded: LoadedSuite, stored: Fingerprints) -> bool:
     """As far as its name and options go. A newer version and a stricter option do not count: what
     they do to the grades does."""
-    spec, grader = loaded.suite.grader, loaded.built
+    spec, grader = loaded.suite.grader, loaded.built.each().get("")
+    if grader is None:  # each of several has a digest of its own, which must be the same
+        return False
     options = grader.settings(spec.options)
     if stored.options is not None:
         then = {key: value for key, value in stored.options.items() if key != "name"}

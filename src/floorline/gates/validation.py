@@ -1,12 +1,13 @@
 """`validated_by`: a judge's grades count only while it is known to agree with people."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 
 from floorline.errors import DataError, UsageError, listed, suggest
 from floorline.gates.judgement import Judgement
 from floorline.graders.registry import declared
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
+from floorline.model.settings import dotted
 from floorline.model.suites import Project, Suite
 from floorline.project.suites import load_suite
 
@@ -16,23 +17,25 @@ Objection = tuple[str, str]
 
 
 def validation_doubts(project: Project, suite: Suite, gate_suite: GateSuite) -> list[Finding]:
-    """An error if the suite has a judge that its `validated_by` suite does not vouch for."""
-    can_be_validated = declared(suite.grader.name).validator_options
-    if not can_be_validated or not suite.grader.options.get("validated_by"):
-        return []
-    validator = _validator(project, suite)
-    objection = _other_judge(project, suite, validator) or _not_shown(validator, gate_suite)
-    if objection is None:
-        return []
-    problem, remedy = objection
-    message = (
-        f"{suite.name}: cannot be judged, its judge is not validated: {validator.name} {problem}"
-    )
-    return [Finding.unjudged("judge-not-validated", message, remedy, suite=suite.name)]
+    """An error for each judge of the suite that its `validated_by` suite does not vouch for."""
+    findings = []
+    for key, spec in suite.grader.each().items():
+        if not declared(spec.name).validator_options or not spec.options.get("validated_by"):
+            continue
+        validator = _validator(project, suite, str(spec.options["validated_by"]))
+        if objection := _objection(project, suite, key, validator, gate_suite):
+            problem, remedy = objection
+            message = (
+                f"{suite.name}: cannot be judged, its {f'judge {key}' if key else 'judge'} is not "
+                f"validated: {validator.name} {problem}"
+            )
+            findings.append(
+                Finding.unjudged("judge-not-validated", message, remedy, suite=suite.name)
+            )
+    return findings
 
 
-def _validator(project: Project, suite: Suite) -> Suite:
-    name = str(suite.grader.options["validated_by"])
+def _validator(project: Project, suite: Suite, name: str) -> Suite:
     if name not in project.suites:
         raise UsageError(
             "unknown-suite",
@@ -43,34 +46,43 @@ def _validator(project: Project, suite: Suite) -> Suite:
     return project.suites[name]
 
 
-def _other_judge(project: Project, suite: Suite, validator: Suite) -> Objection | None:
-
+def _objection(
+    project: Project, suite: Suite, key: str, validator: Suite, gate_suite: GateSuite
+) -> Objection | None:
+    """Of a validator's several judges, the one most like the suite's speaks for it."""
     try:
-        used, measured = (load_suite(project, each, None).grader for each in (suite, validator))
+        ours, theirs = (load_suite(project, one, None).grader.each() for one in (suite, validator))
     except DataError as error:
         return f"cannot be compared with it ({error})", error.remedy
-    if used.name != measured.name or not measured.measures_agreement():
+    used = ours[key]
+    differing = {
+        name: _differences(used.identity(), measured.identity())
+        for name, measured in theirs.items()
+        if measured.name == used.name and measured.measures_agreement()
+    }
+    if not differing:
         return (
             "does not measure a judge against people's labels",
             f"Give {validator.name} the same judge grader as {suite.name}, with agreement = true.",
         )
-    ours, theirs = used.identity(), measured.identity()
-    differing = sorted(
-        key for key in ours.keys() | theirs.keys() if ours.get(key) != theirs.get(key)
-    )
-    if differing:
+    nearest = min(differing, key=lambda name: len(differing[name]))
+    if differing[nearest]:
         return (
-            f"measures another judge, which differs in {listed(differing, 10)}",
+            f"measures another judge, which differs in {listed(differing[nearest], 10)}",
             f"Make the two graders alike, then: floorline record {validator.name} --live",
         )
-    return None
+    return _not_shown(validator, f"{nearest}.kappa" if nearest else "kappa", gate_suite)
 
 
-def _not_shown(validator: Suite, gate_suite: GateSuite) -> Objection | None:
+def _differences(ours: Mapping[str, object], theirs: Mapping[str, object]) -> list[str]:
+    return sorted(key for key in {*ours, *theirs} if ours.get(key) != theirs.get(key))
+
+
+def _not_shown(validator: Suite, metric: str, gate_suite: GateSuite) -> Objection | None:
     if not validator.gate:
         return "has gate = false", f"Remove gate = false from {validator.name}."
     judgement = gate_suite(validator)
-    kappa = judgement.metrics.get(OVERALL, {}).get("kappa")
+    kappa = judgement.metrics.get(OVERALL, {}).get(metric)
     errors = [finding for finding in judgement.findings if finding.level == "error"]
     if kappa and kappa.value is None and judgement.evidence and judgement.evidence.worst[0].scored:
         return (
@@ -80,7 +92,7 @@ def _not_shown(validator: Suite, gate_suite: GateSuite) -> Objection | None:
     if kappa and kappa.holds is False:
         return (
             f"has a kappa of {kappa.value:.3f}, below its floor of {kappa.floor:g}",
-            "Read the cases on which the judge and the labels differ, and mend the criteria or "
+            "Read the cases on which the judge and the labels differ, and fix the criteria or "
             f"the model: floorline gate {validator.name}",
         )
     if errors:
@@ -88,6 +100,7 @@ def _not_shown(validator: Suite, gate_suite: GateSuite) -> Objection | None:
     if not (kappa and kappa.holds and kappa.floor and kappa.floor > 0):
         return (
             "has no floor above 0 on kappa",
-            f'Set one in floors.toml: kappa = 0.6 under [suites."{validator.name}".overall].',
+            f"Set one in floors.toml: {dotted([metric])} = 0.6 under "
+            f'[suites."{validator.name}".overall].',
         )
     return None

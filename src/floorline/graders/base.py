@@ -14,6 +14,7 @@ from floorline.metrics.common import common_metric
 from floorline.metrics.metric import Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.extra import Extra
+from floorline.model.findings import Finding
 from floorline.model.grades import Grade, Tier
 from floorline.model.plots import Plot
 from floorline.model.settings import Weaker, setting
@@ -43,11 +44,21 @@ class Doubt(NamedTuple):
     remedy: str
 
 
+OWN_BASELINE = "baseline"
+
+
+class Opponent(NamedTuple):
+    """A baseline's answers, for a grader that compares. `is_own` if it is this suite's."""
+
+    answers: Sequence[tuple[Case, Record]]
+    is_own: bool
+
+
 class Effects(Protocol):
     """All that `Grader.observe` may do. The run supplies it."""
 
-    def ask(self, messages: Messages) -> Record:
-        """One call to the grader's model, within the budget and with retries.
+    def ask(self, messages: Messages, model: ModelSpec | None = None) -> Record:
+        """One call to a grader's `model_spec`, within the budget and with retries.
 
         A call that fails gives an errored record. Only for a grader that observes the output.
         """
@@ -91,6 +102,8 @@ class Grader:
     again later, but a `workspace` only while the target's attempt lasts."""
     asks_model: ClassVar[bool] = False
     """Its options include those of a model, and its suites are in the live lane unless told."""
+    reads_context: ClassVar[bool] = False
+    """It takes `fields.context`, and finds what that names in the record's `extra`."""
     validator_options: ClassVar[Mapping[str, object]] = {}
     """If it takes `validated_by`: the options that go unsaid in the suite which that names."""
 
@@ -158,6 +171,22 @@ class Grader:
         """Look at the whole gold set once; raise DataError if it is unfit to grade with."""
         return self
 
+    def remarks(self) -> list[Finding]:
+        """Notes on what `prepare` found."""
+        return []
+
+    def each(self) -> Mapping[str, "Grader"]:
+        """The plain graders that it is made of, by name. A suite's only grader is named ""."""
+        return {"": self}
+
+    def opponent_name(self) -> str | None:
+        """`OWN_BASELINE`, or the arm whose recorded answers it sets new ones against."""
+        return None
+
+    def facing(self, opponents: Mapping[str, Opponent]) -> "Grader":
+        """The grader with those answers in hand."""
+        return self
+
     def gold(self, case: Case) -> object:
         """All of a case that grading reads, bar the input. Editing it weakens the gate."""
         return case.expected
@@ -178,6 +207,14 @@ class Grader:
         """Whether to observe this output, also where an earlier try failed."""
         return not self.is_current(case, record)
 
+    def needs_new_output(self, case: Case, record: Record) -> bool:
+        """Whether what the record lacks can be observed only by running the target again."""
+        return self.observes != "output" and not self.is_current(case, record)
+
+    def in_workspace(self) -> "Grader | None":
+        """The grader, or the part of it, that observes while the target's attempt lasts."""
+        return self if self.observes == "workspace" else None
+
     def model_spec(self) -> ModelSpec | None:
         """The model that `Effects.ask` calls."""
         return None
@@ -185,6 +222,10 @@ class Grader:
     def model_calls(self) -> int:
         """The most calls that `observe` makes to it for one record, for dry runs and budgets."""
         return int(self.asks_model)
+
+    def calls_due(self, case: Case, record: Record | None) -> int:
+        """Those that `observe` would make for this record; with None, for one yet to be made."""
+        return self.model_calls() if record is None or self.is_due(case, record) else 0
 
     def protected(self) -> Sequence[str]:
         """Globs that `observe` restores. They must match something before an agent is paid for."""

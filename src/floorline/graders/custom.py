@@ -173,7 +173,8 @@ def in_one_batch(graders: Iterable[Grader], work: Callable[[], object]) -> None:
 
     `work` is done once for nothing, to see what it asks, so it must have no effects.
     """
-    codes = {grader.code for grader in graders if isinstance(grader, Custom)}
+    plain = (each for grader in graders for each in grader.each().values())
+    codes = {grader.code for grader in plain if isinstance(grader, Custom)}
     for code in codes:
         code.gather()
     is_whole = False

@@ -3,6 +3,7 @@
 import importlib
 
 from floorline.graders.base import Grader
+from floorline.model.suites import GraderSpec
 
 BUILT_IN = {
     "exact": "exact:Exact",
@@ -36,6 +37,11 @@ def built_in(name: str) -> type[Grader]:
     module, _, attribute = BUILT_IN[name].partition(":")
     found: type[Grader] = getattr(importlib.import_module(f"floorline.graders.{module}"), attribute)
     return found
+
+
+def is_built_in(grader: GraderSpec) -> bool:
+    """Whether none of a suite's graders is the user's own."""
+    return all(spec.name in BUILT_IN for spec in grader.each().values())
 
 
 def declared(name: str) -> type[Grader]:

@@ -17,6 +17,11 @@ UNUSABLE = "unusable"
 """For a case that is scored though its output is missing, or is of the wrong shape."""
 
 
+def grader_prefix(name: str) -> str:
+    """What the keys of one of several graders start with."""
+    return f"{name}/"
+
+
 def trials_key(passed: int, trials: int) -> str:
     """For a case that had several trials. One trial needs no key."""
     return f"trials:{passed}/{trials}"

@@ -12,7 +12,10 @@ from floorline.model.cases import Record
 
 
 class JudgeReply(TypedDict, total=False):
-    """`asked` is a digest of the question. The cost and tokens are the judge's own."""
+    """`asked` is a digest of the question. The cost and tokens are the judge's own.
+
+    `more` are the replies after the first, and `against` is the other answer of a pair.
+    """
 
     asked: str
     reply: Any
@@ -21,6 +24,8 @@ class JudgeReply(TypedDict, total=False):
     model: str
     cost: float
     tokens: int
+    more: "list[JudgeReply]"
+    against: str
 
 
 class CommandRun(TypedDict, total=False):
@@ -54,7 +59,7 @@ class Execution(TypedDict, total=False):
 class Extra(TypedDict, total=False):
     """Every key, under what writes it."""
 
-    # An outputs file: the columns that name slices.
+    # An outputs file: the columns that name slices, or that a grader reads.
     fields: dict[str, Any]
 
     # A call to a model.
@@ -81,8 +86,12 @@ class Extra(TypedDict, total=False):
     diff: str
     diff_cut: bool
 
-    # The `judge` grader.
+    # Several graders: what each one observed, by its name.
+    graders: "dict[str, Extra]"
+
+    # The `judge` grader. `context` is handed to it for `fields.context`, and is not stored.
     judge: JudgeReply
+    context: Any
 
     # The `sql` and `code` graders, by name.
     executed: dict[str, Execution]
@@ -95,6 +104,13 @@ class Extra(TypedDict, total=False):
 
 def extra_of(record: Record) -> Extra:
     return cast(Extra, record.extra or {})
+
+
+def has_failed_call(extra: Extra) -> bool:
+    """Whether any call to any judge got no reply."""
+    first = extra.get("judge", {})
+    has_failed = any("error" in reply for reply in (first, *first.get("more", ())))
+    return has_failed or any(map(has_failed_call, extra.get("graders", {}).values()))
 
 
 def with_extra(record: Record, more: Extra) -> Record:

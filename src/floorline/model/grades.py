@@ -21,6 +21,18 @@ counted once: most suites have only a handful of distinct ones.
 _LOST: Tally = (("n", 1.0), ("score", 0.0), ("passed", 0.0))
 
 
+class GraderVerdict(Struct, frozen=True, omit_defaults=True, gc=False):
+    """What one of several graders says of a case. `output` is the field that it read."""
+
+    state: State | Literal["n/a"]
+    passed: bool
+    score: float | None = None
+    reason: str = ""
+    details: Any = None
+    expected: Any = None
+    output: Any = None
+
+
 class Grade(Struct, frozen=True, gc=False):
     """A case's state, and for a scored case its score and tally. Build one with a class method.
 
@@ -36,6 +48,9 @@ class Grade(Struct, frozen=True, gc=False):
     tally: Tally | None = None
     details: Mapping[str, Any] | None = None
     trial: int = 0
+    graders: Mapping[str, GraderVerdict] | None = None
+    context: Any = None
+    """The passages that a judge was shown."""
     trials: "tuple[Grade, ...]" = ()
 
     @classmethod

@@ -14,7 +14,7 @@ from floorline.model.cases import Source, Spend
 from floorline.model.comparison import Comparison, Delta
 from floorline.model.findings import Finding
 from floorline.model.floors import Basis, Waiver
-from floorline.model.grades import State, Tier
+from floorline.model.grades import GraderVerdict, State, Tier
 from floorline.model.targets import Lane
 from floorline.model.tool_results import Proof, RepoAudit, Search
 
@@ -126,6 +126,8 @@ class CaseResult(Struct, omit_defaults=True, gc=False):
     extra: dict[str, Any] | None = None
     change: Literal["broken", "flaky", "fixed", "added"] | None = None
     before: Any = None
+    graders: dict[str, GraderVerdict] = {}
+    context: Any = None
     attempts: list[Attempt] = []
 
 

@@ -30,11 +30,24 @@ class Fields(Table, frozen=True):
     input: Columns | None = None
     expected: Columns | None = None
     output: Columns | None = None
+    context: Columns | None = None
     trial: Text | None = None
     output_id: Columns | None = None
     rows: Text | None = None
     header: Columns | None = None
     output_header: Columns | None = None
+
+
+class GraderFields(Table, frozen=True):
+    """What one grader reads: a path into the output, its gold's column, a judge's context."""
+
+    output: Columns | None = None
+    expected: Columns | None = None
+    context: Columns | None = None
+
+
+def names_of(columns: Columns | None) -> list[str]:
+    return [columns] if isinstance(columns, str) else list(columns or ())
 
 
 class Corpus(Table, frozen=True):
@@ -53,9 +66,25 @@ class Rehearsal(Table, frozen=True):
     breaks: Text = "overall"
 
 
+SEVERAL = "(several)"
+
+
 class GraderSpec(Struct, frozen=True):
+    """One grader, or under the name `SEVERAL` the `parts` that a suite's `graders` lists."""
+
     name: str
     options: dict[str, Any] = {}
+    fields: GraderFields = GraderFields()
+    parts: "dict[str, GraderSpec]" = {}
+
+    def each(self) -> "dict[str, GraderSpec]":
+        """The plain graders by name. A suite's only grader is named ""."""
+        return self.parts or {"": self}
+
+    def paths(self, role: str) -> tuple[str, ...]:
+        """What any of them reads as its `output`, `expected` or `context`."""
+        named = (getattr(spec.fields, role) for spec in self.each().values())
+        return tuple(dict.fromkeys(path for columns in named for path in names_of(columns)))
 
 
 class SuiteSettings(Table, frozen=True):

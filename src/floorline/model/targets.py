@@ -79,6 +79,11 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
         return False
 
     @property
+    def gives_rows(self) -> bool:
+        """Whether its outputs are read from the rows of a file."""
+        return self.answers_all or isinstance(self, OutputsSpec)
+
+    @property
     def takes_inputs(self) -> bool:
         """Whether floorline hands it each case's input."""
         return self.runs and not self.answers_all

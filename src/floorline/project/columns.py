@@ -14,7 +14,7 @@ from floorline.formats.delimited import no_header_remedy
 from floorline.formats.registry import read_table
 from floorline.formats.table import Request, Table, folded
 from floorline.graders.support.values import structured
-from floorline.model.suites import Fields
+from floorline.model.suites import Fields, names_of
 
 ROLES = ("id", "input", "expected", "output", "trial", "output_id")
 _ABSENT = object()
@@ -42,12 +42,16 @@ class Layout:
     needs_gold: bool = True
     needs_input: bool = False
     encoding: str | None = None
+    output_paths: Sequence[str] = ()
+    context_paths: Sequence[str] = ()
+    """These two are what graders read of an output, which a file may have in columns."""
+    gold_paths: Sequence[str] = ()
+    """The gold of each of several graders."""
     extract_gold: str | None = None
 
     def named(self, role: str) -> list[str]:
         """The columns that `fields` gives a role; none if it leaves the role alone."""
-        given = getattr(self.fields, role)
-        return [given] if isinstance(given, str) else list(given or ())
+        return names_of(getattr(self.fields, role))
 
     def role_columns(self) -> set[str]:
         """The folded name of every column that has a role."""
@@ -56,7 +60,8 @@ class Layout:
     def read(
         self, path: Path, side: Literal["cases", "outputs"], ids: Collection[str] = ()
     ) -> Table:
-        names = {*self.role_columns(), "id", *map(folded, self.gold_columns)}
+        more = (*self.gold_columns, *self.gold_paths, *self.output_paths, *self.context_paths)
+        names = {*self.role_columns(), "id", *map(folded, more)}
         names |= {name.partition(".")[0] for name in names}
         file = shown(path, self.root)
         given = self.fields.header if side == "cases" else self.fields.output_header
@@ -77,6 +82,12 @@ def find(table: Table, name: str) -> list[Any] | None:
             if any(value is not _ABSENT for value in values):
                 return [None if value is _ABSENT else value for value in values]
     return None
+
+
+def holding(table: Table, wanted: Sequence[str]) -> dict[str, list[Any]]:
+    """The columns that these paths name or lead into, of those that the table has."""
+    names = (path if _spelt(table, path) else "".join(paths.steps(path)[:1]) for path in wanted)
+    return {name: values for name in names if (values := find(table, name)) is not None}
 
 
 def require(table: Table, name: str, role: str) -> list[Any]:

@@ -17,6 +17,7 @@ from floorline.files import read_or_none
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import Custom, reference
 from floorline.graders.registry import BUILT_IN
+from floorline.graders.several import Several
 from floorline.model.cases import Case, Record, Run
 from floorline.model.settings import declared
 from floorline.model.suites import GraderSpec, Project, Suite, SuiteSettings
@@ -102,6 +103,7 @@ def target_fingerprint(
         **{key: value for key in shaping if (value := getattr(suite, key)) != getattr(usual, key)},
         "encoding": _reads_prompts(suite) and suite.encoding,
         "output field": not suite.target.runs and output,
+        "columns graded": _columns_graded(suite),
         "interpreter": uses_python and not raw and project.interpreter,
     }
     parts = {f"({name})": digest(value) for name, value in settings.items() if value}
@@ -192,7 +194,19 @@ def grader_fingerprint(
     spec: GraderSpec, grader: Grader, root: Path, encoding: str | None = None, *, raw: bool = False
 ) -> Fingerprint:
     """`grader` is as built, before it has seen the cases."""
-    parts = {"(grader)": digest([spec.name, grader.version, grader.settings(spec.options)])}
+    parts: Fingerprint = {}
+    for name, each in grader.each().items():
+        parts |= _of_grader(name, spec.each()[name], each, root, encoding, raw)
+    return parts
+
+
+def _of_grader(
+    name: str, spec: GraderSpec, grader: Grader, root: Path, encoding: str | None, raw: bool
+) -> Fingerprint:
+    what: list[object] = [spec.name, grader.version, grader.settings(spec.options)]
+    if name or spec.fields.context:
+        what.append(spec.fields)
+    parts = {f"(grader {name})" if name else "(grader)": digest(what)}
     if spec.name not in BUILT_IN:
         from floorline.project.sources import digest_source
 
@@ -223,16 +237,17 @@ def grader_changes(loaded: Loaded, stored: Mapping[str, str]) -> list[Difference
 
 
 def grader_parts(
-    loaded: Loaded, read: "Read", more: Iterable[str] = (), *, raw: bool = False
+    loaded: Loaded, read: "Read", more: Iterable[str] = (), *, raw: bool = False, key: str = ""
 ) -> Fingerprint:
     """A digest of each file of the grader, as `read` gives it. Ask after grading.
 
     These are its source, the files that it declares and those that it was seen to read, and any
-    `more`. With `raw`, the digests are those that a waiver of 0.1.0 holds.
+    `more`. With `raw`, the digests are those that a waiver of 0.1.0 holds. `key` names one of
+    several graders.
     """
-    root, name, parts = loaded.project.root, loaded.suite.grader.name, {}
-    files = [file for each in loaded.built.files() for file in files_in(root, each)]
-    for file in (*files, *more, *_graders_reads(loaded)):
+    root, name, parts = loaded.project.root, loaded.suite.grader.each()[key].name, {}
+    files = [file for each in loaded.built.each()[key].files() for file in files_in(root, each)]
+    for file in (*files, *more, *_reads_of(loaded, key)):
         if not file.endswith("/") and (content := read(file)) is not None:
             is_code = file.endswith(".py") and not raw and name not in BUILT_IN
             text = without_comments(content) if is_code else content.replace(b"\r\n", b"\n")
@@ -245,18 +260,25 @@ def grader_parts(
 
 
 def _graders_reads(loaded: Loaded) -> list[str]:
+    return [file for key in loaded.built.each() for file in _reads_of(loaded, key)]
+
+
+def _reads_of(loaded: Loaded, key: str) -> list[str]:
     """Less its source, the gold, and what a target beside it read as their module was imported."""
-    if not isinstance(loaded.built, Custom):
+    grader, written = loaded.built.each()[key], loaded.suite.grader.each()[key].name
+    if not isinstance(grader, Custom):
         return []
     from floorline.project.sources import Source
 
-    if not loaded.built.code.has_graded:
-        _try_out(loaded.grader, loaded.cases[:_TRIED])
+    if not grader.code.has_graded:
+        whole, cases = loaded.grader, loaded.cases[:_TRIED]
+        own = whole.parts[key].cases_of(cases) if isinstance(whole, Several) else cases
+        _try_out(whole.each()[key], own)
 
     root, files = loaded.project.root, ProjectFiles(loaded.project)
-    source = Source(reference(loaded.suite.grader.name), lambda file: read_or_none(root / file))
+    source = Source(reference(written), lambda file: read_or_none(root / file))
     gold, names = (root / loaded.suite.cases).resolve(), set()
-    for path, is_folder, module, line in loaded.built.code.host.seen():
+    for path, is_folder, module, line in grader.code.host.seen():
         name = files.name_of(path, is_folder=is_folder)
         is_needed = not module or source.needs(files.name_of(module), line)
         if name and is_needed and not (root / name).resolve().is_relative_to(gold):
@@ -270,6 +292,12 @@ def _try_out(grader: Grader, cases: Sequence[Case]) -> None:
     for case in cases:
         for output in (case.expected, "not the answer"):
             apply(grader, case, Record(output))
+
+
+def _columns_graded(suite: Suite) -> list[str]:
+    """A file's records hold only the columns that the graders read."""
+    paths = {*suite.grader.paths("output"), *suite.grader.paths("context")}
+    return sorted(paths) if suite.target.gives_rows else []
 
 
 def _reads_prompts(suite: Suite) -> bool:

@@ -15,6 +15,7 @@ from floorline.project import columns
 from floorline.project.collector import paused
 from floorline.project.columns import Layout
 from floorline.project.rows import (
+    beside_output,
     named_ids,
     origin_of,
     outputs_of,
@@ -165,7 +166,8 @@ def _inline(
         outputs = table.values
     if outputs is None:
         return None
-    records, findings = records_of(table, outputs, side_columns(table, layout, outputs))
+    kept = beside_output(table, layout, layout.output_paths)
+    records, findings = records_of(table, outputs, side_columns(table, layout, outputs, kept), kept)
     if isinstance(rows, dict):
         by_id = with_trials(records, rows)
     else:

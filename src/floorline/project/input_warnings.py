@@ -13,7 +13,7 @@ from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Run
 from floorline.model.findings import Finding
-from floorline.model.suites import Columns, Project, Suite
+from floorline.model.suites import Columns, GraderFields, Project, Suite
 from floorline.model.targets import ModelSpec, OutputsSpec
 from floorline.project import git
 from floorline.project.fingerprints import GOLD_READ, Loaded, changed_reads
@@ -21,8 +21,10 @@ from floorline.project.fingerprints import GOLD_READ, Loaded, changed_reads
 # Settings under which a suite is handed its own gold, and so cannot fail.
 
 
-def gold_leaks(suite: Suite, root: Path) -> list[Finding]:
-    problem = _leak(suite, root)
+def gold_leaks(suite: Suite, grader: Grader, root: Path) -> list[Finding]:
+    specs = suite.grader.each()
+    with_gold = (specs[name].fields for name, each in grader.each().items() if each.needs_gold)
+    problem = next(filter(None, (_leak(suite, own, root) for own in with_gold)), None)
     if problem is None:
         return []
     return [
@@ -40,7 +42,7 @@ def of_reads(loaded: Loaded, runs: Sequence[Run]) -> list[Finding]:
     name, source = loaded.suite.name, loaded.chain[-1].suite
     read = {part: value for run in runs for part, value in run.read.items()}
     found = []
-    if GOLD_READ in read and loaded.built.needs_gold:
+    if GOLD_READ in read and any(each.needs_gold for each in loaded.built.each().values()):
         leak = f"the target opened {source.cases}, so it may have copied the gold"
         remedy = "Give the target only its input. Keep examples for a prompt in another file."
         found.append(Finding.warning("gold-leak", f"{name}: {leak}", remedy, suite=name))
@@ -59,9 +61,9 @@ def of_reads(loaded: Loaded, runs: Sequence[Run]) -> list[Finding]:
     return found
 
 
-def _leak(suite: Suite, root: Path) -> str | None:
+def _leak(suite: Suite, own: GraderFields, root: Path) -> str | None:
     fields, target, cases = suite.fields, suite.target, root / suite.cases
-    gold = _names(fields.expected or "expected")
+    gold = _names(own.expected or fields.expected or "expected")
     if target.runs and gold <= _names(fields.input or "input"):
         return "the target is given the gold as its input"
     if not isinstance(target, OutputsSpec):
@@ -69,7 +71,7 @@ def _leak(suite: Suite, root: Path) -> str | None:
     if target.outputs and (root / target.outputs).resolve() != cases.resolve():
         return None
     is_bare = target.outputs and not fields.output and cases.suffix.lower() == ".txt"
-    is_same = is_bare or gold == _names(fields.output or "output")
+    is_same = is_bare or gold == _names(own.output or fields.output or "output")
     return "the gold is graded against itself" if is_same else None
 
 
@@ -125,7 +127,9 @@ def _inside(path: Path, top: Path | None) -> bool:
 
 def assumed_encodings(project: Project, suite: Suite, grader: Grader) -> list[Finding]:
     """A note for the config, and each file of criteria or prompts, that is not Unicode."""
-    names = grader.files() if suite.grader.name in BUILT_IN else []
+    specs = suite.grader.each()
+    built_in = (each for name, each in grader.each().items() if specs[name].name in BUILT_IN)
+    names = [name for each in built_in for name in each.files()]
     if isinstance(suite.target, ModelSpec):
         names = [*names, *suite.target.files()]
     notes = [

@@ -16,6 +16,7 @@ from floorline.project.collector import paused
 from floorline.project.columns import Layout
 from floorline.project.rows import (
     Trials,
+    beside_output,
     named_ids,
     origin_of,
     outputs_of,
@@ -66,6 +67,7 @@ def _records(
 ) -> tuple[Trials, list[Finding]]:
     """The table's rows are let go first, so that the records can take their memory."""
     slices = [name for name in layout.columns if all(name not in c.fields for c in gold.cases)]
+    slices += beside_output(table, layout, [*layout.output_paths, *layout.context_paths])
     found = side_columns(table, layout, outputs, slices)
     table.rows = []
     return records_of(table, outputs, found, slices)

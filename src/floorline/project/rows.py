@@ -116,7 +116,16 @@ def outputs_of(table: Table, layout: Layout) -> list[Any] | None:
     if table.harness and layout.needs_gold and layout.fields.output is None:
         return columns.find(table, "answer")
     has_outputs = columns.has_role(table, layout, "output")
+    if not has_outputs and columns.holding(table, layout.output_paths):
+        found = columns.holding(table, [*layout.output_paths, *layout.context_paths])
+        return columns.objects(list(found), list(found.values()))
     return columns.role_values(table, layout, "output") if has_outputs else None
+
+
+def beside_output(table: Table, layout: Layout, wanted: Sequence[str]) -> list[str]:
+    """The columns that graders read, where the output is another. Each record keeps them."""
+    is_apart = wanted and columns.has_role(table, layout, "output")
+    return list(columns.holding(table, wanted)) if is_apart else []
 
 
 def records_of(

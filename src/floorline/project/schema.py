@@ -10,7 +10,7 @@ import msgspec
 from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.model.settings import declared
-from floorline.model.suites import Concurrency, Suite, SuiteSettings
+from floorline.model.suites import Concurrency, GraderFields, Suite, SuiteSettings
 from floorline.model.targets import TARGETS, Lane
 
 _OTHER_KEYS = {
@@ -20,6 +20,7 @@ _OTHER_KEYS = {
     "env_file": 'A file of keys, such as ".env", for the variables that are not set.',
     "suites": "Each suite by name: cases, a target and a grader.",
     "validated_by": "The suite that measures this judge against known labels.",
+    "graders": "Several graders of one run, by name, each with its options and `fields`.",
     "arms": "Variants of the suite, each with its own args or keys, named suite/arm.",
 }
 KEY_HELP = _OTHER_KEYS | {key: each.help for key, each in declared(Suite).items()}
@@ -35,11 +36,13 @@ def schema_text() -> str:
 def config_schema() -> Schema:
     """Draft 7, which every TOML editor reads."""
     graders = [_grader_table(name) for name in BUILT_IN]
-    (_, lane, concurrency, *tables), types = msgspec.json.schema_components(
-        [SuiteSettings, Lane, Concurrency, *TARGETS.values(), *graders],
+    (_, lane, concurrency, own_fields, *tables), types = msgspec.json.schema_components(
+        [SuiteSettings, Lane, Concurrency, GraderFields, *TARGETS.values(), *graders],
         ref_template="#/definitions/{name}",
     )
     types = {name: _for_toml(schema) for name, schema in types.items()}
+    for name in BUILT_IN:
+        types[f"grader.{name}"]["properties"]["fields"] = own_fields
     custom = {"type": "object", "properties": {"name": _CUSTOM}, "required": ["name"]}
     keys = types.pop(SuiteSettings.__name__)["properties"]
     for key in ("metrics", "slices", "depends_on", "never_mention"):
@@ -48,6 +51,7 @@ def config_schema() -> Schema:
     keys |= {
         "target": {"anyOf": tables[: len(TARGETS)]},
         "grader": {"anyOf": [{"enum": list(BUILT_IN)}, _CUSTOM, *tables[len(TARGETS) :], custom]},
+        "graders": _table_of({"$ref": "#/definitions/key.grader"}),
         "lane": lane,
         "concurrency": concurrency,
         "validated_by": {"type": "string"},
@@ -55,10 +59,13 @@ def config_schema() -> Schema:
     types |= {f"key.{key}": _described(key, schema) for key, schema in keys.items()}
     shared = {key: {"$ref": f"#/definitions/key.{key}"} for key in keys}
     # An arm's tables are merged into the suite's, so neither need be complete by itself.
-    partial = {key: {"anyOf": [shared[key], {"type": "object"}]} for key in ("target", "grader")}
+    merged = ("target", "grader", "graders")
+    partial = {key: {"anyOf": [shared[key], {"type": "object"}]} for key in merged}
     arms = _described("arms", _table_of(_table(shared | partial)))
     suite = _table(shared | {"arms": arms})
-    suite["anyOf"] = [{"required": ["cases", "grader"]}, {"required": ["arms"]}]
+    suite["anyOf"] = [
+        {"required": needed} for needed in (["cases", "grader"], ["cases", "graders"], ["arms"])
+    ]
     top = {
         "requires": {"type": "string"},
         "dir": {"type": "string", "default": "evals"},

@@ -1,4 +1,4 @@
-"""The `[suites.NAME]` tables of floorline.toml: arms, targets, graders and their defaults."""
+"""The `[suites.NAME]` tables of floorline.toml: arms, targets and their defaults."""
 
 import re
 from typing import Any, get_args
@@ -9,7 +9,7 @@ from floorline.errors import listed, suggest
 from floorline.formats.text import check_encoding
 from floorline.graders.registry import declared
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
-from floorline.model.suites import Concurrency, GraderSpec, Suite, SuiteSettings
+from floorline.model.suites import Concurrency, Suite, SuiteSettings
 from floorline.model.targets import TARGETS as TARGETS
 from floorline.model.targets import (
     Lane,
@@ -22,8 +22,9 @@ from floorline.model.targets import (
     TargetSpec,
     with_params,
 )
+from floorline.project.grader_tables import grader_of, overlaid_grader, validating
 
-_OWN_KEYS = ("target", "grader", "lane", "concurrency", "validated_by")
+_OWN_KEYS = ("target", "grader", "graders", "lane", "concurrency", "validated_by")
 SUITE_KEYS = (*SuiteSettings.__struct_fields__, *_OWN_KEYS, "arms")
 _NAME = re.compile(r"\w[\w.+@-]{0,99}")
 _LISTS = ("metrics", "slices", "depends_on", "never_mention")
@@ -41,7 +42,7 @@ def suites_of(tables: dict[str, Any]) -> dict[str, Suite]:
     suites = {name: _linked(suite, suites) for name, suite in suites.items()}
     for suite in suites.values():
         _refuse_loop(suite, suites)
-    return suites | _validating(suites)
+    return suites | validating(suites)
 
 
 def _check_names(tables: dict[str, Any], *keys: str) -> None:
@@ -77,15 +78,19 @@ def _family(name: str, table: dict[str, Any]) -> dict[str, Suite]:
 def _overlaid(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     """An arm's keys replace the suite's; tables of the same sort are merged key by key."""
     merged = shared | own
-    for key in ("args", "fields", "target", "grader", "user"):
+    if "grader" in own:
+        merged["grader"] = overlaid_grader(shared.get("grader"), own["grader"])
+    for key, other in (("grader", "graders"), ("graders", "grader")):
+        if key in own and other not in own:
+            merged.pop(other, None)
+    for key in ("args", "fields", "target", "graders", "user"):
         old, new = shared.get(key), own.get(key)
-        if key == "grader" and isinstance(old, str):
-            old = {"name": old}
         if not (isinstance(old, dict) and isinstance(new, dict)):
             continue
         other_target = key == "target" and any(kind in new and kind not in old for kind in TARGETS)
-        other_grader = key == "grader" and new.get("name", old.get("name")) != old.get("name")
-        if not other_target and not other_grader:
+        if key == "graders":
+            new = {name: overlaid_grader(old.get(name), table) for name, table in new.items()}
+        if not other_target:
             merged[key] = old | new
     return merged
 
@@ -107,14 +112,14 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
             target = target.with_args(settings.args)
         except ValueError as error:
             raise Misfit(["args"], str(error), "Correct the value that fills the target.") from None
-    grader = _grader(table)
+    grader = grader_of(table, settings.fields, target)
     if settings.user and not target.converses:
         raise Misfit(
             ["user"],
             f"a simulated user has nobody to talk to: the {target.kind} target does not chat",
             "Use a model target, or add chat = true to a python, node, http or command one.",
         )
-    pays = settings.user or declared(grader.name).asks_model
+    pays = settings.user or any(declared(g.name).asks_model for g in grader.each().values())
     lane = table.get("lane", "live" if pays else target.lane)
     if lane not in get_args(Lane):
         raise Misfit(["lane"], f"{lane!r} is not a lane", suggest(str(lane), get_args(Lane)))
@@ -148,39 +153,6 @@ def _target(value: object) -> TargetSpec:
     raise Misfit(
         ["target"], f"names several kinds: {listed(kinds)}", "Keep one, or make each an arm."
     )
-
-
-def _grader(table: dict[str, Any]) -> GraderSpec:
-    value = table.get("grader")
-    options = dict(value) if isinstance(value, dict) else {"name": value}
-    name = options.pop("name", None)
-    if not isinstance(name, str) or not name:
-        raise Misfit(
-            ["grader"],
-            "the grader's name is missing",
-            'Write grader = "label", or with options grader = { name = "label", ... }.',
-        )
-    if "validated_by" in table:
-        options["validated_by"] = table["validated_by"]
-    if declared(name).asks_model:
-        options = with_params(options, "grader")
-    return GraderSpec(name, options)
-
-
-def _validating(suites: dict[str, Suite]) -> dict[str, Suite]:
-    """The suites that some `validated_by` names, with the options that go unsaid there."""
-    graders = {name: suite.grader for name, suite in suites.items()}
-    graders = {name: own for name, own in graders.items() if declared(own.name).validator_options}
-    named = {
-        str(g.options["validated_by"]) for g in graders.values() if "validated_by" in g.options
-    }
-    validating = {}
-    for name, grader in graders.items():
-        if name in named and "validated_by" not in grader.options:
-            options = {**declared(grader.name).validator_options, **grader.options}
-            own = GraderSpec(grader.name, options)
-            validating[name] = msgspec.structs.replace(suites[name], grader=own)
-    return validating
 
 
 def _check_dependencies(suite: Suite) -> None:

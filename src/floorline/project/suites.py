@@ -16,7 +16,8 @@ from floorline.graders.custom import Place
 from floorline.metrics.common import NAMES
 from floorline.metrics.metric import Metric
 from floorline.model.baselines import Baseline
-from floorline.model.cases import Case, GoldSet, Run
+from floorline.model.cases import Case, GoldSet, Record, Run
+from floorline.model.extra import extra_of
 from floorline.model.findings import Finding
 from floorline.model.floors import Floors, Limits
 from floorline.model.grades import Tier
@@ -30,6 +31,7 @@ from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import load_floors
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
+from floorline.project.opponents import load_opponent
 from floorline.project.releases import check_release, is_deferred
 from floorline.project.slices import column_of, names_in
 
@@ -88,9 +90,9 @@ class LoadedSuite:
     @property
     def warnings(self) -> list[Finding]:
         """What is doubtful about the cases, whatever a run makes of them."""
-        leaks = gold_leaks(self.suite, self.project.root) if self.grader.needs_gold else []
+        leaks = gold_leaks(self.suite, self.grader, self.project.root)
         assumed = assumed_encodings(self.project, self.suite, self.built)
-        return [*self.gold.findings, *assumed, *leaks]
+        return [*self.gold.findings, *assumed, *leaks, *self.grader.remarks()]
 
     def narrowed(self, cases: Sequence[Case], allowance: int) -> "LoadedSuite":
         """The suite on only some of its cases, of which `allowance` may go without a score."""
@@ -103,12 +105,16 @@ class LoadedSuite:
         if self.suite.target != OutputsSpec() or self.gold.inline is None:
             return []
         now = self.gold.inline.records
+
+        def graded(record: Record) -> object:
+            return record.output, self.layout.output_paths and extra_of(record).get("fields")
+
         return [
             case.id
             for case in self.cases
             if case.id in run.records
-            and digest([record.output for record in run.records[case.id]])
-            != digest([record.output for record in now.get(case.id, ())])
+            and digest(list(map(graded, run.records[case.id])))
+            != digest(list(map(graded, now.get(case.id, ()))))
         ]
 
     @cached_property
@@ -190,8 +196,16 @@ class LoadedProject:
             loaded = load_suite(self.project, suite, self.release, limits, self.grader(suite))
             if sources := self.project.chain(suite)[1:]:
                 loaded = replace(loaded, source=self.load(sources[0]))
-            self._loaded[suite.name] = loaded
+            self._loaded[suite.name] = _with_opponents(loaded)
         return self._loaded[suite.name]
+
+
+def _with_opponents(loaded: LoadedSuite) -> LoadedSuite:
+    opponents = {
+        name: load_opponent(name, loaded.project, loaded.suite, loaded.cases, loaded.inputs)
+        for name in filter(None, (each.opponent_name() for each in loaded.grader.each().values()))
+    }
+    return replace(loaded, grader=loaded.grader.facing(opponents)) if opponents else loaded
 
 
 def load_suite(
@@ -226,15 +240,19 @@ def _built(project: Project, suite: Suite) -> Grader:
 
 def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = ()) -> Layout:
     columns = dict.fromkeys([*suite.slices, *filter(None, map(column_of, slices))])
+    outputs = suite.grader.paths("output")
     return Layout(
         root,
-        suite.fields,
+        msgspec.structs.replace(suite.fields, output=None) if outputs else suite.fields,
         suite.exclude,
         grader.gold_columns,
         tuple(columns),
         needs_gold=grader.needs_gold,
         needs_input=suite.target.takes_inputs and not suite.user,
         encoding=suite.encoding,
+        output_paths=outputs,
+        context_paths=suite.grader.paths("context"),
+        gold_paths=suite.grader.paths("expected"),
         extract_gold=grader.extract_gold,
     )
 
@@ -256,9 +274,11 @@ def _metrics(suite: Suite, grader: Grader, limited: Sequence[str]) -> dict[str, 
         if (metric := grader.metric(name)) is not None:
             metrics[name] = metric
         elif name in own:
+            lone = f'the grader "{suite.grader.name}" has no'
+            lacks = "its graders have no" if suite.grader.parts else lone
             raise UsageError(
                 "unknown-metric",
-                f'{suite.name}: the grader "{suite.grader.name}" has no metric "{name}"',
+                f'{suite.name}: {lacks} metric "{name}"',
                 remedy=suggest(name, known_metrics(grader)),
             )
     return metrics

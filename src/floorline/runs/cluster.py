@@ -24,7 +24,7 @@ from floorline.errors import DataError, FloorlineError, listed
 from floorline.extras import how_to_install
 from floorline.files import shown
 from floorline.graders.base import Grader
-from floorline.graders.registry import BUILT_IN
+from floorline.graders.registry import is_built_in
 from floorline.model.cases import Case, GoldSet, Record
 from floorline.project.dependencies import dependencies
 from floorline.runs.checkout import project_files
@@ -272,10 +272,11 @@ class RemoteTarget(Target):
 def _for_travel(job: Job) -> Job:
     """The job less the gold, and less what only this process can use."""
     is_graded = job.suite.target.has_workspace
+    grader = job.grader if is_built_in(job.suite.grader) else job.grader.in_workspace() or Grader()
     return dataclasses.replace(
         job,
         suite=msgspec.structs.replace(job.suite, concurrency=1),
-        grader=job.grader if is_graded and job.suite.grader.name in BUILT_IN else Grader(),
+        grader=grader if is_graded else Grader(),
         gold=job.gold if is_graded else GoldSet([]),
         env=dict(job.env),
         options=RunOptions(live=job.options.live, keep=job.options.keep),

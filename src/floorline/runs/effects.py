@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from floorline.graders.base import Effects, Messages, Ran
 from floorline.model.cases import Record
-from floorline.model.targets import Command
+from floorline.model.targets import Command, ModelSpec
 from floorline.runs.budget import Budget, Caller
 from floorline.runs.job import Call, Job
 from floorline.runs.process import Processes, environment, fill
@@ -20,24 +20,24 @@ if TYPE_CHECKING:
 
 
 class Observer:
-    """Serves one grader for one run. Building it raises DataError if a key or SDK is missing."""
+    """Serves the graders of one run. Building it raises DataError if a key or SDK is missing."""
 
     def __init__(self, job: Job, budget: Budget) -> None:
         self._job = job
         self._budget = budget
-        self._chat: Chat | None = None
-        if spec := job.grader.model_spec():
+        self._chats: list[tuple[ModelSpec, Chat]] = []
+        for spec in filter(None, (grader.model_spec() for grader in job.grader.each().values())):
             from floorline.runs.providers import chat
 
-            self._chat = chat.Chat(spec, job)
+            self._chats.append((spec, chat.Chat(spec, job)))
         self._processes = Processes()
 
     def effects(self, call: Call) -> Effects:
         """What is spent through them is added to this call."""
         return _CallEffects(self, call)
 
-    def ask(self, call: Call, messages: Messages) -> Record:
-        chat = self._chat
+    def ask(self, call: Call, messages: Messages, model: ModelSpec | None) -> Record:
+        chat = next((chat for spec, chat in self._chats if model in (None, spec)), None)
         if chat is None:
             raise TypeError(f"the grader {self._job.grader.name} has no model_spec()")
         retries = self._job.suite.retries
@@ -60,8 +60,8 @@ class Observer:
 
     def close(self) -> None:
         self._processes.close()
-        if self._chat:
-            self._chat.close()
+        for _, chat in self._chats:
+            chat.close()
 
 
 @dataclass(frozen=True)
@@ -69,8 +69,8 @@ class _CallEffects:
     observer: Observer
     call: Call
 
-    def ask(self, messages: Messages) -> Record:
-        return self.observer.ask(self.call, messages)
+    def ask(self, messages: Messages, model: ModelSpec | None = None) -> Record:
+        return self.observer.ask(self.call, messages, model)
 
     def run(self, command: Command, *, stdin: bytes = b"", capture: bool = False) -> Ran:
         return self.observer.run(command, stdin, capture)

@@ -10,14 +10,14 @@ import msgspec
 from floorline.digests import digest
 from floorline.errors import DataError, listed
 from floorline.files import SCRATCH, shown
-from floorline.model.cases import Case, Record, Records, Run, Spend
+from floorline.model.cases import Case, Records, Run, Spend
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
 from floorline.project import corpus
 from floorline.project.fingerprints import Fingerprint, raw_fingerprint
 from floorline.project.outputs import load_outputs
 from floorline.project.suites import LoadedSuite
-from floorline.runs.job import Job, RunOptions, total
+from floorline.runs.job import UNMADE, Job, RunOptions, total
 from floorline.runs.plan import PlannedRun, fresh_run, unobserved
 
 if TYPE_CHECKING:
@@ -180,7 +180,7 @@ class CallCounter(Executor):
     ) -> Run:
         suite = planned.loaded.suite
         self.calls[suite.name] += self._runner(planned.loaded).planned_calls(cases, given)
-        unknown = [Record("an output that is yet to be made")] * suite.trials
+        unknown = [UNMADE] * suite.trials
         return Run(given or {case.id: unknown for case in cases}, "fresh")
 
 

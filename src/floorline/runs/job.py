@@ -19,6 +19,10 @@ Progress = Callable[[str, int, int], None]
 Log = Callable[[str], None]
 
 
+UNMADE = Record("an output that is yet to be made")
+"""Stands for each output in a dry run, where every grader is taken to have work to do on it."""
+
+
 class RunFlags(TypedDict, total=False):
     """RunOptions as keyword arguments."""
 
@@ -96,7 +100,7 @@ class Call(Struct, gc=False):
         """
         if earlier.error is not None or earlier.output is None:
             return False
-        if grader.observes != "output" and not grader.is_current(self.case, earlier):
+        if grader.needs_new_output(self.case, earlier):
             return False
         return self.record is None or (self.given and self.record.output == earlier.output)
 

@@ -8,6 +8,7 @@ import msgspec
 
 from floorline.model.cases import Case, Records, Run
 from floorline.project.suites import LoadedSuite
+from floorline.runs.job import UNMADE
 
 Reuse = Literal["none", "live", "all"]
 """Whose recorded runs are kept as a command's first runs, while their fingerprint stands."""
@@ -129,8 +130,8 @@ def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
     old = baseline.runs[number]
     same = {case for case, now in loaded.inputs.items() if baseline.has_input(case, now)}
     same -= set(loaded.other_outputs(old))
-    if loaded.grader.observes != "output":
-        same -= {case.id for case in unobserved(loaded, loaded.cases, old.records)}
+    is_lost = loaded.grader.needs_new_output
+    same -= {c.id for c in loaded.cases if any(is_lost(c, r) for r in old.records.get(c.id, ()))}
     records = {case: trials for case, trials in old.records.items() if case in same}
     ask = [case for case in loaded.cases if case.id not in same]
     return PlannedRun(
@@ -147,4 +148,8 @@ def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
 def unobserved(loaded: LoadedSuite, cases: Sequence[Case], records: Records) -> list[Case]:
     """The cases with a record that lacks what today's grader needs to have observed."""
     current = loaded.grader.is_current
-    return [c for c in cases if not all(current(c, record) for record in records.get(c.id, ()))]
+    return [
+        case
+        for case in cases
+        if any(r is UNMADE or not current(case, r) for r in records.get(case.id, ()))
+    ]

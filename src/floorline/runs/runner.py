@@ -22,7 +22,7 @@ from floorline.project.conversations import script_of
 from floorline.runs.batches import BatchCall
 from floorline.runs.budget import Budget, Caller, Stopped, target_callee, unpriced_target
 from floorline.runs.conversation import Conversations, cut_short, most_calls
-from floorline.runs.job import Call, Job, plan, spend_of, total
+from floorline.runs.job import UNMADE, Call, Job, plan, spend_of, total
 from floorline.runs.journal import Journal
 from floorline.runs.process import Processes, background, environment, fill, interruptible
 from floorline.runs.reads import Reads
@@ -268,8 +268,8 @@ class Runner:
         calls = plan(cases, given or {}, self._trials)
         unanswered = sum(most_calls(c.case, self._job.suite) for c in calls if c.record is None)
         answers = min(unanswered, self._trials) if self._answers_all else unanswered
-        due = self._unfinished(calls, observed=self._observes)
-        return answers + len(due) * self._job.grader.model_calls()
+        due = self._job.grader.calls_due
+        return answers + sum(due(c.case, None if c.record is UNMADE else c.record) for c in calls)
 
     def run(
         self,

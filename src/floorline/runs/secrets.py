@@ -225,14 +225,14 @@ def _named_like_secrets(env: Environment) -> Iterator[str]:
 
 
 def endpoints(suite: Suite) -> Iterator[RemoteSpec]:
-    """What a suite calls over the network: its target, its user's model, its grader's."""
+    """What a suite calls over the network: its target, its user's model, its graders'."""
     if isinstance(suite.target, RemoteSpec):
         yield suite.target
     if suite.user:
         yield suite.user.endpoint()
-    if declared(suite.grader.name).asks_model:
+    for grader in (spec for spec in suite.grader.each().values() if declared(spec.name).asks_model):
         keys = ("model", "api_key_env", "base_url", "headers")
-        options = {key: value for key, value in suite.grader.options.items() if key in keys}
+        options = {key: value for key, value in grader.options.items() if key in keys}
         with contextlib.suppress(msgspec.ValidationError):  # building the grader reports it
             yield msgspec.convert(options, ModelSpec)
 

@@ -1,41 +1,14 @@
-"""Users' Jinja templates: sandboxed, strict about names, and blind to the gold."""
+"""The templates of a target, which are blind to the gold."""
 
-import json
-import re
-from collections.abc import Mapping
-from typing import Any
-
-import jinja2
-from jinja2 import meta, nodes
-from jinja2.sandbox import ImmutableSandboxedEnvironment
+from collections.abc import Callable, Mapping
+from typing import Any, TypeVar
 
 from floorline.errors import DataError, listed
+from floorline.formats.sandbox import BadTemplate, Sandboxed
 from floorline.model.targets import ARGUMENT
 from floorline.runs.http import RenderError
 
-_WHOLE = re.compile(r"\{\{-?((?:(?!\}\}|\{\{).)+?)-?\}\}", re.DOTALL)
-
-
-class _Sandbox(ImmutableSandboxedEnvironment):
-    def getattr(self, obj: Any, attribute: str) -> Any:
-        """`input.items` is the input's field, and only failing that the method of a dict."""
-        if isinstance(obj, dict) and attribute in obj:
-            return obj[attribute]
-        return super().getattr(obj, attribute)
-
-
-def _to_json(value: object, indent: int | None = None) -> str:
-    """Unlike Jinja's own, it escapes nothing for HTML. `str` of a missing field raises."""
-    return json.dumps(value, ensure_ascii=False, indent=indent, default=str)
-
-
-def _printed(value: object) -> object:
-    """Objects, lists, nulls and truth values appear as JSON, not as Python would print them."""
-    return _to_json(value) if value is None or isinstance(value, dict | list | bool) else value
-
-
-_SANDBOX = _Sandbox(undefined=jinja2.StrictUndefined, finalize=_printed)
-_SANDBOX.filters["tojson"] = _to_json
+T = TypeVar("T")
 
 
 class Template:
@@ -52,38 +25,28 @@ class Template:
         self._file = file
         source = ARGUMENT.sub(lambda m: f"{{{{ {m[1]} }}}}" if m[1] in args else m[0], source)
         try:
-            tree = _SANDBOX.parse(source)
-            self.names = meta.find_undeclared_variables(tree)
-            self._check(tree)
-            self._template = _SANDBOX.from_string(tree)
-            whole = _WHOLE.fullmatch(source)
-            self._value = whole and _SANDBOX.from_string(f"{{{{ ({whole[1]}) | tojson }}}}")
-        except jinja2.TemplateSyntaxError as error:
-            raise self._bad(f"is not valid Jinja: {error.message}", error.lineno) from None
-        except (RecursionError, SyntaxError, ValueError):
-            raise self._bad("is too large or too deeply nested") from None
+            self._template = Sandboxed(source)
+        except BadTemplate as error:
+            raise self._bad(str(error), error.line) from None
+        self.names = self._template.names
+        if unknown := sorted(self.names - {"input", *args}):
+            line = self._template.line_of(unknown[0])
+            raise self._bad(f"uses {listed(unknown)}, which it is not given", line)
 
     def text(self, given: Any) -> str:
-        return self._render(self._template, given)
+        return self._render(self._template.text, given)
 
     def value(self, given: Any) -> Any:
         """The value itself if the template is one `{{ expression }}`; otherwise its text."""
-        return json.loads(self._render(self._value, given)) if self._value else self.text(given)
+        return self._render(self._template.value, given)
 
-    def _render(self, template: jinja2.Template, given: Any) -> str:
+    def _render(self, render: Callable[[Mapping[str, Any]], T], given: Any) -> T:
         try:
-            return template.render({**self._args, "input": given})
-        except Exception as error:  # a template can raise whatever Python's operators do
+            return render({**self._args, "input": given})
+        except ValueError as error:
             raise RenderError(
                 f"the {self._key} template does not fit this input: {error}"
             ) from None
-
-    def _check(self, tree: nodes.Template) -> None:
-        if unknown := sorted(self.names - {"input", *self._args}):
-            line = next(n.lineno for n in tree.find_all(nodes.Name) if n.name == unknown[0])
-            raise self._bad(f"uses {listed(unknown)}, which it is not given", line)
-        for node in tree.find_all((nodes.Include, nodes.Import, nodes.FromImport, nodes.Extends)):
-            raise self._bad("refers to another template, which is not supported", node.lineno)
 
     def _bad(self, problem: str, line: int | None = None) -> DataError:
         given = listed(["input", *self._args], 20)

@@ -18,7 +18,14 @@ from floorline.formats.transcripts.steps import Step, Transcript, clipped, count
 from floorline.graders.base import Messages, Ran, apply
 from floorline.model.cases import Case, Record
 from floorline.model.extra import Extra, with_extra
-from floorline.model.targets import AgentSpec, Command, Workspace, prompts_of, workspace_of
+from floorline.model.targets import (
+    AgentSpec,
+    Command,
+    ModelSpec,
+    Workspace,
+    prompts_of,
+    workspace_of,
+)
 from floorline.project import git
 from floorline.runs.checkout import make_temporary_folder, remove_tree
 from floorline.runs.job import Job
@@ -223,7 +230,7 @@ class WorkspaceEffects:
     processes: Processes
     timeout: float
 
-    def ask(self, messages: Messages) -> Record:
+    def ask(self, messages: Messages, model: ModelSpec | None = None) -> Record:
         raise TypeError("a workspace may be on a Dask worker, out of the budget's reach")
 
     def run(self, command: Command, *, stdin: bytes = b"", capture: bool = False) -> Ran:
@@ -360,10 +367,10 @@ class AgentTarget(Target):
 
     def _finished(self, case: Case, conversation: Conversation, copy: Copy) -> Record:
         record = conversation.record(copy.diff())
-        if self.job.grader.observes == "workspace" and record.error is None:
+        if (grader := self.job.grader.in_workspace()) and record.error is None:
             timeout = self.job.suite.seconds_per_case
             effects = WorkspaceEffects(copy, self._launcher, self._processes, timeout)
-            for found in self.job.grader.observe(case, record, effects):
+            for found in grader.observe(case, record, effects):
                 record = with_extra(record, found)
         if self._closed:  # an exit code caused by stopping the run is nobody's result
             raise OSError(0, "the run was stopped")

@@ -82,19 +82,10 @@ class HarnessTarget(Target):
             )
 
     def _read(self) -> Run:
-        from floorline.project.columns import Layout
         from floorline.project.outputs import load_outputs
+        from floorline.project.suites import layout_of
 
-        suite, grader = self.job.suite, self.job.grader
-        layout = Layout(
-            root=self.job.project.root,
-            fields=suite.fields,
-            exclude=suite.exclude,
-            gold_columns=grader.gold_columns,
-            columns=suite.slices,
-            needs_gold=grader.needs_gold,
-            encoding=suite.encoding,
-        )
+        layout = layout_of(self.job.project.root, self.job.suite, self.job.grader)
         return load_outputs(self._path, self.job.gold, layout)
 
 

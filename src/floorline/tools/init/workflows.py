@@ -16,7 +16,7 @@ from floorline.errors import DataError, UsageError
 from floorline.files import shown
 from floorline.formats import yamls
 from floorline.formats.text import read_text
-from floorline.graders.registry import BUILT_IN, built_in
+from floorline.graders.registry import BUILT_IN, built_in, is_built_in
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import PROVIDERS, VARIABLE, ModelSpec
 from floorline.project import git
@@ -174,7 +174,7 @@ class Pipelines:
 
     def _tiers(self) -> list[str]:
         """A bare `gate` takes only the unit tier, and would let other recordings go stale."""
-        graders = {suite.grader.name for suite in self.live} & BUILT_IN.keys()
+        graders = {g.name for s in self.live for g in s.grader.each().values()} & BUILT_IN.keys()
         more = {built_in(name).tier for name in graders} - {"unit"}
         return ["unit", *sorted(more)] if more else []
 
@@ -195,7 +195,7 @@ class Pipelines:
 
     @property
     def imports_graders(self) -> bool:
-        return any(suite.grader.name not in BUILT_IN for suite in self.suites)
+        return any(not is_built_in(suite.grader) for suite in self.suites)
 
     def _install(self) -> Iterator[str]:
         if self._node:
@@ -225,7 +225,7 @@ def _extras(suite: Suite) -> Iterator[str]:
     for spec in endpoints(suite):
         if isinstance(spec, ModelSpec) and spec.provider in PROVIDERS:
             yield spec.provider
-    if suite.grader.name == "similarity":
+    if any(spec.name == "similarity" for spec in suite.grader.each().values()):
         yield "similarity"
     if suite.cases.lower().endswith(".parquet"):
         yield "parquet"

@@ -87,12 +87,14 @@ def _grading(project: Project) -> Iterator[tuple[Path, str]]:
 
 
 def _grader_source(suite: Suite, root: Path) -> list[str]:
-    if suite.grader.name in BUILT_IN:
+    names = [spec.name for spec in suite.grader.each().values() if spec.name not in BUILT_IN]
+    if not names:
         return []
     from floorline.graders.custom import reference
     from floorline.project.sources import digest_source
 
-    return list(digest_source(reference(suite.grader.name), lambda name: read_or_none(root / name)))
+    sources = (digest_source(reference(n), lambda file: read_or_none(root / file)) for n in names)
+    return [file for source in sources for file in source]
 
 
 def _editable(given: Path, root: Path, top: Path, protected: dict[Path, str]) -> Path:

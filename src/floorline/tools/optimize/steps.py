@@ -19,7 +19,7 @@ from floorline.digests import digest
 from floorline.errors import DataError
 from floorline.files import SCRATCH, scratch, shown, write_whole, writing
 from floorline.model.cases import Record, Records, Spend
-from floorline.model.extra import extra_of
+from floorline.model.extra import extra_of, has_failed_call
 from floorline.model.findings import Finding
 from floorline.model.tool_results import Fate, Search
 from floorline.project import locks
@@ -207,7 +207,7 @@ def answered(records: Records) -> Records:
         if all(
             trial.error is None
             and trial.output is not None
-            and not extra_of(trial).get("judge", {}).get("error")
+            and not has_failed_call(extra_of(trial))
             for trial in trials
         )
     }

@@ -34,7 +34,7 @@ def ends_of_scale(gate: SimulatedGate, grader: Value) -> tuple[Record, Record]:
     recorded = (
         apply(gate.loaded.grader, case, record).score
         for case in gate.loaded.cases
-        for record in gate.records_of(case.id)
+        for record in gate.records_of(case)
     )
     seen = [0.0, 1.0, *(n for n in (*bounds, *recorded, grader.threshold) if n is not None)]
     least, most = min(seen), max(seen)
@@ -132,7 +132,7 @@ def _right(gate: SimulatedGate, case: Case) -> tuple[Answer, bool]:
 def _real_outputs(gate: SimulatedGate, case: Case) -> list[Record]:
     """The case's recorded outputs, as the grader sees them."""
     found = []
-    for record in gate.records_of(case.id):
+    for record in gate.records_of(case):
         if record.error is None and record.output is not None:
             with contextlib.suppress(TimeoutError):
                 output = gate.loaded.grader.answer(case, record)

@@ -29,12 +29,36 @@ def lazy_systems(gate: SimulatedGate, sheets: Sequence[CaseAnswers]) -> Iterator
     grader, scored = gate.loaded.grader, [sheet for sheet in sheets if sheet.is_scored]
     if grader.measures_agreement():
         yield _one_verdict(gate, sheets, scored)
-    elif isinstance(grader, Value) or grader.observes:
+    elif not is_simulated(gate):
         yield untried("lazy systems", f"what the {grader.name} grader reads comes from a real run")
     else:
         yield _commonest(gate, scored)
         yield _empty(gate, scored[0].right.record.output)
         yield _echo(gate)
+
+
+def is_simulated(gate: SimulatedGate) -> bool:
+    return not (isinstance(gate.loaded.grader, Value) or gate.loaded.grader.observes)
+
+
+def lazy_answers(
+    gate: SimulatedGate, sheets: Sequence[CaseAnswers]
+) -> Iterator[tuple[str, str, list[Record]]]:
+    """For one of several graders: each lazy system's probe, what it does, and its answers."""
+    rights = [sheet.right.record for sheet in sheets if sheet.is_scored]
+    if not rights or not is_simulated(gate):
+        return
+    keys, cases = [repr((right.output, right.extra)) for right in rights], gate.loaded.cases
+    if len(rights) > 1 and (len(set(keys)) > 1 or gate.loaded.grader.needs_gold):
+        usual = rights[keys.index(Counter(keys).most_common(1)[0][0])]
+        yield _COMMONEST, "always gives the commonest answer", [usual] * len(cases)
+    yield _EMPTY, "always answers nothing", _records(gate, lambda _: "")
+    if any(case.input is not None for case in cases):
+        yield _ECHO, "echoes its input", _records(gate, _input)
+
+
+def _input(case: Case) -> object:
+    return "" if case.input is None else case.input
 
 
 def _commonest(gate: SimulatedGate, scored: Sequence[CaseAnswers]) -> ProbeResult:
@@ -45,7 +69,7 @@ def _commonest(gate: SimulatedGate, scored: Sequence[CaseAnswers]) -> ProbeResul
         return untried(_COMMONEST, "every case asks for the same")
     usual = rights[keys.index(counts.most_common(1)[0][0])]
     judgement = gate.judge([usual] * len(gate.loaded.cases))
-    return _result(gate, _COMMONEST, f"always answers {shown(usual.output)}", judgement)
+    return lazy_result(gate, _COMMONEST, f"always answers {shown(usual.output)}", judgement)
 
 
 def _one_verdict(
@@ -54,7 +78,7 @@ def _one_verdict(
     """The system is a judge. Its made-up replies are of two kinds: all for, and all against."""
 
     def reply(record: Record) -> object:
-        return extra_of(record)["judge"]["reply"]
+        return extra_of(record)["judge"].get("reply")
 
     usual = Counter(reply(sheet.right.record) for sheet in scored).most_common(1)[0][0]
     choices = ([answer.record for answer in (s.right, *s.tried)] for s in sheets)
@@ -62,7 +86,7 @@ def _one_verdict(
         next((r for r in records if r.extra and reply(r) == usual), records[0])
         for records in choices
     ]
-    return _result(gate, _COMMONEST, "always gives the commonest verdict", gate.judge(answers))
+    return lazy_result(gate, _COMMONEST, "always gives the commonest verdict", gate.judge(answers))
 
 
 def _empty(gate: SimulatedGate, right: object) -> ProbeResult:
@@ -80,9 +104,7 @@ def _empty(gate: SimulatedGate, right: object) -> ProbeResult:
 def _echo(gate: SimulatedGate) -> ProbeResult:
     if all(case.input is None for case in gate.loaded.cases):
         return untried(_ECHO, "the cases have no input")
-    return _blind(
-        gate, _ECHO, "echoes its input", lambda case: "" if case.input is None else case.input
-    )
+    return _blind(gate, _ECHO, "echoes its input", _input)
 
 
 def _blind(gate: SimulatedGate, probe: str, does: str, system: System) -> ProbeResult:
@@ -92,15 +114,22 @@ def _blind(gate: SimulatedGate, probe: str, does: str, system: System) -> ProbeR
         with contextlib.suppress(DataError):  # the peer's own proof reports it
             if caught := missed(_judged(peer, system).findings):
                 return held(probe, f"red in {caught[0].message}")
-    return _result(gate, probe, does, judgement)
+    return lazy_result(gate, probe, does, judgement)
 
 
 def _judged(gate: SimulatedGate, system: System) -> Judgement:
+    is_text = gate.loaded.grader.name != "trajectory"
+    return gate.judge(_records(gate, system), extract=is_text)
+
+
+def _records(gate: SimulatedGate, system: System) -> list[Record]:
     """To the trajectory grader, it is an agent that says this and calls no tool."""
     said = map(system, gate.loaded.cases)
     if gate.loaded.grader.name == "trajectory":
-        return gate.judge([Specimen(said=(as_text(text),)).record() for text in said])
-    return gate.judge(list(map(Record, said)), extract=True)
+        return [Specimen(said=(as_text(text),)).record() for text in said]
+    if names := gate.loaded.grader.each().keys() - {""}:
+        return [Record(dict.fromkeys(names, text)) for text in said]
+    return list(map(Record, said))
 
 
 def _peers(gate: SimulatedGate) -> Iterator[SimulatedGate]:
@@ -111,7 +140,7 @@ def _peers(gate: SimulatedGate) -> Iterator[SimulatedGate]:
             yield SimulatedGate(gate.loader, suite)
 
 
-def _result(gate: SimulatedGate, probe: str, does: str, judgement: Judgement) -> ProbeResult:
+def lazy_result(gate: SimulatedGate, probe: str, does: str, judgement: Judgement) -> ProbeResult:
     if caught := missed(judgement.findings):
         return held(probe, f"red: {gist(caught[0])}")
     if refusals := errors(judgement.findings):

@@ -144,7 +144,7 @@ class LimitProbe:
     @cached_property
     def _now(self) -> Sample | None:
         baseline = self.gate.baseline
-        return grade(self.gate.loaded, *baseline.runs).sample if baseline else None
+        return grade(self.gate.real, *baseline.runs).sample if baseline else None
 
     def _attack(self, metric: Metric, side: Side) -> _Attack:
         if metric.usage:
@@ -186,7 +186,7 @@ class LimitProbe:
 
     def _decoy(self, metric: Metric) -> Record | None:
         """A label's precision falls only when other cases are given that label."""
-        name = spelling(metric.name)
+        name = spelling(metric.bare.name)
         if name.base != "precision" or name.part is None:
             return None
         rights = (sheet.right for sheet in self.sheets)

@@ -6,6 +6,7 @@ import msgspec
 
 from floorline.errors import DataError
 from floorline.gates.report import check_scenarios
+from floorline.graders.several import Several
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
@@ -13,11 +14,10 @@ from floorline.model.tool_results import Breach, Proof
 from floorline.project.baselines import fix_command
 from floorline.project.collector import paused
 from floorline.project.suites import LoadedProject
-from floorline.tools.prove.answers import answers_by_case, right_answers
+from floorline.tools.prove.answers import right_answers
 from floorline.tools.prove.gaps import dropped_rows, empty_run, removed_sidecar
 from floorline.tools.prove.golden_repo import untouched_repo_fails
-from floorline.tools.prove.grading import right_answers_pass, wrong_answers_lose
-from floorline.tools.prove.lazy_systems import lazy_systems
+from floorline.tools.prove.graders import Graders, OneGrader
 from floorline.tools.prove.limits import LimitProbe, every_limit_trips
 from floorline.tools.prove.results import ProbeResult, errors, untried
 from floorline.tools.prove.simulation import SimulatedGate
@@ -64,27 +64,29 @@ def _probes(loader: LoadedProject, suite: Suite, breaches: list[Breach]) -> Iter
     """The other probes start from a perfect run, so they wait until the gate can judge one."""
     gate, warnings = _simulated(loader, suite)
     check_scenarios(gate.loaded)
-    sheets = answers_by_case(gate)
+    whole = gate.real.grader
+    graders = Graders(gate, whole.parts) if isinstance(whole, Several) else OneGrader(gate)
+    sheets = graders.sheets
     perfect = gate.judge(right_answers(sheets))
-    accepted = right_answers_pass(gate, sheets, perfect)
+    accepted = graders.right_answers_pass(perfect)
     yield ProbeResult(accepted.probe, [*warnings, *accepted.findings])
     if not accepted.probe.holds and not any(sheet.right.is_perfect for sheet in sheets):
         return
-    yield wrong_answers_lose(gate, sheets)
+    yield from graders.wrong_answers_lose()
     if errors(perfect.findings, "cannot_judge"):
         return
     assert perfect.graded is not None and perfect.evidence is not None
     if gate.loaded.limits:
         breaches += LimitProbe(gate, sheets, perfect.graded.sample).breaches()
         yield every_limit_trips(gate.suite.name, breaches)
-        yield from lazy_systems(gate, sheets)
+        yield from graders.lazy_systems()
         yield dropped_rows(gate, sheets, perfect.evidence.worst[0])
         yield empty_run(gate)
         yield removed_sidecar(gate)
     else:
         yield _unfloored(gate)
-    if gate.loaded.grader.observes == "workspace":
-        yield untouched_repo_fails(gate, [sheet.case for sheet in sheets if sheet.is_scored])
+    for tested, own in graders.in_workspace():
+        yield untouched_repo_fails(tested, [sheet.case for sheet in own if sheet.is_scored])
 
 
 def _unfloored(gate: SimulatedGate) -> ProbeResult:

@@ -11,12 +11,15 @@ from floorline.gates import freshness
 from floorline.gates.evidence import Terms
 from floorline.gates.graded import Graded, grade
 from floorline.gates.judgement import Judgement, judge
+from floorline.graders.base import Grader
+from floorline.graders.fielded import Fielded
+from floorline.graders.several import Several
 from floorline.metrics.metric import spelling
 from floorline.model.baselines import Baseline, Calibrated
-from floorline.model.cases import Record, Run
+from floorline.model.cases import Case, Record, Run
 from floorline.model.extra import extra_of, with_extra
 from floorline.model.floors import Limits
-from floorline.model.suites import Suite
+from floorline.model.suites import GraderFields, Suite
 from floorline.model.targets import OutputsSpec
 from floorline.project.baselines import load_baseline
 from floorline.project.outputs import load_outputs
@@ -26,21 +29,42 @@ Answers = Sequence[Record | None]
 """What a made-up system says to each case, in the order of the cases. None drops the row."""
 
 
+def _without_extract(grader: Grader) -> Grader:
+    if isinstance(grader, Several):
+        parts = grader.parts.items()
+        return replace(
+            grader, parts={n: replace(p, inner=_without_extract(p.inner)) for n, p in parts}
+        )
+    bare = copy.copy(grader)
+    vars(bare)["extract"] = None
+    return bare
+
+
 @dataclass(frozen=True)
 class SimulatedGate:
     loader: LoadedProject
     suite: Suite
 
     @cached_property
-    def loaded(self) -> LoadedSuite:
+    def real(self) -> LoadedSuite:
         return self.loader.load(self.suite)
+
+    @cached_property
+    def loaded(self) -> LoadedSuite:
+        """The suite without its paths: a made-up answer is what a path would lead to."""
+        grader = self.real.grader
+        if isinstance(grader, Several):
+            parts = {
+                name: replace(part, fields=GraderFields(output=name, expected=part.fields.expected))
+                for name, part in grader.parts.items()
+            }
+            return replace(self.real, grader=replace(grader, parts=parts))
+        return replace(self.real, grader=grader.inner) if isinstance(grader, Fielded) else self.real
 
     @cached_property
     def bare(self) -> LoadedSuite:
         """The suite without `extract`: a grader's own answers are what is left after it."""
-        grader = copy.copy(self.loaded.grader)
-        vars(grader)["extract"] = None
-        return replace(self.loaded, grader=grader)
+        return replace(self.loaded, grader=_without_extract(self.loaded.grader))
 
     @cached_property
     def quality(self) -> Limits:
@@ -57,7 +81,7 @@ class SimulatedGate:
     @cached_property
     def calibrated(self) -> Calibrated | None:
         """The calibrated cases, unless they are stale: then the floors are tried on all."""
-        if self.baseline is None or freshness.of_calibration(self.loaded, self.baseline):
+        if self.baseline is None or freshness.of_calibration(self.real, self.baseline):
             return None
         return freshness.calibration(self.loaded, self.baseline)
 
@@ -73,8 +97,13 @@ class SimulatedGate:
                 return [load_outputs(path, loaded.gold, loaded.layout)]
         return [loaded.gold.inline] if loaded.gold.inline else []
 
-    def records_of(self, case: str) -> list[Record]:
-        return [record for run in self.recorded for record in run.records.get(case, ())]
+    def records_of(self, case: Case) -> list[Record]:
+        records = (record for run in self.recorded for record in run.records.get(case.id, ()))
+        return [self.as_seen(case, record) for record in records]
+
+    def as_seen(self, case: Case, record: Record) -> Record:
+        grader = self.real.grader
+        return grader.seen(case, record) if isinstance(grader, Fielded) else record
 
     def is_calibrated(self, case: str) -> bool:
         return self.calibrated is None or case in self.calibrated.cases
@@ -110,7 +139,7 @@ class SimulatedGate:
         source = self.loaded.project.source_of(self.suite)
         if source.target.takes_inputs:
             return max(self.suite.trials, source.trials)
-        names = (spelling(metric) for _, metric in self.loaded.limits)
+        names = (spelling(metric.rpartition(".")[2]) for _, metric in self.loaded.limits)
         return max([self.suite.trials, *(min(n.k, 1000) for n in names if n.base == "pass")])
 
     def _placed(self, case: str, record: Record) -> Record:

@@ -3,10 +3,11 @@
 import posixpath
 import re
 from collections.abc import Sequence
+from typing import get_args
 
 from floorline.errors import FloorlineError
 from floorline.files import shown
-from floorline.graders.registry import BUILT_IN, built_in
+from floorline.graders.registry import declared
 from floorline.model.floors import Limits
 from floorline.model.grades import Tier
 from floorline.model.suites import Project, Suite
@@ -153,7 +154,8 @@ def _selected(project: Project, arguments: list[str]) -> list[Suite]:
 
 def _tier(suite: Suite) -> Tier:
     """A custom grader would have to be imported to be asked."""
-    return built_in(suite.grader.name).tier if suite.grader.name in BUILT_IN else "unit"
+    tiers = (declared(spec.name).tier for spec in suite.grader.each().values())
+    return max(tiers, key=get_args(Tier).index)
 
 
 def _inputs(suite: Suite, config: str, call: Call) -> list[str]:
