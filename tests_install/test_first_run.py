@@ -16,6 +16,8 @@ import floorline
 from support.layouts import BUILT, NODE_ROUTER, PACKAGE, POETRY, PROJECT, ROUTER, lay_out, package
 from support.sandbox import REPO, Sandbox
 
+pytestmark = pytest.mark.timeout(1800)  # an install is slow on a busy machine
+
 HERE = f"3.{sys.version_info.minor}"
 OLD_SIX, OLD_CLICK = "1.15.0", "7.1.2"
 """Locked, though newer ones are allowed. floorline itself needs a later click."""
