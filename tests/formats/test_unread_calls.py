@@ -182,3 +182,7 @@ def test_real_transcripts_hold_nothing_that_is_not_understood(data):
     files = sorted((data / "agent-transcripts").glob("*/*.json*"))
     steps = [step for file in files for step in read_transcript(file.read_text("utf-8")).steps]
     assert len(files) > 10 and [step.text for step in steps if step.kind == "unread"] == []
+
+
+def test_a_long_unclosed_tag_is_only_text():
+    assert graded("trajectory", FORBIDDEN, said(content="<tool_call" + "_a" * 5000)).ok

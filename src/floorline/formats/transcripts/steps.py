@@ -51,7 +51,7 @@ _NOT_MADE = re.compile(
 )
 """Keys under which a call is offered, expected or counted, and not made."""
 _CALL_IN_TEXT = re.compile(
-    r"(?<!`)(?:<[|｜]?(?:\w+:)?(?:tool[_▁]calls?|function_calls?|python_tag)(?:[_▁]\w+)*[|｜]?>"
+    r"(?<!`)(?:<[|｜]?(?:\w{1,20}:)?(?:tool[_▁]call|function_call|python_tag)[\w▁]{0,30}[|｜]?>"
     r"|\[TOOL_CALLS\]|<function=|<invoke name=|\bto=functions\.)"
 )
 
