@@ -12,6 +12,7 @@ from floorline.version import __version__
 if TYPE_CHECKING:
     from floorline.api.audit import audit
     from floorline.api.calibrate import calibrate
+    from floorline.api.cases import add_cases
     from floorline.api.check import check
     from floorline.api.claims import claims
     from floorline.api.compare import compare
@@ -24,6 +25,7 @@ if TYPE_CHECKING:
     from floorline.api.publish import publish
     from floorline.api.record import record
     from floorline.api.report import report
+    from floorline.api.review import review
     from floorline.api.run import run
     from floorline.api.score import score
     from floorline.api.waive import waive
@@ -46,6 +48,7 @@ __all__ = [
     "UsageError",
     "VerdictError",
     "__version__",
+    "add_cases",
     "audit",
     "calibrate",
     "check",
@@ -60,6 +63,7 @@ __all__ = [
     "publish",
     "record",
     "report",
+    "review",
     "run",
     "score",
     "waive",
@@ -76,6 +80,7 @@ _HOMES = {
     "Report": "model.report",
     "UsageError": "errors",
     "VerdictError": "errors",
+    "add_cases": "api.cases",
 }
 
 

@@ -90,6 +90,20 @@ def write_whole(files: Mapping[Path, bytes], root: Path) -> None:
                 draft.unlink()
 
 
+def append_lines(path: Path, lines: bytes) -> None:
+    """One write at the end of the file, so that nothing of another writer's is lost."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a+b", buffering=0) as file:
+        size = file.seek(0, os.SEEK_END)
+        file.seek(max(size - 1, 0))
+        if file.read(1) not in (b"", b"\n"):
+            lines = b"\n" + lines
+        if file.write(lines) != len(lines):
+            file.truncate(size)
+            raise OSError(0, "No space left on device")
+        os.fsync(file.fileno())
+
+
 def remove_drafts(paths: Iterable[Path]) -> None:
     """What a killed `write_whole` left of these files. Nobody else may be writing them."""
     for real in (Path(os.path.realpath(path)) for path in paths):

@@ -22,6 +22,8 @@ COMMANDS = {
     "check": "Check the config and the baselines, running nothing.",
     "waive": "Accept the weakenings and stale baselines that stand now.",
     "compare": "Compare two runs, case by case.",
+    "review": "Label outputs on a local page, to check the judge and grow the gold.",
+    "cases": "Add cases from logged traces, transcripts or a table.",
     "prove": "Show that the gate can fail, and accepts right answers.",
     "report": "Render the last report again.",
     "announce": "Post the last report to GitHub: summary, annotations, comment.",

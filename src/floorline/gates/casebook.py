@@ -132,9 +132,12 @@ class Casebook:
             for trial, grade in enumerate(grades[at].trials or [grades[at]], 1):
                 record = records[trial - 1] if trial <= len(records) else Record()
                 own = grade.state, grade.score, record.output, grade.reason, grade.details
+                graders = dict(grade.graders or {})
                 place = first.setdefault(digest([own, record.extra]), len(found))
                 found.append(
-                    Attempt(number, trial, grade.ok, None, *own, record.extra)
+                    Attempt(
+                        number, trial, grade.ok, None, *own, record.extra, graders, grade.context
+                    )
                     if place == len(found)
                     else Attempt(number, trial, grade.ok, place)
                 )

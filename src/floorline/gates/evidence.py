@@ -52,6 +52,7 @@ class Terms:
     obstacles: Sequence[Finding] = ()
     doubts: Sequence[Finding] = ()
     is_replay: bool = False
+    min_kappa: float = 0.0
 
 
 @dataclass(frozen=True)

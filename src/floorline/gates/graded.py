@@ -7,6 +7,7 @@ from functools import cached_property, partial
 
 import msgspec
 
+from floorline.gates.overruling import with_overruling
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import in_one_batch
 from floorline.metrics.common import usage_counts
@@ -17,6 +18,7 @@ from floorline.model.cases import AsRead, Case, Record, Run
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade, Tally
 from floorline.model.suites import Suite
+from floorline.project.labels import Label
 from floorline.project.slices import Slices, slices_of
 from floorline.project.suites import LoadedSuite
 from floorline.stats.noise import Histories, Noise, measure
@@ -107,7 +109,16 @@ def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> G
     if read is None or len(read.cases) != len(loaded.cases):
         read = AsRead(list(loaded.cases), range(len(loaded.cases)))
     grades = {
-        key: read.by_id(grade_run(loaded.grader, read.cases, run, loaded.suite, usage=usage))
+        key: read.by_id(
+            grade_run(
+                loaded.grader,
+                read.cases,
+                run,
+                loaded.suite,
+                usage=usage,
+                overruling=loaded.labels.overruling,
+            )
+        )
         for key, run in {id(run.records): run for run in runs}.items()
     }
     slices = slices_of(read, loaded.columns, runs, sliced_like)
@@ -124,13 +135,21 @@ def as_calibrated(calibrated: Calibrated, graded: Graded) -> Sample:
 
 
 def grade_run(
-    grader: Grader, cases: Sequence[Case], run: Run, suite: Suite, *, usage: bool = False
+    grader: Grader,
+    cases: Sequence[Case],
+    run: Run,
+    suite: Suite,
+    *,
+    usage: bool = False,
+    overruling: Mapping[str, Label] | None = None,
 ) -> list[Grade]:
     """With `usage` the tallies hold cost, tokens and latency too."""
     grade: Callable[[Case, Record], Grade]
     grade = partial(apply, grader, fail_missing=suite.on_missing == "fail")
     if grader.by_value and _gold_repeats(cases):
         grade = _remembering(grade)
+    if overruling:
+        grade = with_overruling(grade, grader, overruling)
     if usage:
         grade = partial(_with_usage, grade)
     found = run.records.get

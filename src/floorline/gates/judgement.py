@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from typing import Self
 
 from floorline.errors import counted, listed
+from floorline.gates.agreement import unvalidated
 from floorline.gates.evidence import Evidence, Terms
 from floorline.gates.graded import Graded, grade
 from floorline.gates.health import check_columns, health_findings, missing_under_ceiling
@@ -118,7 +119,7 @@ def _standing(evidence: Evidence) -> list[Finding]:
         )
         findings += {f.message: f for f in lacking if f}.values()
         findings += missing_under_ceiling(suite, due, terms.limits, loaded.metrics)
-    return [*terms.doubts, *findings]
+    return [*terms.doubts, *unvalidated(loaded, evidence.graded, terms.min_kappa), *findings]
 
 
 def _has_errors(findings: Sequence[Finding]) -> bool:

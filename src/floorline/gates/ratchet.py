@@ -19,6 +19,7 @@ from floorline.gates.floors import named
 from floorline.gates.freshness import grader_edit
 from floorline.gates.gold_changes import lost, of_cases, of_digests
 from floorline.gates.graded import Key
+from floorline.gates.overruling import of_labels
 from floorline.gates.regrading import changed_grades, looser_options, regrade
 from floorline.graders.base import Grader
 from floorline.graders.building import build_plain
@@ -50,7 +51,9 @@ from floorline.project.earlier import Earlier, earlier
 from floorline.project.fingerprints import grader_parts
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import dvc_pointer
+from floorline.project.labels import Labels, parse_labels
 from floorline.project.outputs import load_outputs
+from floorline.project.paths import labels_path
 from floorline.project.slices import column_of
 from floorline.project.suites import LoadedProject, LoadedSuite, layout_of
 
@@ -223,6 +226,7 @@ class Pair:
         yield from self._of_feeder()
         of_gold = list(self._of_gold())
         yield from of_gold
+        yield from self._of_labels()
         yield from self._of_output_fields()
         if self.old.max_unjudged != self.new.max_unjudged:
             yield from of_allowance(self.old, self.new, len(self._loaded.cases))
@@ -505,6 +509,16 @@ class Pair:
         for file, change in changed.items():
             is_waived = file in former and in_use(self.suites.floors.waivers, [former[file]])
             yield former[file] if is_waived else change
+
+    def _of_labels(self) -> Iterator[Change]:
+        path, project = labels_path(self.earlier.project, self.old), self.suites.project
+        content = self.earlier.snapshot.read(path)
+        if content is not None or labels_path(project, self.new).exists():
+            old = Labels()
+            with contextlib.suppress(DataError):  # a base that had a bad line could not be judged
+                old = parse_labels(content, path.name)
+            validating = self.old.min_kappa > 0
+            yield from of_labels(old, self.suites.load(self.new), validating=validating)
 
     def _of_documents(self) -> Iterator[Change]:
         """Files that are a grader's gold, such as the texts that are quoted. A new one is free."""

@@ -56,7 +56,7 @@ def _by_cases(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrad
     assert baseline.grades is not None and baseline.calibrated is not None
     stored, moves = baseline.grades, {}
     for case, *did in zip(graded.sample.ids, *graded.sample.runs, strict=True):
-        if stored.get(case, did) != did:
+        if stored.get(case, did) != did and case not in loaded.labels.ever_overruled:
             moves[case] = [
                 move for pair in zip(stored[case], did, strict=True) for move in _moves(*pair)
             ]
@@ -84,7 +84,8 @@ def _moves(then: Tally | None, now: Tally | None) -> list[float]:
 def _by_means(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrading | None:
     """Format 1 has only the recording's means, which hold while none of its cases changed."""
     assert baseline.calibrated is not None
-    if not baseline.inputs.keys() <= unchanged(baseline.calibrated, loaded):
+    same = unchanged(baseline.calibrated, loaded) - loaded.labels.ever_overruled
+    if not baseline.inputs.keys() <= same:
         return None
     sample = graded.only(baseline.inputs).sample
     for name, then in baseline.sidecar.metrics.items():

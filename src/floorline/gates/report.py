@@ -12,6 +12,7 @@ import msgspec
 
 from floorline.errors import DataError, counted
 from floorline.files import LAST_REPORT, reaching, scratch, write_whole
+from floorline.gates.agreement import agreement, agreement_note
 from floorline.gates.arms import check_arms, expected_failures_marked, grids_of
 from floorline.gates.judgement import Judgement
 from floorline.model.cases import Spend
@@ -104,6 +105,7 @@ def suite_report(
         rerun=rerun,
         cases=cases,
         cases_left_out=len(graded.cases) - len(cases),
+        agreement=agreement(loaded, graded),
     )
 
 
@@ -139,6 +141,7 @@ def conclude(
                 rerun=_rerun(project, suite),
                 grids=grids,
             )
+    found += [agreement_note(name, s.agreement) for name, s in suites.items() if s.agreement]
     report = msgspec.structs.replace(
         Report.of(command, found, suites, judged=judged, strict=strict),
         tiers=tiers_of({suite.tier for suite in suites.values() if suite.gated or not judged}),

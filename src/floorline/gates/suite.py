@@ -59,6 +59,7 @@ class Gate:
             ],
             obstacles=files.obstacles(floors.waivers),
             doubts=doubts,
+            min_kappa=suite.min_kappa,
             is_replay=recorded is not None,
         )
         notes = [
@@ -110,6 +111,7 @@ def published(loaded: LoadedSuite) -> tuple[Judgement, Baseline]:
         calibrated=freshness.calibration(loaded, files.baseline),
         obstacles=files.obstacles(),
         is_replay=True,
+        min_kappa=loaded.suite.min_kappa,
     )
     runs = freshness.still_standing(loaded, files.baseline, terms.calibrated)
     return judge(loaded, runs, terms), files.baseline

@@ -289,6 +289,13 @@ class Judge(Grader):
             raise ValueError("the case lists no criteria")
         return found
 
+    def criteria_of(self, case: Case) -> dict[str, str]:
+        """What a good answer to this case does, by criterion, for a person who labels it."""
+        with contextlib.suppress(ValueError):
+            found = () if self.pairwise else self._statements(case)
+            return {s.name: s.text if s.wanted else f"It is false that: {s.text}" for s in found}
+        return {}
+
     def _unfit(self, case: Case) -> str | None:
         if self.agreement and _labelled(case).expected is None:
             return f"the label {shown(case.expected)} is not pass or fail (yes or no, 1 or 0)"

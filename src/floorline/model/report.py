@@ -102,6 +102,8 @@ class Attempt(Struct, omit_defaults=True, gc=False):
     reason: str = ""
     details: Any = None
     extra: dict[str, Any] | None = None
+    graders: dict[str, GraderVerdict] = {}
+    context: Any = None
 
 
 class CaseResult(Struct, omit_defaults=True, gc=False):
@@ -155,12 +157,14 @@ class Estimate(Struct):
 
 class Agreement(Struct, omit_defaults=True):
     """The grader against `labels` of people's. They called `bad` outputs bad, and it failed
-    `caught` of those. `outdated` labels are on outputs that it has not graded as it is now."""
+    `caught` of those. `outdated` labels are on outputs that it has not graded as it is now.
+    `criteria` has the kappa on each criterion."""
 
     labels: int
     bad: int
     caught: int
     kappa: float | None
+    criteria: dict[str, float | None] = {}
     outdated: int = 0
     disagreements: list[Disagreement] = []
     estimate: Estimate | None = None

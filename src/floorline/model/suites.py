@@ -196,6 +196,13 @@ class SuiteSettings(Table, frozen=True):
         Count | None,
         setting("How old a live suite's recording may grow.", Weaker.RAISED, matters="feeds"),
     ] = None
+    min_kappa: Annotated[
+        Annotated[float, Meta(ge=0, le=1)],
+        setting(
+            "Give no verdict unless the grader agrees this well with people's labels.",
+            Weaker.LOWERED,
+        ),
+    ] = 0.0
     live_on_pull_request: Annotated[
         bool, setting("Let this live suite run on a pull request.", Weaker.NEVER)
     ] = False

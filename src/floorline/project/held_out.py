@@ -1,14 +1,13 @@
 """Scenarios of unprompted behaviour: prompts that give nothing away, and a count of each look."""
 
 import datetime
-import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import msgspec
 
 from floorline.errors import DataError, counted, listed
-from floorline.files import is_there, scratch, shown, writing
+from floorline.files import append_lines, is_there, scratch, shown, writing
 from floorline.graders.support import patterns
 from floorline.graders.support.values import fold, texts_in
 from floorline.model.cases import Case
@@ -135,7 +134,7 @@ def count_use(project: Project, suite: Suite, command: str, saved: Path | None) 
     today = datetime.datetime.now(datetime.UTC).date().isoformat()
     use = Use(FORMAT, suite.name, command, today, git.ask(project.root, "rev-parse", "HEAD"))
     with writing(ledger, project.root):
-        _append(ledger, msgspec.json.encode(use) + b"\n")
+        append_lines(ledger, msgspec.json.encode(use) + b"\n")
     times = 1 + sum(use.suite == suite.name for use in earlier)
     home, here = shown(committed, project.root), shown(ledger, project.root)
     return Finding.note(
@@ -186,17 +185,3 @@ def _uses(path: Path, root: Path) -> Iterator[Use]:
                 "own, give it another name.",
             )
         yield use
-
-
-def _append(path: Path, line: bytes) -> None:
-    """One write at the end of the file, so that two runs at once are both counted."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("a+b", buffering=0) as file:
-        size = file.seek(0, os.SEEK_END)
-        file.seek(max(size - 1, 0))
-        if file.read(1) not in (b"", b"\n"):
-            line = b"\n" + line
-        if file.write(line) != len(line):
-            file.truncate(size)
-            raise OSError(0, "No space left on device")
-        os.fsync(file.fileno())

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -31,6 +31,7 @@ from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import load_floors
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
+from floorline.project.labels import Labels, load_labels
 from floorline.project.opponents import load_opponent
 from floorline.project.releases import check_release, is_deferred
 from floorline.project.slices import column_of, names_in
@@ -51,6 +52,7 @@ class LoadedSuite:
     limits: Limits
     metrics: dict[str, Metric]
     source: "LoadedSuite | None" = None
+    labels: Labels = field(default_factory=Labels)
 
     @property
     def chain(self) -> "list[LoadedSuite]":
@@ -82,6 +84,11 @@ class LoadedSuite:
         """The slice columns that no case has, and so may stand in the outputs."""
         cases = self.gold.cases
         return [c for c in self.columns if not any(names_in(case.fields.get(c)) for case in cases)]
+
+    @cached_property
+    def uses_gold(self) -> bool:
+        """Whether a case with no gold lacks something. Some graders can do without any."""
+        return self.grader.needs_gold or any(case.expected is not None for case in self.cases)
 
     @property
     def has_measured_floors(self) -> bool:
@@ -220,6 +227,8 @@ def load_suite(
     built = grader or _built(project, suite)
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
     gold = load_cases(project.root / suite.cases, layout)
+    labels = load_labels(project, suite)
+    labels.give_gold(gold.cases)
     cases = gold.cases
     check_conversations(cases, suite, project.root)
     if release:
@@ -227,7 +236,9 @@ def load_suite(
         cases = [case for case in cases if not is_deferred(case, release)]
     ready = built.prepare(gold.cases)
     metrics = _metrics(suite, ready, [metric for _, metric in limits])
-    return LoadedSuite(project, suite, built, ready, layout, gold, cases, limits, metrics)
+    return LoadedSuite(
+        project, suite, built, ready, layout, gold, cases, limits, metrics, labels=labels
+    )
 
 
 def place_of(project: Project, suite: Suite) -> Place:

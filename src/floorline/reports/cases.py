@@ -7,6 +7,7 @@ import msgspec
 
 from floorline.formats.transcripts.registry import read_transcript
 from floorline.formats.transcripts.steps import Step
+from floorline.model.grades import GraderVerdict
 from floorline.model.report import Attempt, CaseResult, Report
 from floorline.model.text import visible
 from floorline.reports.outline import case_status
@@ -83,8 +84,9 @@ def _attempt(attempt: Attempt, attempts: Sequence[Attempt]) -> View:
 
 def _answer(result: CaseResult | Attempt) -> View:
     """What one attempt gave, and what the grader made of it."""
-    details = result.details if isinstance(result.details, dict) else {"details": result.details}
     extra = dict(result.extra or {})
+    if result.context:
+        extra.pop("context", None)
     steps = _steps(extra.get("steps"))
     if steps:
         del extra["steps"]
@@ -93,11 +95,28 @@ def _answer(result: CaseResult | Attempt) -> View:
         "status": status if result.state == "scored" else result.state,
         "score": result.score,
         "output": _answer_text(result.output),
-        "passages": _passages(_retrieved(result.output)[1]),
+        "passages": _passages(result.context or _retrieved(result.output)[1]),
+        "graders": [_verdict(*each) for each in result.graders.items()] or None,
         "reason": text_of(result.reason or None),
         "steps": steps or _conversation(result.output),
-        "extra": _notes({**details, **extra}),
+        "extra": _notes(_details(result.details) | extra),
     }
+
+
+def _verdict(name: str, verdict: GraderVerdict) -> View:
+    status = "passed" if verdict.passed else "failed"
+    view = {
+        "name": visible(name),
+        "status": status if verdict.state == "scored" else verdict.state,
+        "score": verdict.score,
+        "reason": text_of(verdict.reason or None),
+        "extra": _notes({"gold": verdict.expected} | _details(verdict.details)),
+    }
+    return _present(view)
+
+
+def _details(details: object) -> dict[str, object]:
+    return details if isinstance(details, dict) else {"details": details}
 
 
 def _present(view: View) -> View:

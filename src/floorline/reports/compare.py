@@ -61,4 +61,8 @@ def _changed(comparison: Comparison, change: str, ids: list[str]) -> list[Sectio
     rest = len(ids) - len(rows)
     lines = [f"{rest:,} more are in --format json."] if rest else []
     title = f"{change.capitalize()} by B ({len(ids):,})"
-    return [Section(title, ("case", "expected", "A", "B"), rows, lines)] if ids else []
+    return (
+        [Section(title, ("case", "expected", "A", "B"), rows, lines, is_of_cases=True)]
+        if ids
+        else []
+    )

@@ -26,7 +26,6 @@ MOST_ROWS = 2000
 def render(report: Report, trend: Trend | None = None, *, served: bool = False) -> str:
     """A page that is `served` by `floorline review` links to the page for labelling."""
     data = case_data(report)
-    found = sections(report)
     return _page(
         "report.html",
         scripts=("case.js", "report.js"),
@@ -35,7 +34,7 @@ def render(report: Report, trend: Trend | None = None, *, served: bool = False) 
         served=served,
         report=report,
         trend=trend or {},
-        sections=found[:1] if report.paired_cases else found,  # the rest is in the list of cases
+        sections=[each for each in sections(report) if not each.is_of_cases],
         has_cases=bool(data["suites"]),
         changes=_changes(report),
     )

@@ -18,6 +18,8 @@ class Section:
     rows: Sequence[Sequence[str]] = ()
     lines: Sequence[str] = ()
     is_diff: bool = False
+    is_of_cases: bool = False
+    """It is a sample of the cases that the HTML report lists in full."""
 
 
 def sections(report: Report) -> list[Section]:

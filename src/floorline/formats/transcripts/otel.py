@@ -106,6 +106,52 @@ def spans_in(values: list[dict[str, Any]]) -> list[Span]:
     return sorted(found.values(), key=lambda span: span.start)
 
 
+def traces_in(values: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    """The values of each trace, by its id. A document of one trace is kept whole."""
+    traces: dict[str, list[dict[str, Any]]] = {}
+    for value in values:
+        spans = [(_trace_id(raw), raw) for raw in _raw_spans(value)]
+        if len({id for id, _ in spans}) == 1:
+            traces.setdefault(spans[0][0], []).append(value)
+        else:
+            for id, raw in spans:
+                traces.setdefault(id, []).append({"spans": [raw]})
+    return traces
+
+
+def _trace_id(raw: dict[str, Any]) -> str:
+    keys = ("traceId", "traceID", "trace_id")
+    id = _first(raw, keys) or _first(mapping(raw.get("context")), keys)
+    return f"{id:032x}" if isinstance(id, int) else as_text(id).lower()
+
+
+def question_in(values: list[dict[str, Any]]) -> str:
+    """What the user said last before the trace's first call to a model, if that was recorded."""
+    for span in spans_in(values):
+        asked = [
+            text_of(message.get("parts") or message.get("content"))
+            for message in map(mapping, _messages_sent(span))
+            if message.get("role") == "user"
+        ]
+        if words := next(filter(None, reversed(asked)), ""):
+            return words
+    return ""
+
+
+def _messages_sent(span: Span) -> Iterator[object]:
+    found = span.attributes
+    for holder in (found, *(attributes for _, _, attributes in span.events)):
+        yield from items(parsed(_first(holder, ("gen_ai.input.messages", "gen_ai.prompt"))))
+    yield from items(mapping(parsed(found.get("gcp.vertex.agent.llm_request"))).get("contents"))
+    for number in range(len(found)):
+        for stem in (f"gen_ai.prompt.{number}", f"llm.input_messages.{number}.message"):
+            if f"{stem}.role" in found:
+                yield {"role": found[f"{stem}.role"], "content": found.get(f"{stem}.content")}
+    for _, name, attributes in span.events:
+        if name == "gen_ai.user.message":
+            yield {"role": "user", "content": attributes.get("content")}
+
+
 def _raw_spans(value: dict[str, Any], depth: int = 0) -> Iterator[dict[str, Any]]:
     named = "name" in value or "operationName" in value
     described = "attributes" in value or "tags" in value

@@ -242,6 +242,10 @@ def of_both_orders(one: Grade, other: Grade) -> Grade:
     )
 
 
+SPLIT = "votes to pass"
+"""In the details of a grade on which the votes differed."""
+
+
 def by_majority(votes: Sequence[Grade]) -> Grade:
     """The middle vote. Votes that could not be read are passed over only if they cannot matter."""
     read = sorted((v for v in votes if v.tally is not None), key=lambda v: (v.ok, v.score))
@@ -251,5 +255,7 @@ def by_majority(votes: Sequence[Grade]) -> Grade:
     middle = read[(len(read) - 1) // 2]
     if 0 < passes < len(read):
         split = f"{passes} of {counted(len(votes), 'vote')} passed it"
-        return msgspec.structs.replace(middle, reason=f"{split}. {middle.reason}".strip())
+        details = {**(middle.details or {}), SPLIT: f"{passes}/{len(votes)}"}
+        reason = f"{split}. {middle.reason}".strip()
+        return msgspec.structs.replace(middle, reason=reason, details=details)
     return middle

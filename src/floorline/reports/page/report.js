@@ -15,7 +15,7 @@ const KINDS = {
 
 const data = JSON.parse(byId("data").textContent);
 const everything = data.suites.flatMap((suite) => suite.cases.map((item) => prepared(item, suite)));
-const hasBefore = everything.some((item) => "before" in item);
+const [hasGold, hasBefore] = ["gold", "before"].map((key) => everything.some((item) => key in item));
 // `filters` are those of the address. The rows on the page are `matches` from `start` on.
 const view = { filters: {}, matches: [], start: 0 };
 
@@ -52,7 +52,7 @@ function answerOf(item, answer) {
     `sides ${answer.status}`,
     "gold" in item ? titled("Gold", box(item.gold)) : null,
     "before" in item ? titled(before, box(item.before, answer.output)) : null,
-    titled(now, box(answer.output, item.before)),
+    titled(item.before === answer.output ? `${now} (the same)` : now, box(answer.output, item.before)),
   );
   const score = "score" in answer ? [`score ${Number(answer.score.toFixed(4))}`] : [];
   const extra = answer.extra ?? [];
@@ -125,7 +125,7 @@ function row(item) {
     id,
     pills,
     short("input", item.asked?.findLast((step) => step.kind === "prompt")?.text ?? item.input),
-    short("answer", item.gold, "Gold"),
+    hasGold ? short("answer", item.gold, "Gold") : null,
     hasBefore ? short("answer", item.before, before) : null,
     short("answer", item.output ?? item.reason, now),
   );
@@ -268,9 +268,9 @@ function startCases() {
     byId("kinds").append(Object.assign(chip, { value: kind }));
   }
   const [before, now] = data.suites[0].sides ?? ["Before", "Output"];
-  const columns = ["Case", "Result", "Input", "Gold", ...(hasBefore ? [before] : []), now];
-  byId("columns").append(...columns.map((name) => element("span", "", name)));
-  byId("cases").classList.toggle("with-before", hasBefore);
+  const answers = [hasGold && "Gold", hasBefore && before, now].filter(Boolean);
+  byId("columns").append(...["Case", "Result", "Input", ...answers].map((name) => element("span", "", name)));
+  byId("cases").style.setProperty("--answers", answers.length);
   byId("focus").addEventListener("click", () => filter({ finding: "" }));
   byId("search").addEventListener("input", ({ target }) => filter({ q: target.value }, Boolean(view.filters.q)));
   byId("more").addEventListener("click", () => showMore()[0].firstChild.focus({ preventScroll: true }));

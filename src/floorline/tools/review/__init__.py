@@ -1,0 +1,1 @@
+"""People in the loop: labelling outputs, and making cases from logs."""
