@@ -536,3 +536,10 @@ def test_a_real_conversation_replayed_through_the_tool_loop_gives_its_recorded_c
     rows = rows[:4]
     rows[0]["expected"]["calls"].pop()
     assert pass_rate(suite(box, 'target = { model = "openai:m", max_steps = 40 }', rows)) == 0.75
+
+
+def test_messages_in_a_cell_are_sent_as_the_conversation(talk, server):
+    said = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "Hi"}]
+    server.reply = lambda _: "Hello"
+    run, *_ = talk('target = { model = "openai:m" }', case(repr(said)))
+    assert (server.calls[0].body["messages"], only(run).output) == (said, "Hello")
