@@ -12,8 +12,10 @@ from pathlib import Path
 import pytest
 
 from floorline.model.targets import CommandSpec
-from floorline.project.fingerprints import file_of
+from floorline.project.config import load_project
+from floorline.project.fingerprints import changes, file_of
 from floorline.project.python_text import without_comments
+from floorline.project.suites import load_suite
 from support.jobs import outputs, run_of
 from support.projects import CASES, CONFIG, SIDECAR, append, call, codes, expect, router
 
@@ -214,3 +216,44 @@ def test_a_waiver_says_that_the_outputs_would_be_the_same(box, lane):
     expect(call(outputs_project(box, lane), "waive", reason="only a rename"), 0)
     for command in ("gate", "record", "gate", "publish"):
         expect(call(box, command, **{"live": True} if command == "record" else {}), 0)
+
+
+def test_a_run_that_could_not_be_observed_is_never_current(box, monkeypatch):
+    router(box, 'lane = "live"\n', "accuracy = 0.5")
+    with monkeypatch.context() as patch:
+        patch.setattr("tempfile.tempdir", str(box / "gone"))
+        expect(call(box, "record", live=True), 0)
+    expect(call(box, "gate"), 3, "record of what was read")
+
+
+def test_a_fingerprint_of_the_first_release_stands_while_nothing_changes(box):
+    box.write("c.csv", "id,expected,output\n1,a,a\n")
+    box.write("app/a.py", "A = 1  # one\n")
+    box.write("shared/b.txt", "")
+    (box / "app/more").symlink_to("../shared")
+    settings = 'fields = { output = "output" }\ndepends_on = ["app"]\nsetup = "true"'
+    box.write(
+        CONFIG, f'interpreter = "env"\n[suites.s]\ncases = "c.csv"\ngrader = "exact"\n{settings}'
+    )
+    stored = {
+        "(setup)": "18d10c7d2b4b04aa",
+        "(output field)": "4bbb1f9446ff0829",
+        "app/a.py": "7da528fd405b2a7e",
+    }
+
+    def changed():
+        project = load_project(box.root)
+        return [part for part, _, _ in changes(load_suite(project, project.suites["s"]), stored)]
+
+    assert changed() == []
+    box.edit("app/a.py", "1", "2")
+    assert changed() == ["app/a.py"]
+
+
+def test_a_new_depends_on_that_leaves_out_what_the_base_read_weakens_the_gate(box):
+    expect(call(reading(box, 'lane = "live"\n'), "record", live=True), 0)
+    box.commit()
+    append(box, CONFIG, 'depends_on = ["app.py", "rare.txt"]')
+    expect(call(box, "gate", base="main"), 0)
+    box.edit(CONFIG, ', "rare.txt"', "")
+    assert codes(expect(call(box, "gate", base="main"), 1, "rare.txt")) == ["gate-weakened"]

@@ -31,7 +31,7 @@ def is_installed(path: str) -> bool:
 def watch() -> None:
     """Start logging to the file that the environment names, unless that has been done."""
     global _log
-    if not _log and os.environ.get(VARIABLE):
+    if not _log and os.environ.get(VARIABLE) and hasattr(sys, "addaudithook"):
         _log = os.environ[VARIABLE]
         sys.addaudithook(_hear)
 
