@@ -96,3 +96,26 @@ def test_a_waiver_of_the_first_release_still_excuses_an_edit(box):
     expect(call(box, "gate", base="main"), 1)
     append(box, FLOORS, WAIVER)
     expect(call(box, "gate", base="main"), 0)
+
+
+def test_two_graders_in_one_module_both_count(box):
+    both = 'graders = { a = { name = "mine:a" }, b = { name = "mine:b" } }'
+    router(box).edit(CONFIG, 'grader = "label"\nmetrics = ["accuracy"]', both)
+    box.write("mine.py", "def a(x, y): return x == y\ndef b(x, y): return y == x\n")
+    expect(call(box, "calibrate", runs=2), 0)
+    box.edit("mine.py", "x == y", "x in (y, 'never said')")
+    expect(call(box, "gate"), 3, "mine.py changed")
+
+
+def test_a_file_that_leaves_a_folder_which_it_lists_counts(box):
+    router(box, floors="score = 0.5")
+    box.edit(CONFIG, 'grader = "label"\nmetrics = ["accuracy"]', 'grader = "mine:grade"')
+    banned = "[p.read_text() for p in __import__('pathlib').Path('banned').iterdir()]"
+    box.write("mine.py", f"def grade(output): return output not in {banned}")
+    box.write("banned/a", "other")
+    box.write("banned/b", "spam")
+    box.commit()
+    (box / "banned/a").unlink()
+    assert codes(expect(call(box, "gate", base="main"), 1, "banned/a")) == ["gate-weakened"]
+    expect(call(box, "waive", base="main", reason="it is allowed now"), 0)
+    expect(call(box, "gate", base="main"), 0)

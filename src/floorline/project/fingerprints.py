@@ -193,10 +193,12 @@ def is_current(loaded: Loaded, stored: Mapping[str, str]) -> bool:
 def grader_fingerprint(
     spec: GraderSpec, grader: Grader, root: Path, encoding: str | None = None, *, raw: bool = False
 ) -> Fingerprint:
-    """`grader` is as built, before it has seen the cases."""
+    """`grader` is as built, before it has seen the cases. Several may have code in one file."""
     parts: Fingerprint = {}
     for name, each in grader.each().items():
-        parts |= _of_grader(name, spec.each()[name], each, root, encoding, raw)
+        own = _of_grader(name, spec.each()[name], each, root, encoding, raw)
+        shared = (part for part in own if parts.get(part, own[part]) != own[part])
+        parts |= own | {part: digest([parts[part], own[part]]) for part in shared}
     return parts
 
 
@@ -257,6 +259,11 @@ def grader_parts(
     from floorline.project.sources import digest_source
 
     return digest_source(reference(name), read, raw=raw) | parts
+
+
+def listed_by(loaded: Loaded, key: str) -> list[str]:
+    """The folders whose names a grader was seen to list."""
+    return [name for name in _reads_of(loaded, key) if name.endswith("/")]
 
 
 def _graders_reads(loaded: Loaded) -> list[str]:
