@@ -48,7 +48,7 @@ from floorline.project.baselines import load_baseline, load_sidecar, sidecar_pat
 from floorline.project.columns import Layout
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.earlier import Earlier, earlier
-from floorline.project.fingerprints import grader_parts
+from floorline.project.fingerprints import file_of, grader_parts, listed_by
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import dvc_pointer
 from floorline.project.labels import Labels, parse_labels
@@ -491,7 +491,7 @@ class Pair:
     def _of_own_grader(self, key: str) -> Iterator[Change]:
         """A waiver that 0.1.0 wrote holds other digests, and still counts."""
         loaded, root = self._loaded, self.suites.project.root
-        own = loaded.built.each()[key].files()
+        own = [*loaded.built.each()[key].files(), *listed_by(loaded, key)]
         declared = [file for name in own for file in self.earlier.folder(name)]
 
         def found(*, raw: bool) -> dict[str, Change]:
@@ -566,6 +566,9 @@ class Pair:
             {file for glob in suite.depends_on for file in matches(project, new, glob)}
             for suite in (old, new)
         )
+        if not old.depends_on and new.lane == "live" and self._baseline:
+            read = map(file_of, self._baseline.sidecar.fingerprints.target)
+            was = {file for file in read if file and (project.root / file).is_file()}
         if unwatched := sorted(was - now - set(own_files(project, new))):
             subject = f"{counted(len(unwatched), 'file')} ({listed(unwatched)})"
             yield _changed("dependencies-narrowed", subject, old.depends_on, new.depends_on)
