@@ -1,6 +1,7 @@
 import pytest
 
 import floorline
+from floorline.model.grades import GraderVerdict
 from floorline.model.report import Measurement, Report
 from floorline.model.text import visible
 from floorline.model.tool_results import Point
@@ -331,3 +332,23 @@ def test_a_value_that_equals_its_floor_is_drawn_on_it():
     plot = charts.plot([Point("a", "s", 61 / 72, 0.847222)], 61 / 72)
     assert abs(plot.scale.at(0.847222) - plot.scale.at(61 / 72)) < 0.1
     assert f"{plot.scale.low:.3f}" != f"{plot.scale.high:.3f}"
+
+
+def test_each_graders_verdict_is_in_the_row_and_the_judges_passages_in_the_case(show):
+    graders = {
+        "found": GraderVerdict("scored", True, 1.0),
+        "faithful": GraderVerdict(
+            "scored", False, 0.5, "one claim", {"unsupported": ["It is free."]}
+        ),
+        "exact": GraderVerdict("n/a", False),
+    }
+    page = show(Report.of("gate", [], {"a": suite([case("t", graders=graders, context=["One."])])}))
+    assert page.locator(".case .pill").all_inner_texts() == [
+        "failed",
+        "✓ found",
+        "✗ faithful",
+        "– exact",
+    ]
+    page.locator(".case > summary").click()
+    assert "unsupported: It is free." in page.locator(".verdicts").inner_text()
+    assert page.locator(".passages").inner_text() == "One."

@@ -6,6 +6,7 @@ import floorline
 from support import projects
 from support.labelling import desk_of, lines
 from support.projects import call, codes, expect
+from support.provider import KEY
 
 LOGGED = "evals/labels/s.jsonl"
 LOG = [{"asked": 'café, "now"\nplease', "said": "billing"}, {"asked": "old", "said": "x"}]
@@ -166,3 +167,18 @@ def test_gold_comes_back_in_a_csv_as_json_where_the_rest_is(box):
     expect(call(box, "review", import_=box.write("in.csv", text + "two")), 3, "gold is JSON")
     expect(call(box, "review", import_=box.write("in.csv", text + '"{""n"": 2}"')), 0)
     assert [case.expected for case in added(box)] == [{"n": 2}]
+
+
+def test_a_logged_formula_is_kept_out_of_a_csv(box):
+    log = suite(box, "gold.csv", "id,input,expected\n1,old,bug\n").write(
+        "log.jsonl", [{"input": "=1+1"}]
+    )
+    assert add(box, log).wrote[0] == "gold.added.jsonl"
+
+
+def test_a_key_in_a_log_is_stored_nowhere(box, monkeypatch):
+    monkeypatch.setenv("SERVICE_API_KEY", KEY)
+    said = [{"role": role, "content": f"it is {KEY}"} for role in ("user", "assistant")]
+    expect(add(box, suite(box).write("log.jsonl", [{"messages": said}])), 0)
+    assert "it is " in box.read("gold.jsonl")
+    assert KEY not in box.read("gold.jsonl") + box.read(LOGGED)

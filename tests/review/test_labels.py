@@ -9,6 +9,7 @@ from floorline.errors import UsageError
 from support import projects
 from support.labelling import ANSWERS, LABELS, answer, desk_of, is_good, judged, label_truly, lines
 from support.projects import append, call, codes, expect, said
+from support.provider import KEY, Provider, verdicts
 
 
 def queue(desk, name="random"):
@@ -253,3 +254,38 @@ def test_a_formula_stays_text_in_the_csv(box):
     outputs = ["=cmd|' /c calc'!A0", "+1", " @SUM(A1)", "-2", "'quoted"]
     rows = exported(judged(box, outputs), queue="all")
     assert [row["output"] for row in rows] == [f"'{output.strip()}" for output in outputs]
+
+
+SEVERAL = """
+[suites.rag]
+cases = "cases.jsonl"
+[suites.rag.graders.right]
+name = "exact"
+fields = { output = "answer" }
+[suites.rag.graders.tone]
+name = "judge"
+model = "openai:j"
+base_url = "URL"
+votes = 3
+criteria = { polite = "It is polite to {{ who }}." }
+fields = { output = "answer", context = "notes" }
+"""
+
+
+def test_several_graders_have_their_criteria_split_votes_and_overruling(box, monkeypatch):
+    rows = [
+        {"id": n, "input": n, "expected": "a", "who": who} for n, who in enumerate(["Al", "Bo"])
+    ]
+    box.write("cases.jsonl", [row | {"output": {"answer": "a", "notes": ["p"]}} for row in rows])
+    monkeypatch.setenv("OPENAI_API_KEY", KEY)
+    votes = iter([True, False, False])
+    with Provider(lambda sent: verdicts("to Al." in str(sent.body) or next(votes))) as server:
+        box.write("floorline.toml", SEVERAL.replace("URL", server.url))
+        expect(call(box, "record", live=True), 0)
+    desk = desk_of(box, "rag")
+    [key] = queue(desk, "wavered")
+    assert desk.criteria(desk.outputs[key].case) == {"tone.polite": "It is polite to Bo."}
+    desk.save([desk.label(key, True, {"tone.polite": True}, "it is", overrules=True)])
+    assert lines(box, "evals/labels/rag.jsonl")[0]["met"]["tone.polite"] is False
+    found = call(box, "review").suites["rag"].metrics["overall"]
+    assert (found["pass_rate"].value, found["tone.pass_rate"].value) == (1.0, 1.0)

@@ -19,6 +19,7 @@ from floorline.project.paths import labels_path
 from floorline.project.selection import named
 from floorline.project.suites import LoadedSuite, load_suite
 from floorline.tools.review import logged
+from floorline.tools.review.outputs import hiding
 
 _ROLES = ("input", "expected", "output", "rows")
 
@@ -41,7 +42,9 @@ def add_cases(
         with exclusive(project.root):
             labels.check_writable(project, chosen)
             loaded = load_suite(project, chosen)
-            return _add(loaded, logged.candidates(loaded, Path(file).absolute(), roles, input))
+            found = logged.candidates(loaded, Path(file).absolute(), roles, input)
+            hide = hiding(loaded)
+            return _add(loaded, [candidate.hidden(hide) for candidate in found])
     except DataError as error:
         return Report.of("cases add", [Finding.from_error(error)])
 

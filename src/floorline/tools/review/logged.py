@@ -1,9 +1,11 @@
 """`cases add`: reading a log or a table into new cases, and adding them to a suite's gold."""
 
 import csv
+import dataclasses
 import io
+import re
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -18,7 +20,6 @@ from floorline.formats.delimited import SEPARATORS
 from floorline.formats.table import folded
 from floorline.formats.text import detect, read_text
 from floorline.formats.transcripts.logs import Exchange, Log, read_log
-from floorline.formats.transcripts.steps import Step
 from floorline.model.cases import Case
 from floorline.model.suites import Fields, Suite
 from floorline.model.targets import OutputsSpec
@@ -29,6 +30,8 @@ from floorline.project.gold import load_cases
 from floorline.project.suites import LoadedSuite
 
 Row = dict[str, Any]
+_FORMULA = re.compile(r"[=@]|[-+].*[(|]")
+"""A logged text that a spreadsheet would run. Escaping it would change the case's input."""
 _LOGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", "")
 
 
@@ -40,8 +43,12 @@ class Candidate:
     input: Any
     output: Any = None
     expected: Any = None
-    steps: Sequence[Step] = ()
+    steps: Sequence[Any] = ()
     more: Row = field(default_factory=dict)
+
+    def hidden(self, hide: Callable[[Any], Any]) -> "Candidate":
+        """With `hide` applied to all that it holds."""
+        return Candidate(*(hide(getattr(self, each.name)) for each in dataclasses.fields(self)))
 
     def identity(self, suite: Suite) -> str:
         return _identity(Case(self.source, self.input, fields=self.more), suite)
@@ -121,7 +128,14 @@ def _of_log(log: Log, name: str, suite: Suite, input: str | None) -> Iterator[Ca
             exchange, turns = _first_turn(exchange), []
         source = ", ".join(filter(None, [name, exchange.place]))
         more = {"turns": turns} if turns else {}
-        yield Candidate(source, opening, exchange.answer or None, None, exchange.steps, more)
+        yield Candidate(
+            source,
+            opening,
+            exchange.answer or None,
+            None,
+            msgspec.to_builtins(exchange.steps),
+            more,
+        )
 
 
 def _first_turn(exchange: Exchange) -> Exchange:
@@ -233,6 +247,8 @@ def _encoded(
         lines = (msgspec.json.format(msgspec.json.encode(row), indent=0).decode() for row in rows)
         text = "".join(f"{start}{line}{end}" for line in lines)
     elif suffix in (".csv", ".tsv"):
+        if any(_FORMULA.match(cell_text(cell)) for row in rows for cell in row.values()):
+            return None
         text = _delimited(old, header, rows, end)
     else:
         return None

@@ -1,7 +1,8 @@
 """The outputs that there are to label. They are read from files: nothing is run."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 from floorline.digests import digest
 from floorline.errors import DataError, FloorlineError
@@ -12,6 +13,8 @@ from floorline.project.base import likely_base
 from floorline.project.baselines import load_baseline
 from floorline.project.earlier import earlier
 from floorline.project.suites import LoadedSuite
+from floorline.runs.job import Job, RunOptions
+from floorline.runs.secrets import Redactor
 
 
 def latest_runs(loaded: LoadedSuite, report: Report | None) -> list[Run]:
@@ -82,3 +85,17 @@ def _records(result: CaseResult, runs: int) -> Iterator[tuple[int, Record]]:
         whole = attempt if attempt.same_as is None else result.attempts[attempt.same_as]
         error = whole.reason if whole.state == "errored" else None
         yield attempt.run, Record(whole.output, error, extra=whole.extra)
+
+
+def hiding(loaded: LoadedSuite) -> Callable[[Any], Any]:
+    """Gives a JSON value less the project's keys."""
+    job = Job(
+        project=loaded.project,
+        suite=loaded.suite,
+        grader=loaded.grader,
+        gold=loaded.gold,
+        env={},
+        fingerprint="",
+        options=RunOptions(),
+    )
+    return Redactor(job).value
