@@ -15,6 +15,7 @@ from floorline.gates.judgement import Judgement, judge
 from floorline.graders.base import apply
 from floorline.graders.judge import Judge
 from floorline.graders.judging.tasks import SPLIT
+from floorline.graders.support.values import structured
 from floorline.model.cases import Case, Record, Run
 from floorline.model.grades import Grade
 from floorline.model.report import Report
@@ -157,9 +158,10 @@ class Desk:
         """The logged output, or else the target's own."""
         logged = labels.logged.get(key)
         if logged and logged.output is not None:
-            return Record(logged.output, extra={"steps": logged.steps})
-        output = self.first.get(self.goldless[key].id)
-        return output.record if output else None
+            output = structured(logged.output) if self.has_json_gold else logged.output
+            return Record(output, extra={"steps": logged.steps})
+        own = self.first.get(self.goldless[key].id)
+        return own.record if own else None
 
     def label(
         self,

@@ -166,7 +166,7 @@ def _entries(desk: Desk, row: Mapping[str, str]) -> Iterator[Label | Gold]:
 
 
 def _word(row: Mapping[str, str], column: str) -> bool | None:
-    word = row.get(folded(column), "").lower()
+    word = folded(row.get(folded(column), "")).rstrip(".")
     if word and word not in _WORDS:
         raise UsageError(
             "bad-label",
