@@ -35,6 +35,7 @@ bench: .venv-bench/.ready
 
 bench-noise: .venv/.floorline
 	$(BIN)/python -m benchmarks.noise
+	$(BIN)/python -m benchmarks.noise_rules
 
 bench-optimize: .venv/.floorline
 	$(BIN)/python -m benchmarks.optimize

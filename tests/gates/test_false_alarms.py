@@ -33,3 +33,17 @@ def test_the_benchmark_can_fail(bench):
     world = bench.World("coin", 100)
     assert len(bench.missed_bounds(world, bench.Rates(0.011, 0.94, 1.26, 0.011, ()))) == 4
     assert bench.missed_bounds(world, bench.Rates(0.01, 0.95, 1.25, 0.01, ())) == []
+
+
+@pytest.fixture
+def rules(bench):
+    return importlib.import_module("benchmarks.noise_rules")
+
+
+def test_the_rules_for_a_change_hold_their_bounds_in_a_noisy_world(rules):
+    world = rules.World("steady", rules.STEADY, 200)
+    results = rules.simulate(world, 20, [row for row in rules.ROWS if row.most or row.least])
+    assert len(results) == 16
+    assert [row for row, found in results.items() if rules.is_missed(row, world, *found)] == []
+    assert rules.is_missed(rules.Row("none", "all", most=0.01), world, 0.03, 1000)
+    assert rules.is_missed(rules.Row("two broken", "streak", least=0.95), world, 0.9, 1000)

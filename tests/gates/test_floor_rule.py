@@ -119,6 +119,16 @@ def test_the_drop_that_is_said_to_be_caught_is_caught():
         found = calibrated(of_scores(rng.random((5, 100)) < 0.8))
         first = rng.binomial(100, 0.8, 50) / 100 - found.catches[KEY]
         caught.append(first < found.limits[KEY].floor)
+    assert np.mean(caught) > 0.94
+
+
+def test_it_is_caught_also_when_spread_thin_over_cases_that_were_steady():
+    rng, caught = np.random.default_rng(5), []
+    chances = np.array([1.0] * 190 + [0.5] * 10)
+    for _ in range(60):
+        found = calibrated(of_scores(rng.random((5, 200)) < chances))
+        thinned = chances * (1 - found.catches[KEY] / chances.mean())
+        caught.append((rng.random((50, 200)) < thinned).mean(1) < found.limits[KEY].floor)
     assert 0.94 < np.mean(caught) < 0.99
 
 

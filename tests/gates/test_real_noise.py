@@ -42,11 +42,12 @@ def lay_out(box, folder):
 
 def test_at_most_one_of_46_real_runs_is_red_against_the_others(data, tmp_path):
     published = json.loads((data / "repeated-runs/expected.json").read_text())
-    verdicts = []
+    verdicts, on_balance = [], []
     for folder in sorted((data / "repeated-runs").glob("*/*/")):
         name = f"{folder.parent.name}/{folder.name}"
         box, right = Sandbox(tmp_path / name), []
         files, config = lay_out(box, folder), box / "floorline.toml"
+        lenient = box.write("worse.toml", CONFIG + 'fail_on = "worse"\n')
         for left_out in files:
             (box / "evals/floors.toml").unlink(missing_ok=True)
             others = [file for file in files if file != left_out]
@@ -55,9 +56,11 @@ def test_at_most_one_of_46_real_runs_is_red_against_the_others(data, tmp_path):
             accuracy = report.suites["task"].metrics["overall"]["accuracy"]
             right.append(round(accuracy.value * accuracy.n))
             verdicts.append(report.verdict)
+            on_balance.append(floorline.gate(config=lenient, from_=[left_out]).verdict)
         assert right == published[name]["computed"]["correct_count_by_run_number"], name
     assert len(verdicts) == 46
     assert verdicts.count("pass") >= 45 and "cannot_judge" not in verdicts
+    assert on_balance.count("pass") >= verdicts.count("pass")
 
 
 def test_a_weaker_model_is_red_on_navigate(data, box):

@@ -1,4 +1,4 @@
-"""`compare`: whether B differs from A beyond chance, case by case."""
+"""`compare`: whether B, and any further side, differs from A beyond chance, case by case."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, Unpack
@@ -22,7 +22,8 @@ from floorline.runs.job import RunFlags, RunOptions
 def compare(
     a: StrPath,
     b: StrPath,
-    *,
+    *more: StrPath,
+    runs: int = 1,
     suite: str | None = None,
     config: StrPath | None = None,
     cases: StrPath | None = None,
@@ -38,11 +39,13 @@ def compare(
     strict: bool = False,
     **flags: Unpack[RunFlags],
 ) -> Report:
-    """Each side is an outputs file, a saved run, an arm, a suite or `"baseline"`.
+    """Each side is an outputs file, a saved run, an arm, a suite, a git ref or `"baseline"`.
 
+    Every later side is compared with `a`, and one that is run is run `runs` times.
     They are graded as `suite` says, or else against `cases` with the arguments of `score`.
     `metrics` and `slices` serve both ways.
     """
+    words = [a, b, *more]
     grading: dict[str, Any] = {
         "grader": grader,
         "options": options,
@@ -57,7 +60,7 @@ def compare(
             raise _mixed("the flags that say how to grade need --cases")
         project = _reporting(load_project(config), metrics, slices)
         return reported(
-            "compare", project.root, lambda: _in_project(a, b, project, suite, flags, strict)
+            "compare", project.root, lambda: _in_project(words, project, suite, flags, runs, strict)
         )
     if suite is not None or config is not None:
         raise _mixed("--cases cannot be given with --suite or --config")
@@ -65,22 +68,27 @@ def compare(
 
     @paused()
     def work() -> Report:
-        sides = side_of_file(a, project, only), side_of_file(b, project, only)
+        sides = [side_of_file(word, project, only) for word in words]
         suites = LoadedProject(project, flags.get("release"), Floors())
         with Executor(RunOptions(**flags)) as executor:
-            return compare_sides(suites, executor, *sides, strict=strict)
+            return compare_sides(suites, executor, sides, runs=runs, strict=strict)
 
     return reported("compare", (nearest_config() or project.config).parent, work)
 
 
 def _in_project(
-    a: StrPath, b: StrPath, project: Project, suite: str | None, flags: RunFlags, strict: bool
+    words: Sequence[StrPath],
+    project: Project,
+    suite: str | None,
+    flags: RunFlags,
+    runs: int,
+    strict: bool,
 ) -> Report:
     scope = scope_of(project, suite)
-    sides = side_in_project(a, project, scope), side_in_project(b, project, scope)
+    sides = [side_in_project(word, project, scope) for word in words]
     suites = LoadedProject(project, flags.get("release"))
     with Executor(RunOptions(**flags)) as executor:
-        return compare_sides(suites, executor, *sides, strict=strict)
+        return compare_sides(suites, executor, sides, runs=runs, strict=strict)
 
 
 def _reporting(project: Project, metrics: Sequence[str], slices: Sequence[str]) -> Project:

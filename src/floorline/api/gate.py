@@ -33,6 +33,7 @@ def gate(
     from_: StrPath | Sequence[StrPath] = (),
     strict: bool = False,
     dry_run: bool = False,
+    fail_fast: bool = False,
     save_runs: StrPath | None = None,
     **flags: Unpack[RunFlags],
 ) -> Report:
@@ -51,8 +52,10 @@ def gate(
             saved_runs.check_destination(kept, project.project.root)
         review = review_against(project, base)
         with Executor(options) as executor:
-            judge = Gate(project, executor, offered, review).judgement
-            judgements = {suite.name: judge(suite) for suite in selection.suites}
+            judgements = Gate(project, executor, offered, review, fail_fast).over(selection.suites)
+        selection = selection.without(
+            lambda suite: None if suite.name in judgements else "--fail-fast stopped the gate"
+        )
         if kept and (saved := _first_runs(judgements.values())):
             saved_runs.save_runs(kept, saved, project.project.root)
         said = [finding for each in judgements.values() for finding in each.findings]
@@ -73,7 +76,11 @@ def gate(
 
 def _first_runs(judgements: Iterable[Judgement]) -> list[SavedRun]:
     """The later runs are made only after a miss, so they are no fair sample."""
-    made = ((e.loaded, e.graded.runs[0]) for each in judgements if (e := each.evidence))
+    made = (
+        (e.loaded, e.graded.runs[0])
+        for each in judgements
+        if (e := each.evidence) and not e.terms.part_of
+    )
     return [
         SavedRun(loaded.suite.name, made_by(loaded, [run]), loaded.inputs, run)
         for loaded, run in made
@@ -112,7 +119,10 @@ def _dry_run(
         "nothing-to-check",
         "a dry run judges nothing",
         "Run it without --dry-run.",
-        details=["A missed measured floor is run again, `confirm` times in all."],
+        details=[
+            "A missed measured floor is run again, `confirm` times in all.",
+            "`against_base` and `must_not_break` add the base's calls and those of cases in doubt.",
+        ],
     )
 
     def plan(loaded: LoadedSuite) -> Sequence[PlannedRun]:

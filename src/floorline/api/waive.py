@@ -6,6 +6,7 @@ from floorline.errors import DataError, UsageError, counted
 from floorline.gates.freshness import standing
 from floorline.gates.ratchet import Review, review
 from floorline.gates.recording import write
+from floorline.gates.suite import Gate
 from floorline.model.findings import Finding
 from floorline.model.floors import Change, in_use, unexcused, waivers_for
 from floorline.model.report import Report
@@ -15,6 +16,9 @@ from floorline.project.config import StrPath, load_project
 from floorline.project.floors_file import floors_path, with_waivers
 from floorline.project.locks import exclusive
 from floorline.project.suites import LoadedProject
+from floorline.runs.executor import Executor
+from floorline.runs.job import RunOptions
+from floorline.runs.offered import Offered
 
 
 def waive(
@@ -23,8 +27,12 @@ def waive(
     config: StrPath | None = None,
     base: str | None = None,
     release: str | None = None,
+    live: bool = False,
 ) -> Report:
-    """With no `base`, it is where this checkout left the main line. Spent waivers are dropped."""
+    """With no `base`, it is where this checkout left the main line. Spent waivers are dropped.
+
+    A suite with `against_base` or `must_not_break` is gated, to find the drops to accept.
+    """
     if not reason.strip():
         raise UsageError(
             "no-reason", "a waiver needs a reason", remedy="Say why, for those who review it."
@@ -38,19 +46,20 @@ def waive(
                 remedy="Run it in your own checkout, and commit floors.toml.",
             )
         commit = find_base(project.root, base) or likely_base(project.root)
-        return _waive(LoadedProject(project, release), reason.strip(), commit)
+        return _waive(LoadedProject(project, release), reason.strip(), commit, live=live)
     except DataError as error:
         return Report.of("waive", [Finding.from_error(error)])
 
 
-def _waive(suites: LoadedProject, reason: str, commit: str | None) -> Report:
+def _waive(suites: LoadedProject, reason: str, commit: str | None, *, live: bool) -> Report:
     project, written = suites.project, suites.floors.waivers
     found = review(suites, commit) if commit else Review()
     stale, beyond = _stale(suites)
+    drops = _drops(suites, found, live=live)
     unspent = found.unspent(written)
-    used = {*in_use(written, stale), *found.shown(written)}
+    used = {*in_use(written, stale), *found.shown(written), *in_use(unspent, drops)}
     kept = [waiver for waiver in written if waiver in used]
-    changes = [*unexcused(found.weakenings, unspent), *unexcused(stale, written)]
+    changes = [*unexcused([*found.weakenings, *drops], unspent), *unexcused(stale, written)]
     new = waivers_for(changes, reason, commit and commit[:12])
     against = f"against the base {commit[:12]}" if commit else "with no base to compare with"
     summary = (
@@ -64,6 +73,17 @@ def _waive(suites: LoadedProject, reason: str, commit: str | None) -> Report:
             report.wrote = write(project, {floors_path(project): with_waivers(project, kept + new)})
     report.waivers = kept + new
     return report
+
+
+def _drops(suites: LoadedProject, found: Review, *, live: bool) -> list[Change]:
+    """What is worse than at the base, whether or not a waiver accepts it already."""
+    project = suites.project
+    guarded = [s for s in project.suites.values() if s.against_base or s.must_not_break]
+    chosen = [suite for suite in guarded if suite.gate and not suite.held_out]
+    with Executor(RunOptions(live=live, release=suites.release)) as executor:
+        judgements = Gate(suites, executor, Offered.read((), project), found).over(chosen)
+    findings = (finding for each in judgements.values() for finding in each.findings)
+    return [change for finding in findings for change in finding.waivable]
 
 
 def _stale(suites: LoadedProject) -> tuple[list[Change], list[Finding]]:

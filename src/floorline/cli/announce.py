@@ -11,7 +11,7 @@ from floorline.github.comment import CommentError, keep_comment
 from floorline.model.report import Report
 from floorline.project.ci import github_event
 from floorline.reports import markdown
-from floorline.reports.annotations import annotations, command
+from floorline.reports.annotations import annotations, command, notice_of_changes
 
 SUMMARY_LIMIT = 1_048_576
 """Bytes. GitHub drops the whole of a larger step summary."""
@@ -39,7 +39,7 @@ def announce(
     A comment that floorline 0.1 left under `old_key` is taken over.
     """
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or root).resolve()
-    for line in annotations(report.findings, shown(root, workspace)):
+    for line in (*annotations(report.findings, shown(root, workspace)), *notice_of_changes(report)):
         write(sys.stdout, line + "\n")
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
         _summarise(report, Path(summary))

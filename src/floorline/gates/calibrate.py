@@ -10,11 +10,13 @@ import msgspec
 from floorline.errors import DataError, counted
 from floorline.gates import freshness
 from floorline.gates.calibration import carry_floors, completed, moved_floors, pinned
+from floorline.gates.catches import rule_catches
 from floorline.gates.evidence import Terms
 from floorline.gates.floors import Calibration, calibrate
 from floorline.gates.graded import Graded, Sample, grade
 from floorline.gates.judgement import Judgement, judge, more_of
 from floorline.gates.limits import Table
+from floorline.gates.past import comparable
 from floorline.gates.recording import (
     baseline_of,
     check_floors_file,
@@ -85,8 +87,9 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
     if (before := old.sidecar if old else _sidecar(loaded)) and before.calibrated:
         then = before.calibrated, old.runs if old else graded.runs
         carried = carry_floors(loaded.limits, loaded, then, (calibrated, graded.runs))
+    sample = Sample(graded.sample.ids, graded.sample.runs, slices)
     result = calibrate(
-        Sample(graded.sample.ids, graded.sample.runs, slices),
+        sample,
         {name: loaded.metrics[name] for name in _metrics(loaded)},
         suite,
         basis=_basis(loaded, graded),
@@ -99,6 +102,7 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
         [*health.findings, *moved_floors(suite.name, loaded.limits, carried), *result.findings],
         health.evidence,
         _with_floors(health.metrics, result),
+        catches=rule_catches(loaded, sample, result.catches),
         baseline=baseline_of(loaded, graded, todays_grader(loaded), calibrated),
         limits=result.limits,
     )
@@ -207,8 +211,11 @@ def record_suite(planned: RunPlan, executor: Executor) -> Judgement:
     runs = _gather(planned, executor)
     if (health := judge(loaded, runs)).has_errors:
         return health
+    replaced = _baseline(loaded)
     terms = Terms(
-        limits=loaded.limits, calibrated=calibrated if loaded.has_measured_floors else None
+        limits=loaded.limits,
+        calibrated=calibrated if loaded.has_measured_floors else None,
+        earlier=grade(loaded, *comparable(replaced, loaded)) if replaced else None,
     )
     gated = judge(loaded, runs, terms, more_of(planned, executor), [*RULES, confirmed_recording])
     assert gated.graded is not None

@@ -54,6 +54,9 @@ class Casebook:
                     flips[at] = flip
         return flips
 
+    def ids(self, flip: Flip) -> list[str]:
+        return [self.graded.cases[at].id for at in sorted(self.flips) if self.flips[at] == flip]
+
     def _flip(self, at: int, before: list[float]) -> Flip | None:
         now = [grades[at].ok for grades in self.graded.grades if grades[at].tally]
         if not now:

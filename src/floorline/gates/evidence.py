@@ -9,12 +9,13 @@ from floorline.gates.casebook import Before, Casebook
 from floorline.gates.graded import Graded, Sample, as_calibrated
 from floorline.gates.health import worst_run
 from floorline.gates.limits import Check, check_limits
+from floorline.gates.past import Past
 from floorline.model.baselines import Calibrated
 from floorline.model.cases import Run
 from floorline.model.findings import Finding
 from floorline.model.floors import Limits
 from floorline.model.grades import Grade
-from floorline.model.report import Health
+from floorline.model.report import Changes, Health
 from floorline.project.suites import LoadedSuite
 
 
@@ -42,6 +43,7 @@ class Terms:
     system, and `doubts` why their grades cannot be trusted: either rules out a verdict.
     `sliced_like` are runs whose slices a case cannot leave by giving another output.
     `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
+    Only a gate has a `past`. Under `fail_fast` a run may be `part_of` so many cases.
     """
 
     limits: Limits = field(default_factory=dict)
@@ -53,6 +55,9 @@ class Terms:
     doubts: Sequence[Finding] = ()
     is_replay: bool = False
     min_kappa: float = 0.0
+    past: Past | None = None
+    fail_fast: bool = False
+    part_of: int = 0
 
 
 @dataclass(frozen=True)
@@ -128,6 +133,14 @@ class Evidence:
     @cached_property
     def casebook(self) -> Casebook:
         return Casebook(self.graded, self.before(self.graded), self.added)
+
+    @property
+    def changes(self) -> Changes | None:
+        book, past = self.casebook, self.terms.past
+        if book.before is None or not any(map(any, book.before.sample.runs)):
+            return None
+        is_base = past is not None and (past.is_of_base or past.base_run is not None)
+        return Changes("base" if is_base else "baseline", book.ids("broken"), book.ids("fixed"))
 
     def before(self, graded: Graded) -> Before | None:
         """How these cases did in the baseline. A replay is set against the calibration."""

@@ -1,17 +1,19 @@
 """From a suite's runs to its judgement: health first, then the rules and the runs they ask for."""
 
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Self
+from typing import NamedTuple, Self
 
-from floorline.errors import counted, listed
+from floorline.errors import DataError, counted, listed
 from floorline.gates.agreement import unvalidated
+from floorline.gates.asks import Ask, Inquiry, Revised, Side
 from floorline.gates.evidence import Evidence, Terms
 from floorline.gates.graded import Graded, grade
 from floorline.gates.health import check_columns, health_findings, missing_under_ceiling
 from floorline.gates.limits import Table, measure, table, with_limit, without_footing
 from floorline.gates.misreads import misread_notes
-from floorline.gates.rules import RULES, Ask, Rule
+from floorline.gates.rules import RULES, Rule, Ruling
 from floorline.model.cases import Case, Run
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Waiver
@@ -34,6 +36,7 @@ class Judgement:
     evidence: Evidence | None = None
     metrics: Table = field(default_factory=dict)
     waivers: Sequence[Waiver] = ()
+    catches: dict[str, int] = field(default_factory=dict)
 
     @property
     def graded(self) -> Graded | None:
@@ -66,40 +69,107 @@ def judge(
     terms: Terms | None = None,
     more: More | None = None,
     rules: Sequence[Rule] = RULES,
+    base: More | None = None,
 ) -> Judgement:
-    terms = terms or Terms()
+    """`more` makes further runs of the change, and `base` those of the base."""
+    found = ruled(loaded, runs, terms or Terms(), more, rules, base)
+    return Judgement(found.findings, found.evidence, _table(found.evidence, found.is_judged))
+
+
+class Ruled(NamedTuple):
+    findings: list[Finding]
+    evidence: Evidence
+    is_judged: bool
+
+
+def ruled(
+    loaded: LoadedSuite,
+    runs: Sequence[Run],
+    terms: Terms,
+    more: More | None = None,
+    rules: Sequence[Rule] = RULES,
+    base: More | None = None,
+) -> Ruled:
+    """The findings, without the table of metrics."""
     graded = grade(loaded, *runs, sliced_like=terms.sliced_like)
-    evidence = Evidence(loaded, graded, terms, can_ask=more is not None)
+    hearing = _Hearing(Evidence(loaded, graded, terms, can_ask=more is not None), more, base)
     while True:
-        standing = _standing(evidence)
+        standing = _standing(hearing.evidence)
         is_judged = not _has_errors(standing)
-        ruling = _ruling(evidence, rules) if is_judged else []
-        if not isinstance(ruling, Ask):
-            findings = [*loaded.warnings, *standing, *_remarks(evidence), *ruling]
+        ruling = hearing.ruling(rules) if is_judged else []
+        if ruling is not None:
+            findings = [*loaded.warnings, *standing, *_remarks(hearing.evidence), *ruling]
             if is_judged:
-                findings += misread_notes(loaded.suite.name, loaded.grader, evidence.graded)
-            return Judgement(findings, evidence, _table(evidence, is_judged))
-        assert more is not None
-        evidence = _with_answer(evidence, ruling, more)
+                findings += misread_notes(loaded.suite.name, loaded.grader, hearing.evidence.graded)
+            return Ruled(findings, hearing.evidence, is_judged)
 
 
-def _ruling(evidence: Evidence, rules: Sequence[Rule]) -> Ask | list[Finding]:
-    findings: list[Finding] = []
-    for rule in rules:
-        said = rule(evidence, findings)
-        if isinstance(said, Ask):
-            return said
-        findings += said
-    return findings
+@dataclass
+class _Hearing:
+    """Puts the evidence to the rules, and gets them the runs that they ask for."""
 
+    evidence: Evidence
+    more: More | None
+    base: More | None
+    asked: Counter[Side] = field(default_factory=Counter)
 
-def _with_answer(evidence: Evidence, ask: Ask, more: More) -> Evidence:
-    loaded, number = evidence.loaded, len(evidence.graded.runs) + len(evidence.reruns)
-    if ask.cases is None:
-        return replace(evidence, graded=evidence.graded.plus(grade(loaded, more(number, None))))
-    cases = [case for case in loaded.cases if case.id in ask.cases]
-    rerun = grade(replace(loaded, cases=cases), more(number, cases))
-    return replace(evidence, reruns=[*evidence.reruns, rerun])
+    def ruling(self, rules: Sequence[Rule]) -> list[Finding] | None:
+        """None if the evidence has changed, so that the rules must start again."""
+        findings: list[Finding] = []
+        for rule in rules:
+            said = rule(self.evidence, findings)
+            if isinstance(said, Ask):
+                self._add(said)
+                return None
+            ruling = self._follow(said, findings) if isinstance(said, Generator) else said
+            if ruling is None:
+                return None
+            findings = [*ruling.findings] if isinstance(ruling, Revised) else findings + ruling
+        return findings
+
+    def _add(self, ask: Ask) -> None:
+        evidence, graded = self.evidence, self._answer(ask)
+        if ask.cases is None and ask.side == "change":
+            self.evidence = replace(evidence, graded=evidence.graded.plus(graded))
+        else:
+            self.evidence = replace(evidence, reruns=[*evidence.reruns, graded])
+
+    def _follow(self, inquiry: Inquiry[Ruling], found: Sequence[Finding]) -> Ruling | None:
+        """A run of the change that is stopped ends the inquiry, with what stopped it."""
+        try:
+            ask = next(inquiry)
+            while True:
+                try:
+                    graded = self._answer(ask)
+                except DataError as error:
+                    if ask.side == "change":
+                        raise
+                    self._drop_base(error)
+                    return None
+                if halts := [f for f in graded.runs[0].findings if f.level == "error"]:
+                    return [halt for halt in halts if halt not in found]
+                ask = inquiry.send(graded.sample)
+        except StopIteration as end:
+            ruling: Ruling = end.value
+            return ruling
+
+    def _drop_base(self, error: DataError) -> None:
+        terms = self.evidence.terms
+        assert terms.past is not None
+        past = replace(terms.past, can_call_base=False, failure=error)
+        self.evidence = replace(self.evidence, terms=replace(terms, past=past))
+
+    def _answer(self, ask: Ask) -> Graded:
+        """Each side numbers its runs on from those that it started with."""
+        loaded, terms = self.evidence.loaded, self.evidence.terms
+        make = self.base if ask.side == "base" else self.more
+        assert make is not None
+        first = 1 if ask.side == "base" else len(self.evidence.graded.runs)
+        number = self.asked[ask.side] = max(first, self.asked[ask.side] + 1)
+        if ask.cases is None:
+            return grade(loaded, make(number, None), sliced_like=terms.sliced_like)
+        cases = [case for case in loaded.cases if case.id in ask.cases]
+        return grade(replace(loaded, cases=cases), make(number, cases))
 
 
 def _standing(evidence: Evidence) -> list[Finding]:

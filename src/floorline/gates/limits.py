@@ -11,6 +11,7 @@ import msgspec
 from floorline.errors import counted, listed, suggest
 from floorline.gates.casebook import Casebook
 from floorline.gates.graded import Key, Noises, Sample, mean, restricted, share_out
+from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import Metric
 from floorline.model.findings import MOST_CASES, About, Finding
 from floorline.model.floors import OVERALL, TOLERANCE, Limit, Limits
@@ -341,7 +342,8 @@ def measure(sample: Sample, slice: str, metric: Metric, before: Sample | None) -
     runs = range(len(sample.runs))
     values = sample.values(slice, metric)
     bounds = [interval(metric, sample.counts(run, slice)) for run in runs]
-    earlier = before.values(slice, metric) if before else []
+    is_known = before is not None and (not metric.usage or _has_usage(before, slice))
+    earlier = before.values(slice, metric) if before and is_known else []
     return Measurement(
         value=mean(values),
         n=round(min(sample.totals(run, slice).get(metric.over, 0) for run in runs)),
@@ -351,6 +353,11 @@ def measure(sample: Sample, slice: str, metric: Metric, before: Sample | None) -
         baseline=mean(earlier),
         baseline_runs=earlier,
     )
+
+
+def _has_usage(sample: Sample, slice: str) -> bool:
+    """A calibration keeps no cost or latency, which is not to say that there was none."""
+    return any(tally != without_usage(tally) for tally in sample.counts(0, slice))
 
 
 def table(sample: Sample, metrics: Mapping[str, Metric], before: Sample | None) -> Table:

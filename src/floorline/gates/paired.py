@@ -35,18 +35,26 @@ class Compared:
     fallen: dict[str, list[str]]
 
 
-def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric]) -> Compared:
-    """`a` and `b` have the same cases; the slices are `a`'s. The first metric is the headline."""
-    pairs: list[Pair | None] = [
+def pairs_of(a: Sample, b: Sample) -> list[Pair | None]:
+    """Each case's mean tally on both sides, or None unless both scored it."""
+    return [
         None if one is None or other is None else (one, other)
         for one, other in zip(_case_means(a), _case_means(b), strict=True)
     ]
+
+
+def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric], rivals: int = 1) -> Compared:
+    """`a` and `b` have the same cases; the slices are `a`'s. The first metric is the headline.
+
+    `rivals` is how many sides are compared with `a` in all.
+    """
+    pairs = pairs_of(a, b)
     deltas: Deltas = {}
     for slice, positions in a.slices.items():
         counts = Counter(filter(None, map(pairs.__getitem__, positions)))
         if counts:
             deltas[slice] = {name: paired_test(metric, counts) for name, metric in metrics.items()}
-    _adjust(deltas, [name for name, metric in metrics.items() if not metric.usage])
+    _adjust(deltas, [name for name, metric in metrics.items() if not metric.usage], rivals)
     inside = [(a.ids[at], pair) for at in a.slices[OVERALL] if (pair := pairs[at])]
     gain = cache(_gain)
     return Compared(
@@ -62,7 +70,7 @@ def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric]) -> Compared:
     )
 
 
-def findings(compared: Compared, suite: str) -> Iterator[Finding]:
+def findings(compared: Compared, suite: str, side: str = "B") -> Iterator[Finding]:
     """An error for each slice in which B is worse beyond chance."""
     tested = [d for d in compared.deltas.get(OVERALL, {}).values() if d.p_adjusted is not None]
     if not tested:
@@ -75,14 +83,16 @@ def findings(compared: Compared, suite: str) -> Iterator[Finding]:
         )
     for slice, deltas in compared.deltas.items():
         if worse := {name: delta for name, delta in deltas.items() if delta.outcome == "worse"}:
-            yield _worse(worse, compared.fallen[slice], suite, slice)
+            yield _worse(worse, compared.fallen[slice], suite, slice, side)
 
 
 def p_figure(p: float) -> str:
     return "<0.0001" if p < 0.0001 else f"{p:.4f}"
 
 
-def _worse(worse: Mapping[str, Delta], fallen: list[str], suite: str, slice: str) -> Finding:
+def _worse(
+    worse: Mapping[str, Delta], fallen: list[str], suite: str, slice: str, side: str
+) -> Finding:
     (metric, delta), *others = worse.items()
     assert delta.p is not None and delta.p_adjusted is not None
     corrected = f", or {p_figure(delta.p_adjusted)} allowing for the other tests"
@@ -97,7 +107,7 @@ def _worse(worse: Mapping[str, Delta], fallen: list[str], suite: str, slice: str
     return Finding.worse(
         "worse-beyond-chance",
         f"{suite}: {metric}{'' if slice == OVERALL else f' in {slice}'} is "
-        f"{figure(delta.b, delta.a)} for B, down from {figure(delta.a, delta.b)} for A",
+        f"{figure(delta.b, delta.a)} for {side}, down from {figure(delta.a, delta.b)} for A",
         "Start with the cases that fell: --format json lists more of them.",
         suite=suite,
         slice=slice,
@@ -131,7 +141,7 @@ def _fallen(ids: Sequence[str], pairs: Sequence[Pair | None], places: Sequence[i
     return [ids[at] for gain, at in heapq.nsmallest(MOST_CASES, gains) if gain < -TOLERANCE]
 
 
-def _adjust(deltas: Deltas, quality: Sequence[str]) -> None:
+def _adjust(deltas: Deltas, quality: Sequence[str], rivals: int) -> None:
     """The headline stands alone; Holm's correction covers every other metric and slice.
 
     Each of the two is wrongly called worse at most 2.5% of the time. A test with too few changed
@@ -145,3 +155,7 @@ def _adjust(deltas: Deltas, quality: Sequence[str]) -> None:
             family.append(delta)
     for delta, adjusted in zip(family, holm([d.p or 0.0 for d in family]), strict=True):
         delta.p_adjusted = adjusted
+    for delta in tests:
+        delta.p_adjusted = min(1.0, (delta.p_adjusted or 0.0) * rivals)
+        if delta.outcome is None and delta.low is not None and delta.high is not None:
+            delta.could_miss = max(0.0, delta.high if delta.lower_is_better else -delta.low)

@@ -216,7 +216,8 @@ class Pair:
     def weakenings(self) -> Iterator[Change]:
         """Raises DataError, after giving what it could, if the suite cannot be loaded now."""
         yield from self._of_limits
-        yield from of_settings(self.old, self.new, measured=bool(self._measured))
+        uses_chance = self._measured or self.old.against_base or self.old.must_not_break
+        yield from of_settings(self.old, self.new, measured=bool(uses_chance))
         yield from of_source(self.earlier.project, self.suites.project, self.new.name)
         of_grader = list(self._of_graders()) or self._of_grades()
         yield from (msgspec.structs.replace(w, edit=grader_edit(self.new)) for w in of_grader)
@@ -578,7 +579,7 @@ class Pair:
             yield _changed("replay-allowed", "", None, new.depends_on)
 
     def _layout(self, suite: Suite) -> Layout:
-        slices = [slice for slice, _ in self.old_limits]
+        slices = [*(slice for slice, _ in self.old_limits), *self.old.guarded_slices]
         return layout_of(self.suites.project.root, suite, self.suites.grader(self.new), slices)
 
     @property
@@ -664,6 +665,8 @@ class Review:
     removed: Sequence[Change] = ()
     spent: Sequence[Waiver] = ()
     notes: Sequence[Finding] = ()
+    commit: str | None = None
+    earlier: Earlier | None = None
 
     @cached_property
     def _compared(self) -> tuple[list[Change], list[Finding]]:
@@ -744,11 +747,12 @@ def review(suites: LoadedProject, commit: str) -> Review:
     except UsageError as error:
         old = f"{error.file} at {commit[:12]}"
         return Review(
-            removed=[Change(kind="base-unreadable", suite=EVERY_SUITE, old=old, new="replaced")]
+            removed=[Change(kind="base-unreadable", suite=EVERY_SUITE, old=old, new="replaced")],
+            commit=commit,
         )
     if then is None:
         message = "the base has no floorline.toml, so there was no gate to weaken"
-        return Review(notes=[Finding.note("first-adoption", message)])
+        return Review(notes=[Finding.note("first-adoption", message)], commit=commit)
     removed, pairs = [], {}
     for name, was in then.project.suites.items():
         if not was.gate:
@@ -760,4 +764,4 @@ def review(suites: LoadedProject, commit: str) -> Review:
             )
             continue
         pairs[name] = Pair(suites, then, was, suites.project.suites[name])
-    return Review(pairs, removed, then.floors.waivers)
+    return Review(pairs, removed, then.floors.waivers, commit=commit, earlier=then)

@@ -104,6 +104,8 @@ def suite_report(
         spend=spend,
         rerun=rerun,
         cases=cases,
+        changes=evidence.changes,
+        catches=judgement.catches,
         cases_left_out=len(graded.cases) - len(cases),
         agreement=agreement(loaded, graded),
     )

@@ -1,26 +1,23 @@
 """The rules that judge quality. Each looks at healthy evidence, and rules or asks for more."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from floorline.errors import counted
 from floorline.gates import limits
+from floorline.gates.against_base import against_base
+from floorline.gates.asks import Ask, Inquiry, Revised
 from floorline.gates.calibration import laid_over, sample_of, unchanged
 from floorline.gates.evidence import Evidence
+from floorline.gates.gains import gains
 from floorline.gates.limits import Check
+from floorline.gates.must_not_break import must_not_break
+from floorline.gates.on_balance import on_balance
 from floorline.model.findings import Finding
 from floorline.model.text import figure, limit_figure
 from floorline.project.baselines import fix_command
 
-
-@dataclass(frozen=True)
-class Ask:
-    """One more run: of the cases with these ids, or with None of all."""
-
-    cases: Collection[str] | None = None
-
-
-Rule = Callable[[Evidence, Sequence[Finding]], Ask | list[Finding]]
+Ruling = Revised | list[Finding]
+Rule = Callable[[Evidence, Sequence[Finding]], Ask | Ruling | Inquiry[Ruling]]
 """Given the evidence, and what the rules before it found."""
 
 
@@ -145,4 +142,4 @@ def confirmed_recording(evidence: Evidence, found: Sequence[Finding]) -> Ask | l
     ]
 
 
-RULES: Sequence[Rule] = (own_limits, base_limits)
+RULES: Sequence[Rule] = (own_limits, base_limits, on_balance, against_base, must_not_break, gains)

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field, replace
 from floorline.errors import suggest
 from floorline.files import shown
 from floorline.gates import freshness
+from floorline.gates.change import judge_change, past_of
 from floorline.gates.evidence import Terms
-from floorline.gates.judgement import Judgement, judge, judge_plan
+from floorline.gates.judgement import Judgement, judge
 from floorline.gates.ratchet import Review
 from floorline.gates.report import announce_look, attend
 from floorline.gates.rules import RULES, can_fail, confirmed_recording
@@ -34,7 +35,18 @@ class Gate:
     executor: Executor
     offered: Offered
     review: Review
+    fail_fast: bool = False
     _judged: dict[str, Judgement] = field(default_factory=dict)
+
+    def over(self, suites: Sequence[Suite]) -> dict[str, Judgement]:
+        """With `fail_fast`, only up to the first that is red."""
+        found = {}
+        for suite in suites:
+            found[suite.name] = judgement = self.judgement(suite)
+            is_red = suite.gate and any(f.verdict == "regression" for f in judgement.findings)
+            if self.fail_fast and is_red:
+                break
+        return found
 
     def judgement(self, suite: Suite) -> Judgement:
         if suite.name not in self._judged:
@@ -61,30 +73,36 @@ class Gate:
             doubts=doubts,
             min_kappa=suite.min_kappa,
             is_replay=recorded is not None,
+            fail_fast=self.fail_fast,
         )
+        past = past_of(loaded, terms, files.baseline, self.review, floors.waivers)
+        terms = replace(terms, past=past)
         notes = [
-            *_unfloored(loaded),
+            *([] if suite.against_base and past.commit else _unfloored(loaded)),
             *_measured_elsewhere(loaded, terms),
             *_from_cache(suite, given),
         ]
         rules = [*RULES, can_fail]
+
+        def judged(planned: plan.RunPlan) -> Judgement:
+            return judge_change(planned, self.executor, terms, rules, self.review)
+
         if recorded and files.replayed:
             if files.replayed.sidecar.format > 1:  # 0.1.0 did not ask for it, and it costs money
                 rules.append(confirmed_recording)
             runs = freshness.still_standing(recorded, files.replayed, terms.calibrated)
             # An offline judge of a live suite's outputs is asked now, since that costs nothing.
             is_free = suite.lane == "offline" and not terms.obstacles
-            judgement = judge_plan(
-                plan.replayed(loaded, runs, observe=is_free), self.executor, terms, rules
-            )
+            judgement = judged(plan.replayed(loaded, runs, observe=is_free))
         elif given:
-            judgement = judge_plan(plan.offered(loaded, given), self.executor, terms, rules)
+            judgement = judged(plan.offered(loaded, given))
         elif terms.obstacles and loaded.payer:
             judgement = Judgement([*doubts, *terms.obstacles])
         else:
             notes += announce_look(loaded, "gate")
-            judgement = judge_plan(_fresh(loaded), self.executor, terms, rules)
-        waivers = in_use(floors.waivers, files.changes)
+            judgement = judged(_fresh(loaded))
+        drops = [change for finding in judgement.findings for change in finding.waivable]
+        waivers = [*in_use(floors.waivers, files.changes), *in_use(past.waivers, drops)]
         return replace(judgement.plus(notes), waivers=waivers)
 
 
@@ -136,7 +154,8 @@ def _unfloored(loaded: LoadedSuite) -> list[Finding]:
         Finding.unjudged(
             "no-floors",
             f"{suite.name}: cannot be judged, it has no floor",
-            f"Measure floors with `{fix_command('calibrate', project, suite)}`, or declare one in "
+            ("Name a base with --base. Or measure" if suite.against_base else "Measure")
+            + f" floors with `{fix_command('calibrate', project, suite)}`, or declare one in "
             f"{shown(floors_path(project), project.root)}.",
         )
     ]

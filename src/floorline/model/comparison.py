@@ -13,7 +13,8 @@ class Delta(Struct):
     `p` is two-sided and stands alone; `p_adjusted` allows for the other slices and metrics that
     were tested, and decides. `up` and `down` count the cases whose own value rose and fell;
     `changed` also those that went from one wrong answer to another that the metric tells apart.
-    `gained` and `lost` are `up` and `down` the right way round.
+    `gained` and `lost` are `up` and `down` the right way round. Where the difference is within
+    chance, `could_miss` is the largest drop that the interval leaves possible.
     """
 
     a: float | None
@@ -29,6 +30,7 @@ class Delta(Struct):
     down: int = 0
     changed: int = 0
     lower_is_better: bool = False
+    could_miss: float | None = None
 
     @property
     def gained(self) -> int:
@@ -56,11 +58,30 @@ class ChangedCase(Struct):
     b: Any
 
 
+class Contender(Struct):
+    """One side: its overall metrics, what a call used, and after A how it differs from A."""
+
+    side: str
+    label: str
+    runs: int
+    metrics: dict[str, float | None]
+    cost: float | None = None
+    tokens: float | None = None
+    latency_p95: float | None = None
+    deltas: dict[str, dict[str, Delta]] = {}
+    fixed: list[str] = []
+    broken: list[str] = []
+
+
 class Comparison(Struct):
-    """The two sides, the ids of the cases that B fixed and broke, and a few of those in full."""
+    """The first two sides, the ids of the cases that B fixed and broke, and a few in full.
+
+    `sides` has every side, where there is more to show: a third side, several runs, or a cost.
+    """
 
     a: str
     b: str
     fixed: list[str]
     broken: list[str]
     examples: list[ChangedCase] = []
+    sides: list[Contender] = []

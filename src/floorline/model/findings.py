@@ -7,6 +7,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from floorline.errors import FloorlineError
+from floorline.model.floors import Change
 
 Level = Literal["error", "warning", "note"]
 MOST_CASES = 10_000
@@ -21,12 +22,14 @@ class About(TypedDict, total=False):
     line: int | None
     details: Sequence[str]
     cases: Sequence[str]
+    waivable: Sequence[Change]
 
 
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`message` says what happened, `details` give the counts, `remedy` is the next thing to do.
 
     Only errors have a `verdict`, the one they force on the report. `cases` are case ids.
+    `waivable` are the drops in it that `waive` can accept.
     """
 
     code: str
@@ -40,6 +43,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     message: str
     details: Sequence[str] = ()
     cases: Sequence[str] = ()
+    waivable: Sequence[Change] = ()
     remedy: str
 
     @classmethod

@@ -70,6 +70,8 @@ WORDING = {
     "base-unreadable": "the base's settings cannot be read, so nothing could be compared",
     "fall": "fall in {}",
     "grades-changed": "the grader changed: it now gives the base's outputs a higher score",
+    "worse-than-base": "{} worse than at the base",
+    "case-broken": "case {} broken",
     "stale": "stale baseline: {}",
 }
 """Each kind of change as waivers store it. Committed waivers match by it, so none may change."""

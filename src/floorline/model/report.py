@@ -170,11 +170,20 @@ class Agreement(Struct, omit_defaults=True):
     estimate: Estimate | None = None
 
 
+class Changes(Struct):
+    """The ids of the cases that broke and that were fixed, as `CaseResult.change` means it."""
+
+    against: Literal["base", "baseline"]
+    broken: list[str]
+    fixed: list[str]
+
+
 class SuiteReport(Struct, kw_only=True, omit_defaults=True):
     """`metrics` goes from slice to metric name; `confusion` from gold label to output label.
 
     `cases` puts the cases that need attention first; past a limit the rest are only counted, in
     `cases_left_out`. `rerun` is the command that runs one case again, less the case's id.
+    `catches` has, for each rule, how many steady cases must break for it to be reliably red.
     """
 
     verdict: Verdict
@@ -192,6 +201,8 @@ class SuiteReport(Struct, kw_only=True, omit_defaults=True):
     rerun: str | None = None
     cases: list[CaseResult] = []
     cases_left_out: int = 0
+    changes: Changes | None = None
+    catches: dict[str, int] = {}
     agreement: Agreement | None = None
 
 

@@ -32,7 +32,7 @@ class Weaker(enum.Enum):
     """Turning it on counts as raising it, and so does dropping a limit."""
     LOWERED = enum.auto()
     NARROWED = enum.auto()
-    """An item is taken out of the list."""
+    """An item is taken out of the list. `true` stands for every item, and `false` for none."""
     WIDENED = enum.auto()
     CHANGED = enum.auto()
     BY_EFFECT = enum.auto()
@@ -59,7 +59,7 @@ class Setting(NamedTuple):
             case Weaker.LOWERED:
                 return bool(old is None or (new is not None and new < old))
             case Weaker.NARROWED:
-                return not set(old) <= set(new)
+                return new is not True and (old is True or not set(old or ()) <= set(new or ()))
             case Weaker.WIDENED:
                 return not set(new) <= set(old)
         return self.weaker is Weaker.CHANGED

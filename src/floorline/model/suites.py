@@ -176,6 +176,25 @@ class SuiteSettings(Table, frozen=True):
             matters="measured",
         ),
     ] = 3
+    fail_on: Annotated[
+        Literal["floor", "worse"],
+        setting(
+            'With "worse", a missed measured floor is red only if losses outweigh gains.',
+            Weaker.RAISED,
+            matters="measured",
+        ),
+    ] = "floor"
+    must_not_break: Annotated[
+        bool | tuple[Text, ...],
+        setting(
+            "Red if a steady case is confirmed to fail: true, or slices such as tags=critical.",
+            Weaker.NARROWED,
+        ),
+    ] = False
+    against_base: Annotated[
+        bool,
+        setting("Run the base commit's code too, and be red if this is worse.", Weaker.LOWERED),
+    ] = False
     false_alarm: Annotated[
         float,
         Meta(ge=1e-9, le=0.5),
@@ -259,6 +278,11 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
     def case_fields(self) -> tuple[str, ...]:
         """The fields of a case that shape its output, besides the input."""
         return (*self.target.case_fields, *(("goal", "persona") if self.user else ()))
+
+    @property
+    def guarded_slices(self) -> tuple[str, ...]:
+        """Those that `must_not_break` names."""
+        return ("overall",) if self.must_not_break is True else self.must_not_break or ()
 
     @property
     def seconds_per_case(self) -> float:

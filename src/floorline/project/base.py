@@ -18,7 +18,7 @@ def find_base(root: Path, named: str | None) -> str | None:
     ref = named or _from_github(root) or _from_gitlab()
     if ref is None:
         return None
-    commit = _commit(root, ref)
+    commit = commit_of(root, ref)
     if commit is None:
         git.check_readable(root)
     _check_checkout(root)
@@ -45,7 +45,7 @@ def _check_checkout(root: Path) -> None:
     if os.environ.get("GITHUB_EVENT_NAME") != "pull_request_target":
         return
     tip = _text(github_event("pull_request", "head", "sha"))
-    if tip and tip not in (_commit(root, "HEAD"), *_parents(root)):
+    if tip and tip not in (commit_of(root, "HEAD"), *_parents(root)):
         raise DataError(
             "wrong-checkout",
             f"this job is for the pull request's commit {tip[:12]}, which is not checked out",
@@ -55,11 +55,11 @@ def _check_checkout(root: Path) -> None:
 
 def likely_base(root: Path) -> str | None:
     """Where the work in this checkout left the main line."""
-    commit = next(filter(None, (_commit(root, ref) for ref in _MAIN_LINES)), None)
+    commit = next(filter(None, (commit_of(root, ref) for ref in _MAIN_LINES)), None)
     return commit and _fork_point(root, commit)
 
 
-def _commit(root: Path, ref: str) -> str | None:
+def commit_of(root: Path, ref: str) -> str | None:
     return git.ask(root, "rev-parse", "--verify", "-q", "--end-of-options", f"{ref}^{{commit}}")
 
 
@@ -92,7 +92,7 @@ def _parents(root: Path) -> list[str]:
 def _merge_parent(root: Path) -> str | None:
     """The first parent, if HEAD is GitHub's test merge."""
     parents = _parents(root)
-    head, tip = _commit(root, "HEAD"), github_event("pull_request", "head", "sha")
+    head, tip = commit_of(root, "HEAD"), github_event("pull_request", "head", "sha")
     if len(parents) != 2 or head == tip:
         return None
     return parents[0] if parents[1] == tip or head == os.environ.get("GITHUB_SHA") else None

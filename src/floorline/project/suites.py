@@ -250,7 +250,9 @@ def _built(project: Project, suite: Suite) -> Grader:
 
 
 def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = ()) -> Layout:
-    columns = dict.fromkeys([*suite.slices, *filter(None, map(column_of, slices))])
+    columns = dict.fromkeys(
+        [*suite.slices, *filter(None, map(column_of, (*slices, *suite.guarded_slices)))]
+    )
     outputs = suite.grader.paths("output")
     return Layout(
         root,

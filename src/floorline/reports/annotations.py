@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 from floorline.errors import counted
 from floorline.model.findings import Finding
+from floorline.model.report import Report
 from floorline.model.text import log_line
-from floorline.reports.outline import as_text
+from floorline.reports.outline import as_text, changes
 
 MOST = 10
 """Of each level. GitHub drops any more from one step, and says nothing."""
@@ -24,6 +25,17 @@ def annotations(findings: Sequence[Finding], folder: str = ".") -> list[str]:
             note = f"{counted(rest, f'more {level}')}: see the job's summary."
             lines.append(command(level, [note], title="floorline"))
     return lines
+
+
+def notice_of_changes(report: Report) -> list[str]:
+    """One notice of the cases that broke and were fixed, if any were."""
+    lines = [
+        f"{name}: {line}"
+        for name, suite in report.suites.items()
+        if suite.changes and (suite.changes.broken or suite.changes.fixed)
+        for line in changes(suite)
+    ]
+    return [command("notice", lines, title="floorline: what changed")] if lines else []
 
 
 def _annotation(finding: Finding, folder: str) -> str:

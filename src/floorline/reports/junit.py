@@ -54,6 +54,7 @@ def _overview(report: Report) -> Iterator[str]:
 
 
 def _suite_context(suite: SuiteReport) -> Iterator[str]:
+    yield from outline.changes(suite)
     for case in suite.cases:
         if case.change in ("broken", "fixed"):
             before, now = as_text(case.before, 160), as_text(case.output, 160)

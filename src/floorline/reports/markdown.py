@@ -186,7 +186,10 @@ def _finding(finding: Finding) -> str:
 
 def _suite(name: str, suite: SuiteReport) -> Iterator[Block]:
     title = f"### {_MARKS[suite.verdict]} {escape(name, 200)}"
-    facts = f"{outline.provenance(suite)}<br>{outline.health(suite)}"
+    changes, catches = (
+        map(escape, part(suite)) for part in (outline.changes, outline.rule_catches)
+    )
+    facts = "<br>".join([*changes, outline.provenance(suite), outline.health(suite), *catches])
     yield Block(_SUITES, "suite", 1, [f"{title}\n\n{facts}"])
     lines = [
         (s, metric, m) for s, metrics in suite.metrics.items() for metric, m in metrics.items()

@@ -88,6 +88,8 @@ def _limit(
         return "passed", [facts]
     if suite.gated and suite.verdict == "cannot_judge":
         return "error", [f"not judged, since the suite cannot be: {facts}"]
+    if suite.gated and measurement.holds is False:
+        return "passed", [f"missed, within chance: {facts}"]
     return "skipped", [f"{'not judged' if suite.gated else 'not gated'}: {facts}"]
 
 

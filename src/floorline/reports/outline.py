@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 import msgspec
 
-from floorline.errors import counted
+from floorline.errors import counted, listed
 from floorline.model.cases import Source, Spend
 from floorline.model.findings import Finding
-from floorline.model.floors import Waiver
+from floorline.model.floors import OVERALL, Waiver
 from floorline.model.report import CaseResult, Cell, Grid, Measurement, Report, SuiteReport, Verdict
 from floorline.model.text import figure, limit_figure
 from floorline.reports.sections import Section
@@ -19,9 +19,70 @@ _SOURCES: dict[Source, str] = {
     "cache": "did not run: outputs were replayed from the cache",
 }
 
+_PROBLEMS = {
+    "worse-than-base": "the change is worse than its base",
+    "case-broken": "a case that must not break is broken",
+    "gate-weakened": "the gate was weakened",
+}
+_MOST_MOVED = 4
+_RULES = {
+    "floor": "the floors",
+    "worse": 'with fail_on = "worse"',
+    "must_not_break": "with must_not_break",
+    "against_base": "with against_base alone",
+}
+
 
 def headline(report: Report) -> str:
-    """The result in one sentence, to follow the verdict."""
+    """The result in a sentence, to follow the verdict, and then what changed."""
+    return " ".join(filter(None, [_result(report), what_changed(report)]))
+
+
+def what_changed(report: Report) -> str:
+    """How many cases broke and were fixed, over all the suites that have a before."""
+    known = [suite.changes for suite in report.suites.values() if suite.changes]
+    if not known:
+        return ""
+    broken, fixed = sum(len(c.broken) for c in known), sum(len(c.fixed) for c in known)
+    against = " or the ".join(sorted({changes.against for changes in known}))
+    return f"Against the {against}, {_flips(broken, fixed)}."
+
+
+def changes(suite: SuiteReport) -> list[str]:
+    """One suite's changes: the counts, the overall metrics that moved, and the cases by name."""
+    if suite.changes is None:
+        return []
+    broken, fixed = suite.changes.broken, suite.changes.fixed
+    moved = [
+        f"{name} went from {figure(m.baseline, m.value)} to {figure(m.value, m.baseline)}"
+        for name, m in suite.metrics.get(OVERALL, {}).items()
+        if m.value is not None and m.baseline is not None and abs(m.value - m.baseline) > 1e-9
+    ]
+    said = "; ".join([_flips(len(broken), len(fixed)), *moved[:_MOST_MOVED]])
+    named = (("Broke", broken), ("Fixed", fixed))
+    return [
+        f"Against the {suite.changes.against}, {said}.",
+        *(f"{word}: {listed([as_text(id, 80) for id in ids], 10)}" for word, ids in named if ids),
+    ]
+
+
+def _flips(broken: int, fixed: int) -> str:
+    if not broken and not fixed:
+        return "no case broke and none was fixed"
+    return f"{counted(broken, 'case')} broke and {fixed:,} {'was' if fixed == 1 else 'were'} fixed"
+
+
+def rule_catches(suite: SuiteReport) -> list[str]:
+    """After a calibration, the least that each rule would reliably catch."""
+    if not suite.catches:
+        return []
+    return [
+        "Red 95 times in 100 once this many steady cases break:",
+        *(f"  {_RULES[rule]}: {cases:,}" for rule, cases in suite.catches.items()),
+    ]
+
+
+def _result(report: Report) -> str:
     if report.summary:
         return report.summary
     held = [
@@ -37,8 +98,12 @@ def headline(report: Report) -> str:
         sentence = "; ".join(problems)
         return f"{sentence[0].upper()}{sentence[1:]}."
     suites = counted(len(report.suites), "suite")
+    if held and not all(held):
+        return f"{held.count(False):,} of {counted(len(held), 'limit')} missed, within chance."
     if held:
         return f"{sum(held):,} of {counted(len(held), 'limit')} held, in {suites}."
+    if report.verdict == "pass" and any(suite.changes for suite in report.suites.values()):
+        return f"No worse beyond chance, in {suites}."
     return f"Measured {suites}; no limit was judged." if report.suites else ""
 
 
@@ -46,10 +111,10 @@ def _problems(report: Report, held: list[bool]) -> list[str]:
     errors = [finding for finding in report.findings if finding.level == "error"]
     unjudged = {f.suite for f in errors if f.suite and f.verdict == "cannot_judge"}
     problems = []
-    if not all(held):
+    if not all(held) and errors:
         problems.append(f"{held.count(False):,} of {counted(len(held), 'limit')} missed")
-    if any(finding.code == "gate-weakened" for finding in errors):
-        problems.append("the gate was weakened")
+    codes = {finding.code for finding in errors}
+    problems += [problem for code, problem in _PROBLEMS.items() if code in codes]
     if unjudged:
         problems.append(f"{counted(len(unjudged), 'suite')} cannot be judged")
     if report.exit_code and not problems:

@@ -16,6 +16,7 @@ from floorline.reports.outline import VERDICTS, as_text
 from floorline.reports.sections import Section, sections
 
 _MOST_CASES = 5
+_MOST_FLIPPED = 3
 _MOST_ROWS = 60
 _MOST_LABELS = 8
 _WIDTH = 160
@@ -24,6 +25,7 @@ _OF_VERDICT = {"pass": _GREEN, "regression": _RED, "cannot_judge": _YELLOW, "mea
 _OF_LEVEL = {"error": _RED, "warning": _YELLOW, "note": _DIM}
 _HEADINGS = {
     "broken": "Passed in every baseline run, and now fail",
+    "fixed": "Failed in every baseline run, and now pass",
     "flaky": "Flaky: pass in some runs only",
     "added": "Added since calibration, and fail",
     None: "Fail",
@@ -57,6 +59,9 @@ def _lines(report: Report) -> Iterator[Line]:
         red = _red_slices(report, name)
         if red or suite.verdict == "cannot_judge" or report.command in ("score", "run"):
             yield from _cases(name, suite, red)
+        else:
+            yield from _flipped(name, suite, "broken")
+        yield from _flipped(name, suite, "fixed")
     closing = [Line(f"Waived: {outline.waived(waiver)}", _YELLOW) for waiver in report.waivers]
     closing += map(Line, outline.scope(report))
     if report.verdict != "measured":
@@ -93,6 +98,7 @@ def _telling_grids(report: Report) -> list[Grid]:
 
 def _suite(name: str, suite: SuiteReport, *, confusion: bool) -> Iterator[Line]:
     yield from (Line(), Line(name, _BOLD))
+    yield from (Line(f"  {line}") for line in outline.changes(suite))
     yield from (Line(f"  {outline.provenance(suite)}"), Line(f"  {outline.health(suite)}"), Line())
     rows = [
         (slice, metric, measurement)
@@ -108,6 +114,7 @@ def _suite(name: str, suite: SuiteReport, *, confusion: bool) -> Iterator[Line]:
         yield Line(f"  ... and {counted(len(rows) - len(shown), 'more row')}: see --format json")
     if any(measurement.catches for _, _, measurement in shown):
         yield Line("  catches: the smallest drop that the gate will reliably catch", _DIM)
+    yield from (Line(f"  {line}") for line in outline.rule_catches(suite))
     if confusion and suite.confusion:
         yield from _confusion(suite.confusion)
 
@@ -174,11 +181,19 @@ def _width(text: str) -> int:
 
 
 def _red_slices(report: Report, suite: str) -> set[str]:
-    return {
-        f.slice
-        for f in report.findings
-        if f.suite == suite and f.slice and f.code in ("below-floor", "above-ceiling")
-    }
+    codes = ("below-floor", "above-ceiling", "worse-than-base")
+    return {f.slice for f in report.findings if f.suite == suite and f.slice and f.code in codes}
+
+
+def _flipped(name: str, suite: SuiteReport, change: str) -> Iterator[Line]:
+    """A few of the cases that broke or were fixed, with the old answer and the new."""
+    cases = [case for case in suite.cases if case.change == change]
+    if cases:
+        yield from (Line(), Line(f"{name}: {_HEADINGS[change]} ({len(cases):,})", _BOLD))
+    for case in cases[:_MOST_FLIPPED]:
+        yield from _case(case)
+    if len(cases) > _MOST_FLIPPED:
+        yield Line(f"  ... and {len(cases) - _MOST_FLIPPED:,} more, in .floorline/report.json")
 
 
 def _cases(name: str, suite: SuiteReport, red: set[str]) -> Iterator[Line]:

@@ -47,12 +47,14 @@ class ScratchCopy:
     """A copy of the folder `top`, with no git history, less the paths in `left_out`.
 
     Everything keeps its whole path under `holder`, so that `../data` is still `../data`.
+    With `is_whole` it has all that its target may use, so a module that it lacks is not found.
     """
 
     project: Project
     top: Path
     holder: Path
     left_out: frozenset[Path]
+    is_whole: bool = False
 
     def at(self, original: Path) -> Path:
         """Where a path stands in the copy, whether or not it is there."""
@@ -165,7 +167,12 @@ class ScratchCopy:
     def variables(self) -> dict[str, str]:
         """What a process needs to run the copy's code, even under an editable install."""
         paths = self.search_paths()
-        return paths | redirect.variables(self.top, self.path, paths.get("PYTHONPATH"))
+        folders = [paths.get("PYTHONPATH")]
+        if self.is_whole:
+            paths["FLOORLINE_COPY_IS_WHOLE"] = "1"
+            folders.append(str(self.root / "src"))  # before an installed copy of the same package
+        python_path = os.pathsep.join(filter(None, folders))
+        return paths | redirect.variables(self.top, self.path, python_path)
 
     def job(self, job: Job) -> Job:
         """The job with its target run in the copy. The grader and the gold stay the checkout's."""

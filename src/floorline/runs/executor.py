@@ -21,6 +21,7 @@ from floorline.runs.job import UNMADE, Job, RunOptions, total
 from floorline.runs.plan import PlannedRun, fresh_run, unobserved
 
 if TYPE_CHECKING:
+    from floorline.runs.budget import Budget
     from floorline.runs.runner import Runner
 
 
@@ -41,11 +42,15 @@ def job_of(loaded: LoadedSuite, options: RunOptions) -> Job:
 class Executor:
     """Makes each run of a command once, so that one paid run can feed several suites.
 
-    A context manager: leaving it ends every process that it started.
+    A context manager: leaving it ends every process that it started. One that works `beside`
+    another shares each suite's budget with it, and takes turns with it at running.
     """
 
-    def __init__(self, options: RunOptions) -> None:
+    def __init__(self, options: RunOptions, beside: "Executor | None" = None) -> None:
         self.options = options
+        self._team: list[Executor] = beside._team if beside else []
+        self._team.append(self)
+        self._budgets: dict[str, Budget] = beside._budgets if beside else {}
         self._runs: dict[tuple[str, int], Run] = {}
         self._asked: dict[tuple[str, int], set[str]] = {}
         """For a run that was made of only some cases, which."""
@@ -75,7 +80,7 @@ class Executor:
         return [self._runs[key] for key in sorted(self._runs) if key[0] == suite.name]
 
     def spend(self, suite: Suite) -> Spend | None:
-        spends = [run.spend for run in self.made(suite) if run.spend]
+        spends = [run.spend for each in self._team for run in each.made(suite) if run.spend]
         return total(spends) if spends else None
 
     def _extend(self, key: tuple[str, int], planned: PlannedRun) -> None:
@@ -142,24 +147,30 @@ class Executor:
         from floorline.runs.runner import set_up
 
         processes = self._open.enter_context(contextlib.closing(Processes()))
-        job = job_of(loaded, self.options)
+        job = self._job(loaded)
         with contextlib.closing(Reads(job)) as reads:
             set_up(reads.watch(job), processes)
             return reads.parts()
 
+    def _job(self, loaded: LoadedSuite) -> Job:
+        return job_of(loaded, self.options)
+
     def _runner(self, loaded: LoadedSuite) -> "Runner":
+        from floorline.runs.budget import Budget
         from floorline.runs.runner import Runner
 
         name = loaded.suite.name
         if name not in self._runners:
-            self._runners[name] = self._open.enter_context(Runner(job_of(loaded, self.options)))
+            budget = self._budgets.setdefault(name, Budget(loaded.suite))
+            self._runners[name] = self._open.enter_context(Runner(self._job(loaded), budget))
         return self._runners[name]
 
     def _call(
         self, planned: PlannedRun, cases: Sequence[Case], given: Records | None = None
     ) -> Run:
         runner = self._runner(planned.loaded)
-        for other in self._runners.values() if planned.loaded.suite.target.runs else ():
+        runners = [other for each in self._team for other in each._runners.values()]
+        for other in runners if planned.loaded.suite.target.runs else ():
             if other is not runner:  # or this arm would talk to the server of another's setup
                 other.rest()
         return runner.run(cases, index=planned.number, given=given, replay=planned.cache)

@@ -227,13 +227,13 @@ class Runner:
     Each run gets a target of its own, so that no state of one run makes the next look steady.
     """
 
-    def __init__(self, job: Job) -> None:
+    def __init__(self, job: Job, budget: Budget | None = None) -> None:
         self._scrubber = Scrubber(job)
         self._job = self._scrubber.job
         self._reads = Reads(self._job)
         self._answers_all = job.suite.target.answers_all
         self._observes = job.grader.observes == "output"
-        self._budget = Budget(job.suite)
+        self._budget = budget or Budget(job.suite)
         self._signals, self._cleanup = ExitStack(), ExitStack()
         self._cluster: Cluster | None = None
         self._is_set_up = False

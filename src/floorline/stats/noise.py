@@ -69,9 +69,15 @@ class Noise:
         return unseen + math.sqrt(unseen**2 + spread) + skew + self.step / (2 * confirm)
 
     def caught(self, room: float) -> float:
-        """The smallest lasting drop that puts a run under a floor `room` down, 95 times in 100."""
-        deviation = math.sqrt(self.variance * (1 + 1 / self.runs))
-        drop = max(0.0, room + upper_quantile(1 - _RELIABLY) * deviation)
+        """The smallest lasting drop that puts a run under a floor `room` down, 95 times in 100.
+
+        In a system that varies, a drop may be spread thin over many cases. It then falls on a
+        random number of them, which adds `drop * step` to the variance.
+        """
+        z, variance = upper_quantile(1 - _RELIABLY), self.variance * (1 + 1 / self.runs)
+        thin = z**2 * self.step / 2 if variance or room > self.step / 2 else 0.0
+        spread = math.sqrt(thin**2 + 2 * thin * max(room, 0.0) + z**2 * variance)
+        drop = max(0.0, room + thin + spread)
         return (math.floor(drop / self.step + 1e-6) + 1) * self.step if self.whole_steps else drop
 
     def _freedom(self) -> float:

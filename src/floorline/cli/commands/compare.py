@@ -18,6 +18,14 @@ from floorline.cli.output import emit
 @click.command("compare")
 @click.argument("a")
 @click.argument("b")
+@click.argument("more", nargs=-1, metavar="[C]...")
+@click.option(
+    "--runs",
+    type=click.IntRange(1, 1000),
+    default=1,
+    metavar="N",
+    help="Run each side that is run this often.",
+)
 @click.option("--suite", metavar="NAME", help="Take the cases and the grader from this suite.")
 @config_option
 @click.option("--cases", type=PATH, metavar="FILE", help="Grade against these, with no config.")
@@ -25,9 +33,12 @@ from floorline.cli.output import emit
 @run_options
 @strict_option
 @report_options
-def command(format: str | None, out: Path | None, **given: Any) -> int:
+def command(
+    a: str, b: str, more: tuple[str, ...], format: str | None, out: Path | None, **given: Any
+) -> int:
     """Compare B with A on the cases that both scored. Exit 1 if B is worse beyond chance.
 
-    Each is an outputs file, a saved run, an arm, a suite, or `baseline`.
+    Each is an outputs file, a saved run, an arm, a suite, a git ref or `baseline`.
+    Any further sides are compared with A too.
     """
-    return emit(compare(**given), format, out, given["config"])
+    return emit(compare(a, b, *more, **given), format, out, given["config"])

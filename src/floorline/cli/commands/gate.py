@@ -25,6 +25,7 @@ from floorline.cli.output import emit
     "--skip-project", "skip", multiple=True, metavar="GLOB", help="But not in these folders."
 )
 @options.strict_option
+@click.option("--fail-fast", is_flag=True, help="Stop calling once the gate is certain to be red.")
 @options.run_options
 @options.dry_run_option
 @options.config_option

@@ -14,6 +14,9 @@ from floorline.cli.output import emit
 @click.option("--reason", required=True, help="Why. Every report shows it.")
 @options.base_option
 @options.release_option
+@click.option(
+    "--live", is_flag=True, help="Run live suites, to accept a drop that `gate --live` found."
+)
 @options.config_option
 @options.report_options
 def command(format: str | None, out: Path | None, **given: Any) -> int:

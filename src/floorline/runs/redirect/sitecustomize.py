@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 CHECKOUT = os.environ.get("FLOORLINE_CHECKOUT", "")
 COPY = os.environ.get("FLOORLINE_COPY", "")
+FLOORLINE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
+IS_WHOLE = bool(os.environ.get("FLOORLINE_COPY_IS_WHOLE"))
 
 
 def _is_under(path: str, folder: str) -> bool:
@@ -34,8 +36,20 @@ def counterpart(path: str) -> str | None:
     return copy if os.path.exists(copy) and _is_under(os.path.realpath(copy), COPY) else None
 
 
+def is_hidden(path: str) -> bool:
+    """Whether it is the checkout's own, and a whole copy has neither it nor a link to it."""
+    real = os.path.realpath(path)
+    if not IS_WHOLE or not _is_under(real, CHECKOUT) or _is_under(real, COPY):
+        return False
+    if _is_under(real, os.path.realpath(sys.prefix)) or _is_under(real, FLOORLINE):
+        return False
+    return not os.path.exists(os.path.join(COPY, os.path.relpath(real, CHECKOUT)))
+
+
 def copies_first(folders: Iterable[str]) -> list[str]:
     """The originals stay, for what git ignores and so was not copied: a compiled module, say."""
+    if IS_WHOLE:
+        return [counterpart(folder) or folder for folder in folders if not is_hidden(folder)]
     return [place for folder in folders for place in (counterpart(folder), folder) if place]
 
 
@@ -48,6 +62,8 @@ class Redirect:
         spec = next(filter(None, specs), None)
         if spec is None or not spec.has_location or not spec.origin:
             return spec
+        if is_hidden(spec.origin):
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
         copy = counterpart(spec.origin)
         if copy is None:
             return spec
