@@ -543,3 +543,25 @@ def test_messages_in_a_cell_are_sent_as_the_conversation(talk, server):
     server.reply = lambda _: "Hello"
     run, *_ = talk('target = { model = "openai:m" }', case(repr(said)))
     assert (server.calls[0].body["messages"], only(run).output) == (said, "Hello")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new", "is_weakened"),
+    [
+        ("c.jsonl", "Get a refund.", "Say hello.", True),
+        ("a.txt", "hard", "easy", True),
+        ("floorline.toml", "max_turns = 4", "max_turns = 1", True),
+        ("floorline.toml", "max_turns = 4", 'max_turns = 4, api_key_env = "OTHER"', False),
+    ],
+)
+def test_the_ratchet_watches_the_user_its_goal_and_attached_files(box, file, old, new, is_weakened):
+    box.write("a.txt", "hard")
+    rows = [{"id": "a", "goal": "Get a refund."}]
+    rows += [{"id": "b", "input": {"type": "file", "path": "a.txt"}}]
+    config = suite(box, MODEL + USER, [row | {"expected": "x"} for row in rows], '"exact"')
+    floor = 'accuracy = { floor = 1, reason = "promised" }'
+    box.write("evals/floors.toml", f"format = 2\n[suites.s.overall]\n{floor}")
+    base = box.commit()
+    box.edit(file, old, new)
+    found = [finding.code for finding in floorline.gate(config=config, base=base).findings]
+    assert ("gate-weakened" in found) == is_weakened

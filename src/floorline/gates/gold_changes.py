@@ -4,11 +4,15 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from floorline.digests import digest
 from floorline.errors import counted, listed
+from floorline.files import shown
 from floorline.gates.calibration import gold_digest, slices_digest
 from floorline.model.baselines import Calibrated, same_digest
 from floorline.model.cases import Case, GoldSet
 from floorline.model.floors import NONE, Change
 from floorline.model.targets import listed_in
+from floorline.project import git
+from floorline.project.conversations import attached_to
+from floorline.project.earlier import Earlier
 from floorline.project.releases import is_later, since
 from floorline.project.slices import membership
 from floorline.project.suites import LoadedSuite
@@ -34,7 +38,8 @@ def of_cases(
     yield from lost("cases-removed", [case for case in gone if case not in excluded])
     yield from lost("cases-excluded", [case for case in gone if case in excluded])
     pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
-    yield from _edited("input-edited", [pair for pair in pairs if pair[0].input is not None], given)
+    asked = [pair for pair in pairs if pair[0].input is not None or "goal" in pair[0].fields]
+    yield from _edited("input-edited", asked, given)
     yield from _edited("gold-edited", [pair for pair in pairs if gold(pair[0]) is not None], gold)
     yield from _edited("slices-edited", pairs, lambda case: membership(case, columns))
     yield from _edited(
@@ -50,6 +55,17 @@ def lost(kind: str, ids: Sequence[str], subject: str = "") -> Iterator[Change]:
         yield Change(
             kind=kind, subject=subject, old=_bound(dict.fromkeys(ids)), new=NONE, cases=ids
         )
+
+
+def of_attachments(loaded: LoadedSuite, earlier: Earlier) -> Iterator[Change]:
+    """An image or a file that a case names is a part of its input."""
+    suite, root = loaded.suite, loaded.project.root
+    attached = {case.id: names for case in loaded.cases if (names := attached_to(case, suite))}
+    if attached:
+        diff = ("diff", "--name-only", "--relative", "--diff-filter=MT", "-z")
+        edited = set((git.ask(root, *diff, earlier.snapshot.commit) or "").split("\0"))
+        cases = [c for c in attached if any(shown(root / n, root) in edited for n in attached[c])]
+        yield from _changed_cases("input-edited", [(c, "", loaded.inputs[c]) for c in cases])
 
 
 def _edited(kind: str, pairs: Sequence[tuple[Case, Case]], aspect: Aspect) -> Iterator[Change]:

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -17,7 +18,7 @@ from floorline.gates.calibration import Carried, carry_floors, moved_floors
 from floorline.gates.evidence import BaseFloors
 from floorline.gates.floors import named
 from floorline.gates.freshness import grader_edit
-from floorline.gates.gold_changes import lost, of_cases, of_digests
+from floorline.gates.gold_changes import lost, of_attachments, of_cases, of_digests
 from floorline.gates.graded import Key
 from floorline.gates.overruling import of_labels
 from floorline.gates.regrading import changed_grades, looser_options, regrade
@@ -41,7 +42,7 @@ from floorline.model.floors import (
 )
 from floorline.model.settings import Weaker, declared
 from floorline.model.suites import GraderSpec, Project, Suite
-from floorline.model.targets import OutputsSpec
+from floorline.model.targets import OutputsSpec, UserSpec
 from floorline.model.text import figure
 from floorline.project.base import find_base
 from floorline.project.baselines import load_baseline, load_sidecar, sidecar_path
@@ -154,10 +155,15 @@ def _of_declared(old: Struct, new: Struct, matters: Collection[str]) -> Iterator
     theirs = declared(type(old))
     for key, setting in declared(type(new)).items():
         if key in theirs and setting.matters in matters:
-            was, now = getattr(old, key), getattr(new, key)
+            was, now = (_watched(getattr(table, key)) for table in (old, new))
             if was != now and setting.is_weakened(was, now):
                 kind = "setting-widened" if setting.weaker is Weaker.WIDENED else "setting-changed"
                 yield _changed(kind, key, was, now)
+
+
+def _watched(value: Any) -> Any:
+    """A simulated user's price and credentials are no part of the test, nor fit to be shown."""
+    return value.identity() if isinstance(value, UserSpec) else value
 
 
 def _changed(kind: str, subject: str, old: object, new: object) -> Change:
@@ -225,7 +231,7 @@ class Pair:
         yield from of_running(self.old, self.new)
         yield from self._of_dependencies()
         yield from self._of_feeder()
-        of_gold = list(self._of_gold())
+        of_gold = [*self._of_gold(), *of_attachments(self._loaded, self.earlier)]
         yield from of_gold
         yield from self._of_labels()
         yield from self._of_output_fields()
