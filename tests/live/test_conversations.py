@@ -106,6 +106,12 @@ def test_turns_may_be_a_cell_or_messages(talk, box, turns):
     assert steps(only(talk(APP, case(turns=turns))[0])) == THREE_TURNS
 
 
+def test_the_fields_are_found_under_a_spreadsheets_headings(talk, server):
+    server.reply = chatty
+    run, *_ = talk(MODEL, case(**{"Turns": "two", "Tool Results": '{"t": "found"}'}))
+    assert calls(only(run)) == [("t", {}, "found")] * 2
+
+
 def test_turns_may_be_the_whole_input(talk, box):
     box.write("app.py", COUNTS)
     turns = ["one", "two", "three"]

@@ -11,7 +11,7 @@ from floorline.model.cases import Case, GoldSet
 from floorline.model.floors import NONE, Change
 from floorline.model.targets import listed_in
 from floorline.project import git
-from floorline.project.conversations import attached_to
+from floorline.project.conversations import attached_to, field_of
 from floorline.project.earlier import Earlier
 from floorline.project.releases import is_later, since
 from floorline.project.slices import membership
@@ -38,7 +38,7 @@ def of_cases(
     yield from lost("cases-removed", [case for case in gone if case not in excluded])
     yield from lost("cases-excluded", [case for case in gone if case in excluded])
     pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
-    asked = [pair for pair in pairs if pair[0].input is not None or "goal" in pair[0].fields]
+    asked = [pair for pair in pairs if pair[0].input is not None or field_of(pair[0], "goal")]
     yield from _edited("input-edited", asked, given)
     yield from _edited("gold-edited", [pair for pair in pairs if gold(pair[0]) is not None], gold)
     yield from _edited("slices-edited", pairs, lambda case: membership(case, columns))

@@ -47,6 +47,7 @@ from floorline.model.text import figure
 from floorline.project.base import find_base
 from floorline.project.baselines import load_baseline, load_sidecar, sidecar_path
 from floorline.project.columns import Layout
+from floorline.project.conversations import field_of
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.earlier import Earlier, earlier
 from floorline.project.fingerprints import file_of, grader_parts, listed_by
@@ -639,7 +640,7 @@ class Pair:
         yield from of_cases(
             then,
             now,
-            given=lambda case: [case.input, *map(case.fields.get, self.new.case_fields)],
+            given=lambda case: [case.input, *(field_of(case, n) for n in self.new.case_fields)],
             gold=_kept(loaded.grader, self.old).gold,
             columns=sorted({c for slice, _ in self.old_limits if (c := column_of(slice))}),
             release=self.suites.release,

@@ -1,5 +1,6 @@
 """What a case says of its conversation: the user's messages, the tools' results, attached files."""
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -40,18 +41,33 @@ class Script(NamedTuple):
     persona: Any = None
 
 
+def field_of(case: Case, name: str) -> Any:
+    """A field of the case, also under a spreadsheet's heading such as `Tool Results`."""
+    column = _columns(tuple(case.fields)).get(name)
+    return case.fields.get(name if name in case.fields or column is None else column)
+
+
+@functools.lru_cache(maxsize=64)
+def _columns(names: tuple[str, ...]) -> dict[str, str]:
+    return {_plain(name): name for name in names}
+
+
+def _plain(name: object) -> str:
+    return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
+
+
 def script_of(case: Case, suite: Suite) -> Script | None:
     """None if the case is one plain call. Raises DataError."""
     target = suite.target
     if not target.converses:
         return None
     opening, turns = opening_of(case, suite), turns_of(case, suite)
-    if turns and suite.fields.input == "turns":
+    if turns and _is_whole_input(suite):
         opening, *turns = turns
     results = _results_of(case, suite)
-    goal = case.fields.get("goal") if suite.user else None
+    goal = field_of(case, "goal") if suite.user else None
     if goal:
-        return Script(opening or None, turns, results, goal, case.fields.get("persona"))
+        return Script(opening or None, turns, results, goal, field_of(case, "persona"))
     if turns or results is not None or opening is not case.input or target.takes_messages:
         return Script(opening, turns, results)
     return None
@@ -78,9 +94,10 @@ def _from_sharegpt(item: Any) -> Any:
 
 def turns_of(case: Case, suite: Suite) -> list[Any]:
     """The content of each message in `turns`, unless that column has another use."""
-    if case.fields.get("turns") is None or _has_other_use(suite):
+    value = field_of(case, "turns")
+    if value is None or _has_other_use(suite):
         return []
-    value = _in_cell(case.fields["turns"])
+    value = _in_cell(value)
     if isinstance(value, int | float) or (isinstance(value, str) and _is_count(value)):
         return []
     if isinstance(value, str) and _LIST_START.match(value):
@@ -105,14 +122,18 @@ def _is_count(text: str) -> bool:
     return not text.strip() or text.strip().isdecimal()
 
 
+def _is_whole_input(suite: Suite) -> bool:
+    return _plain(suite.fields.input) == "turns"
+
+
 def _has_other_use(suite: Suite) -> bool:
     """As the whole input of a target that gets no template, it is the whole script."""
     fields, target = suite.fields, suite.target
-    if fields.input == "turns":
+    if _is_whole_input(suite):
         is_templated = isinstance(target, ModelSpec) and target.prompt is not None
         return is_templated or not target.converses
     roles = (fields.input, fields.expected, fields.output)
-    return any("turns" in (own if isinstance(own, list) else [own]) for own in roles)
+    return any("turns" in map(_plain, own if isinstance(own, list) else [own]) for own in roles)
 
 
 def _in_cell(value: Any) -> Any:
@@ -126,7 +147,7 @@ def _in_cell(value: Any) -> Any:
 
 
 def _results_of(case: Case, suite: Suite) -> list[ToolResult] | None:
-    own = _in_cell(case.fields.get("tool_results"))
+    own = _in_cell(field_of(case, "tool_results"))
     if own in (None, ""):
         return [] if suite.target.tool_function else None
     if isinstance(own, dict):
@@ -159,7 +180,7 @@ def check_conversations(cases: Sequence[Case], suite: Suite, root: Path) -> None
     if not target.takes_inputs or target.has_workspace:
         return
     if not target.converses:
-        if cut := [case.id for case in cases if "turns" in case.fields and turns_of(case, suite)]:
+        if cut := [case.id for case in cases if turns_of(case, suite)]:
             raise DataError(
                 "turns-not-sent",
                 f"{suite.name}: `turns` would not be sent in {counted(len(cut), 'case')} "
@@ -169,7 +190,7 @@ def check_conversations(cases: Sequence[Case], suite: Suite, root: Path) -> None
                 "the column means something else, rename it.",
             )
         return
-    if suite.user and not any(case.fields.get("goal") for case in cases):
+    if suite.user and not any(field_of(case, "goal") for case in cases):
         raise DataError(
             "bad-conversation",
             f"{suite.name}: `user` is set, but no case has a `goal`",
