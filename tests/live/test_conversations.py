@@ -571,3 +571,12 @@ def test_the_ratchet_watches_the_user_its_goal_and_attached_files(box, file, old
     box.edit(file, old, new)
     found = [finding.code for finding in floorline.gate(config=config, base=base).findings]
     assert ("gate-weakened" in found) == is_weakened
+
+
+@pytest.mark.parametrize(
+    ("fields", "said"),
+    [({"turns": ["two"]}, "2 calls"), ({"tool_results": {}}, "at most 20 calls")],
+)
+def test_a_dry_run_says_when_its_count_is_a_bound(box, fields, said):
+    config = suite(box, MODEL, [{"id": "a", "input": "one", "expected": "x"} | fields], '"exact"')
+    assert floorline.run(config=config, dry_run=True).summary == f"A dry run: {said} would be made."

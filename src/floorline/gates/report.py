@@ -176,9 +176,15 @@ def dry_run_report(
     more: Sequence[Finding] = (),
 ) -> Report:
     """The plans, counted and not carried out."""
+    from floorline.runs.conversation import is_open_ended
+
+    open_ended: set[str] = set()
     with CallCounter(options) as counter:
 
         def count(loaded: LoadedSuite) -> Judgement:
+            source = loaded.chain[-1]
+            if any(is_open_ended(case, source.suite) for case in source.cases):
+                open_ended.add(source.suite.name)
             for planned in plan(loaded):
                 counter.run(planned)
             return Judgement([])
@@ -186,11 +192,16 @@ def dry_run_report(
         findings = [f for suite in selection.suites for f in attend(suites, suite, count).findings]
     counts = {suite.name: 0 for suite in selection.suites} | counter.calls
     findings += more if selection.suites else [*more, nothing_to_check(selection)]
+
+    def said(*names: str) -> str:
+        calls = counted(sum(counts[name] for name in names), "call")
+        return f"at most {calls}" if any(counts[n] for n in open_ended & {*names}) else calls
+
     findings += [
-        Finding.note("dry-run", f"{name}: {counted(calls, 'call')}, before any retry", suite=name)
-        for name, calls in counts.items()
+        Finding.note("dry-run", f"{name}: {said(name)}, before any retry", suite=name)
+        for name in counts
     ]
-    summary = f"A dry run: {counted(sum(counts.values()), 'call')} would be made."
+    summary = f"A dry run: {said(*counts)} would be made."
     report = Report.of(command, findings, judged=False, summary=summary)
     return msgspec.structs.replace(report, calls=counts, skipped=selection.skipped)
 

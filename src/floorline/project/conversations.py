@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct
 
 from floorline.errors import DataError, counted, listed
+from floorline.formats.table import folded
 from floorline.graders.support.values import structured
 from floorline.model.cases import Case
 from floorline.model.suites import Suite
@@ -43,17 +44,13 @@ class Script(NamedTuple):
 
 def field_of(case: Case, name: str) -> Any:
     """A field of the case, also under a spreadsheet's heading such as `Tool Results`."""
-    column = _columns(tuple(case.fields)).get(name)
-    return case.fields.get(name if name in case.fields or column is None else column)
+    return case.fields.get(_column(name, tuple(case.fields)))
 
 
 @functools.lru_cache(maxsize=64)
-def _columns(names: tuple[str, ...]) -> dict[str, str]:
-    return {_plain(name): name for name in names}
-
-
-def _plain(name: object) -> str:
-    return re.sub(r"[\s_-]+", "_", str(name).strip().lower())
+def _column(name: str, columns: tuple[str, ...]) -> str:
+    alike = (column for column in columns if folded(column) == folded(name))
+    return name if name in columns else next(alike, name)
 
 
 def script_of(case: Case, suite: Suite) -> Script | None:
@@ -123,7 +120,7 @@ def _is_count(text: str) -> bool:
 
 
 def _is_whole_input(suite: Suite) -> bool:
-    return _plain(suite.fields.input) == "turns"
+    return isinstance(suite.fields.input, str) and folded(suite.fields.input) == "turns"
 
 
 def _has_other_use(suite: Suite) -> bool:
@@ -133,7 +130,9 @@ def _has_other_use(suite: Suite) -> bool:
         is_templated = isinstance(target, ModelSpec) and target.prompt is not None
         return is_templated or not target.converses
     roles = (fields.input, fields.expected, fields.output)
-    return any("turns" in map(_plain, own if isinstance(own, list) else [own]) for own in roles)
+    return any(
+        "turns" in map(folded, [own] if isinstance(own, str) else own or ()) for own in roles
+    )
 
 
 def _in_cell(value: Any) -> Any:
