@@ -200,6 +200,14 @@ def test_the_user_sees_its_goal_and_the_answers_but_no_tool_or_gold(talk, server
     assert (spend.calls, planned) == (7, 4 * 20 + 4)
 
 
+def test_neither_side_hears_the_others_reasoning(talk, server):
+    server.reply = in_turn(
+        "<think>hm</think>Hello", f"<think>Not {STOP} yet</think>More", "Bye", STOP
+    )
+    talk(MODEL + USER, case(goal="Talk."))
+    assert [call.text for call in server.calls] == ["one", "Hello", "More", "Bye"]
+
+
 def test_a_user_who_never_leaves_is_stopped_with_a_note(talk, server):
     run, planned, spend = talk(MODEL + USER, case(goal="Talk.", turns=["two"]))
     assert [kind for kind, _ in steps(only(run))] == ["prompt", "message"] * 4

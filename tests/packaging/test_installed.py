@@ -18,7 +18,7 @@ from support.projects import call, cases, router
 from support.sandbox import REPO
 
 EXTRAS = tomllib.loads((REPO / "pyproject.toml").read_text())["project"]["optional-dependencies"]
-SHIPPED = {".py", ".typed", ".j2", ".html", ".css", ".js", ".csv", ".toml"}
+SHIPPED = {".py", ".typed", ".j2", ".html", ".css", ".js", ".mjs", ".csv", ".toml"}
 
 
 def test_the_wheel_holds_the_sources_and_nothing_else(wheel):

@@ -15,6 +15,7 @@ from typing import Any, Literal
 import msgspec
 
 from floorline.errors import counted
+from floorline.formats.reasoning import without_reasoning
 from floorline.formats.transcripts import messages as api_messages
 from floorline.formats.transcripts.steps import (
     Step,
@@ -137,6 +138,7 @@ class Conversations:
         retries = self.job.suite.retries
         caller = Caller("user", lambda _: self._user.ask(messages), self._budget, retries)
         said = caller.persist(call)
+        said = msgspec.structs.replace(said, output=without_reasoning(said.output))
         is_silent = not as_text(said.output).strip() or extra_of(said).get("refusal")
         return Record(error="it refused, or said nothing") if is_silent and not said.error else said
 
@@ -374,10 +376,11 @@ class _Conversation:
         messages = [{"role": "system", "content": brief}, {"role": "user", "content": _GREETING}]
         for step in self._steps:
             role = {"prompt": "assistant", "message": "user"}.get(step.kind)
-            if role == messages[-1]["role"]:
-                messages[-1]["content"] += f"\n\n{step.text}"
-            elif role:
-                messages.append({"role": role, "content": step.text})
+            text = as_text(without_reasoning(step.text)) if role == "user" else step.text
+            if text and role == messages[-1]["role"]:
+                messages[-1]["content"] += f"\n\n{text}"
+            elif text and role:
+                messages.append({"role": role, "content": text})
         if messages[-1]["role"] == "assistant":
             messages.append({"role": "user", "content": "(The assistant said nothing.)"})
         said = self._step(lambda: self._host.ask_user(self._call, messages))
