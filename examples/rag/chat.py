@@ -1,4 +1,4 @@
-"""A scripted assistant with one tool. It books a machine, and answers the rest from the handbook."""
+"""A scripted assistant with one tool. It books machines, and otherwise quotes the handbook."""
 
 import json
 import re

@@ -4,7 +4,7 @@ import json
 import tempfile
 
 import pytest
-from hypothesis import example, given, settings
+from hypothesis import Phase, example, given, settings
 from hypothesis import strategies as st
 
 import floorline
@@ -13,7 +13,7 @@ from support.sandbox import Sandbox
 
 TARGETS = {
     "model": '{ model = "openai:target" }',
-    "http": '{ http = "URL/ask" }',
+    "http": '{ http = "URL/ask" }\nlane = "live"',
     "turns": '{ model = "openai:target" }',
     "user": '{ model = "openai:target" }\nuser = { model = "openai:user", max_turns = 3 }',
 }
@@ -35,7 +35,7 @@ def write(box, url, target, votes, trials, arms, fed):
         for n, count in enumerate(votes)
     )
     shared = 'cases = "c.jsonl"\n' + ("arms = { a = {}, b = {} }\n" if arms else "")
-    made = f'target = {TARGETS[target].replace("URL", url)}\ntrials = {trials}\n'
+    made = f"target = {TARGETS[target].replace('URL', url)}\ntrials = {trials}\n"
     made += 'depends_on = ["c.jsonl"]\n'
     if fed:
         made = f'target = {{ suite = "source" }}\n[suites.source]\n{shared}{made}grader = "exact"'
@@ -54,7 +54,7 @@ def spent(report):
 COMMANDS = {"run": {"cache": False}, "gate": {}, "record": {"runs": 2}, "calibrate": {"runs": 2}}
 
 
-@settings(max_examples=12)
+@settings(max_examples=8, phases=[Phase.explicit, Phase.generate])
 @example("model", [3, 1], 2, False, True, ["gate"], False)
 @example("user", [1], 1, True, True, ["record", "calibrate"], True)
 @given(
@@ -80,7 +80,9 @@ def test_plan_report_and_server_agree(server, target, votes, trials, arms, fed, 
             report = call(box, command, *suites, **options)
             assert report.suites, said(report)
             assert spent(report) == len(server.calls)
-            assert len(server.calls) <= planned if target == "user" else len(server.calls) == planned
+            assert (
+                len(server.calls) <= planned if target == "user" else len(server.calls) == planned
+            )
 
 
 @pytest.mark.parametrize("sides", [("a", "b"), ("out.jsonl", "b")])

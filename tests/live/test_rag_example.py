@@ -44,15 +44,17 @@ def test_damage_turns_one_grader_red_and_names_only_its_cases(example, file, old
     assert {finding.metric.partition(".")[0] for finding in red} == {grader}
     verdicts = {case.id: case.graders[grader] for case in report.suites[red[0].suite].cases}
     assert red[0].cases and all(verdicts[case].score < 1 for case in red[0].cases)
-    if grader == "retrieval":  # its answer was wrong before too, so the case as a whole never passed
-        assert "q-11" in red[0].cases
+    if grader == "retrieval":  # also those whose answer was wrong all along
+        assert len(red[0].cases) == 17
 
 
 def test_the_readmes_judge_can_be_added(example, server):
     server.reply = lambda _: json.dumps({"claims": [{"claim": "c", "verdict": True}]})
     [table] = (content for _, info, content in blocks(EXAMPLE / "README.md") if info == "toml")
     append(example, "floorline.toml", table)
-    example.edit("floorline.toml", '"retrieval.recall@3"', '"faithful.pass_rate", "retrieval.recall@3"')
+    example.edit(
+        "floorline.toml", '"retrieval.recall@3"', '"faithful.pass_rate", "retrieval.recall@3"'
+    )
     expect(call(example, "calibrate", "rag", live=True, runs=2), 0)
     assert expect(call(example, "gate"), 0).suites["rag"].source == "baseline"
     assert len(server.calls) == 2 * 22
@@ -70,7 +72,12 @@ def test_the_typescript_service(example):
     assert overall["retrieval.mrr"].value > 0.7 and overall["right.pass_rate"].value > 0.5
 
 
-GOLD = {"id": 1, "question": "When?", "ground_truth": "It takes five whole days.", "documents": ["d"]}
+GOLD = {
+    "id": 1,
+    "question": "When?",
+    "ground_truth": "It takes five whole days.",
+    "documents": ["d"],
+}
 MADE = {"answer": "It takes five whole days.", "contexts": [{"id": "d", "text": "Five days."}]}
 
 
@@ -84,12 +91,17 @@ def test_init_proposes_a_grader_for_each_part(box, monkeypatch, row, target):
     expect(floorline.init(cases="rag.jsonl", target=target), 0)
     assert '# rubric = "faithfulness"' in box.read("floorline.toml")
     [case] = expect(call(box, "run"), 0).suites["rag"].cases
-    assert {name: v.passed for name, v in case.graders.items()} == {"retrieval": True, "right": True}
+    assert {name: v.passed for name, v in case.graders.items()} == {
+        "retrieval": True,
+        "right": True,
+    }
 
 
 def test_init_turns_the_judge_on_where_there_is_no_gold(box, monkeypatch):
     monkeypatch.chdir(box.root)
-    box.write("rag.jsonl", [{"user_input": "When?", "response": "Now.", "retrieved_contexts": ["x"]}])
+    box.write(
+        "rag.jsonl", [{"user_input": "When?", "response": "Now.", "retrieved_contexts": ["x"]}]
+    )
     expect(floorline.init(cases="rag.jsonl"), 0)
     [judge] = tomllib.loads(box.read("floorline.toml"))["suites"]["rag"]["graders"].values()
     assert judge["fields"] == {"output": "response", "context": "retrieved_contexts"}

@@ -320,6 +320,22 @@ def test_a_setting_that_would_have_no_effect_is_refused(rag, old, new, said):
     assert said in f"{caught.value} {caught.value.remedy}"
 
 
+def test_a_graders_metric_without_quotes_is_pointed_out(rag):
+    floors(rag, "retrieval.mrr = 0.7")
+    with pytest.raises(UsageError) as caught:
+        call(rag, "gate")
+    assert 'write "retrieval.mrr" in quotes' in caught.value.remedy
+
+
+def test_adding_a_grader_and_calibrating_again_needs_no_waiver(rag):
+    expect(call(rag, "calibrate", runs=2), 0)
+    base = rag.commit()
+    append(rag, CONFIG, '[suites.rag.graders.more]\nname = "qa"\nfields.output = "answer"')
+    assert codes(expect(call(rag, "gate", base=base), 3)) == ["stale-baseline"]
+    expect(call(rag, "calibrate", runs=2), 0)
+    expect(call(rag, "gate", base=base), 0)
+
+
 def test_a_gold_column_that_no_case_has_is_named(rag):
     rag.edit(CONFIG, '"documents"', '"document"')
     assert codes(expect(call(rag, "run"), 3, '"document"', "documents")) == ["missing-column"]

@@ -234,6 +234,7 @@ def compare_sides(
     sides, findings = _apart(sides, loads, live=executor.options.live)
     first_run, reports, graded = runs, {}, []
     for letter, side, loaded in zip(ascii_uppercase, sides, loads, strict=False):
+        before = len(executor.spends)
         try:
             judgement = judge_side(loaded, executor, side, first_run, runs)
         except DataError as error:
@@ -242,8 +243,8 @@ def compare_sides(
         findings += [_of_side(finding, name, loaded.suite.name) for finding in judgement.findings]
         if judgement.graded:
             first_run += len(judgement.graded.runs)
-            spends = [run.spend for run in judgement.graded.runs if run.spend]
-            reports[name] = _side_report(judgement, total(spends) if spends and side.runs else None)
+            spends = executor.spends[before:]
+            reports[name] = _side_report(judgement, total(spends) if spends else None)
             graded += [] if judgement.has_errors else [judgement.graded]
     if len(graded) < len(sides):
         return Report.of("compare", findings, reports)

@@ -3,7 +3,7 @@
 import math
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import msgspec
@@ -11,10 +11,11 @@ import msgspec
 from floorline.errors import counted, listed, suggest
 from floorline.gates.casebook import Casebook
 from floorline.gates.graded import Key, Noises, Sample, mean, restricted, share_out
-from floorline.metrics.keys import without_usage
-from floorline.metrics.metric import Metric
+from floorline.metrics.keys import without_prefix, without_usage
+from floorline.metrics.metric import Metric, amount
 from floorline.model.findings import MOST_CASES, About, Finding
 from floorline.model.floors import OVERALL, TOLERANCE, Limit, Limits
+from floorline.model.grades import Grade, Tally
 from floorline.model.report import Health, Measurement
 from floorline.model.suites import Suite
 from floorline.model.text import figure, limit_figure
@@ -244,6 +245,7 @@ def missed(
     suite: str, check: Check, sample: Sample, metric: Metric, health: Health, book: Casebook
 ) -> Finding:
     assert check.value is not None
+    book = _of_grader(book, metric.part_of[0]) if metric.part_of else book
     failing = sorted(set(book.graded.slices[check.slice]).intersection(book.failing))
     broken = [at for at in failing if book.flips.get(at) == "broken"]
     about = _about(suite, check)
@@ -270,6 +272,25 @@ def missed(
         "Find the change that raised it.",
         **about,
     )
+
+
+def _of_grader(book: Casebook, prefix: str) -> Casebook:
+    """The cases as one of several graders saw them. One that it leaves out does not fail."""
+
+    def own(tally: Tally | None) -> Tally | None:
+        return tuple(without_prefix(tally or (), prefix).items()) or None
+
+    def regraded(grade: Grade) -> Grade:
+        tally = own(grade.tally)
+        passed = amount(tally, "passed") > 1 - 1e-9 if tally else grade.tally is not None
+        return Grade(grade.state, ok=passed, tally=tally)
+
+    graded = replace(book.graded, grades=[list(map(regraded, run)) for run in book.graded.grades])
+    if book.before is None:
+        return replace(book, graded=graded)
+    then = book.before.sample
+    sample = replace(then, runs=[list(map(own, run)) for run in then.runs])
+    return replace(book, graded=graded, before=replace(book.before, sample=sample))
 
 
 def _arithmetic(check: Check, sample: Sample, metric: Metric) -> str:

@@ -70,6 +70,14 @@ def _limits(suite: str, slices: object) -> Limits:
 
 def _limit(value: object, keys: tuple[str, ...]) -> Limit:
     if isinstance(value, dict):
+        if value and value.keys().isdisjoint(Limit.__struct_fields__):
+            name = f"{keys[-1]}.{next(iter(value))}"
+            raise Misfit(
+                (*keys, next(iter(value))),
+                f'unknown key "{next(iter(value))}"',
+                f"A limit takes floor and ceiling. If the metric is {name}, "
+                f'write "{name}" in quotes.',
+            )
         limit = convert(value, Limit, *keys)
     else:
         limit = Limit(floor=convert(value, float, *keys))

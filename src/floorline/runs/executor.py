@@ -55,6 +55,12 @@ class Executor:
         self._asked: dict[tuple[str, int], set[str]] = {}
         """For a run that was made of only some cases, which."""
         self._runners: dict[str, Runner] = {}
+        self._fed: dict[str, str] = {}
+        """For each suite that has fed others, the first of them."""
+        self._wanted: set[str] = set()
+        """The suites that were asked for by themselves."""
+        self.spends: list[Spend] = beside.spends if beside else []
+        """What each call on a runner has used, in order."""
         self._open = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -64,6 +70,10 @@ class Executor:
         self._open.close()
 
     def run(self, planned: PlannedRun) -> Run:
+        self._wanted.add(planned.loaded.suite.name)
+        return self._run(planned)
+
+    def _run(self, planned: PlannedRun) -> Run:
         key = planned.loaded.suite.name, planned.number
         if planned.kind == "replayed":
             return self._make(planned)
@@ -80,7 +90,12 @@ class Executor:
         return [self._runs[key] for key in sorted(self._runs) if key[0] == suite.name]
 
     def spend(self, suite: Suite) -> Spend | None:
-        spends = [run.spend for each in self._team for run in each.made(suite) if run.spend]
+        """With that of the suites that ran only to feed it, which no report would show."""
+        names = [suite.name]
+        for name in names:
+            names += (f for f, fed in self._fed.items() if fed == name and f not in self._wanted)
+        runs = [item for each in self._team for item in each._runs.items()]
+        spends = [run.spend for (name, _), run in runs if name in names and run.spend]
         return total(spends) if spends else None
 
     def _extend(self, key: tuple[str, int], planned: PlannedRun) -> None:
@@ -111,7 +126,8 @@ class Executor:
         """Outputs that this suite does not make: another suite's, or a file's."""
         loaded = planned.loaded
         if planned.feeder is not None:
-            return msgspec.structs.replace(self.run(planned.feeder), spend=None)
+            self._fed.setdefault(planned.feeder.loaded.suite.name, planned.loaded.suite.name)
+            return msgspec.structs.replace(self._run(planned.feeder), spend=None)
         read = self._set_up(loaded) if loaded.suite.setup else {}
         return msgspec.structs.replace(self._outputs(loaded), read=read)
 
@@ -173,7 +189,9 @@ class Executor:
         for other in runners if planned.loaded.suite.target.runs else ():
             if other is not runner:  # or this arm would talk to the server of another's setup
                 other.rest()
-        return runner.run(cases, index=planned.number, given=given, replay=planned.cache)
+        run = runner.run(cases, index=planned.number, given=given, replay=planned.cache)
+        self.spends += filter(None, [run.spend])
+        return run
 
 
 class CallCounter(Executor):

@@ -55,9 +55,13 @@ def _ask(given: dict[str, Any]) -> None:
     except (FloorlineError, TypeError):
         return  # `init` says what is wrong
     if not (given["target"] or given["command"]):
-        hint = " (Enter to grade the file's own outputs)" if found.has_outputs else ""
+        hint = (
+            " (Enter to grade the file's own outputs)" if found.has_outputs or found.graders else ""
+        )
         given["target"] = _prompt(f"The function under test, as module:function{hint}")
-    given["grader"] = given["grader"] or _prompt("The grader", found.grader)
+    has_target = bool(given["target"] or given["command"])
+    if not guess(given["cases"], Path.cwd(), given["fields"], has_target=has_target).graders:
+        given["grader"] = given["grader"] or _prompt("The grader", found.grader)
 
 
 def _prompt(question: str, default: str = "") -> str:

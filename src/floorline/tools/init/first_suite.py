@@ -3,11 +3,11 @@
 import math
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from floorline.errors import DataError, UsageError, counted
+from floorline.errors import DataError, UsageError, counted, listed
 from floorline.files import shown
 from floorline.formats.table import Table, folded
 from floorline.graders.base import Grader, apply
@@ -23,7 +23,9 @@ from floorline.project import columns
 from floorline.project.columns import Layout
 from floorline.project.config import CONFIG, parse_project
 from floorline.project.gold import load_cases
+from floorline.project.suites import load_suite
 from floorline.tools.init.install import evals_folder
+from floorline.tools.init.rag import recognise
 from floorline.tools.init.template import filled
 from floorline.version import __version__
 
@@ -67,9 +69,11 @@ class Guess:
     has_outputs: bool
     roles: Mapping[str, Any] = field(default_factory=dict)
     extract_gold: str | None = None
+    graders: dict[str, dict[str, Any]] | None = None
+    """For a RAG pipeline, in place of `grader`."""
 
 
-def guess(path: Path, root: Path, given: Mapping[str, Any]) -> Guess:
+def guess(path: Path, root: Path, given: Mapping[str, Any], *, has_target: bool = False) -> Guess:
     """`given` are the roles that the user has named. Raises DataError for an unreadable file."""
     usual = [name for names in _NAMES.values() for name in names]
     table = Layout(root, Fields(**given), gold_columns=usual).read(path, "cases")
@@ -79,7 +83,11 @@ def guess(path: Path, root: Path, given: Mapping[str, Any]) -> Guess:
     taken = _taken(roles)
     texts = [value for value in (gold or [])[:_MOST_TRIED] if isinstance(value, str)]
     pattern = None if table.harness else answer_pattern(texts)
+    rag = recognise(table, given, has_target=has_target)
+    answers = columns.find(table, rag.reference) if rag and rag.reference else None
+    for_answers = _grader(answers or [], "answer")
     return Guess(
+        graders=rag.graders(for_answers if for_answers in _BY_GOLD_KEY else "qa") if rag else None,
         fields={
             role: name
             for role, name in roles.items()
@@ -206,14 +214,16 @@ def for_cases(
     fields: Mapping[str, Any],
 ) -> tuple[dict[Path, str], list[Finding]]:
     """Raises UsageError or DataError unless the config loads, and its grader can use the cases."""
-    found = guess(cases, root, fields)
+    found = guess(cases, root, fields, has_target=bool(target))
+    name = re.sub(r"[^a-z0-9_]+", "-", cases.name.lower().partition(".")[0]).strip("-")[:60]
+    if found.graders and not grader:
+        return _with_graders(root, name or "main", cases, target, found)
     if not target and not found.has_outputs:
         raise UsageError(
             "no-target",
             f"{shown(cases, root)} holds no outputs, and no system was named to make them",
             remedy="Add --target module:function, or --command TEXT for any other program.",
         )
-    name = re.sub(r"[^a-z0-9_]+", "-", cases.name.lower().partition(".")[0]).strip("-")[:60]
     chosen: str | dict[str, str] = grader or found.grader
     if found.extract_gold and chosen == "number":
         chosen = {"name": "number", "find": "last", "extract_gold": found.extract_gold}
@@ -232,6 +242,26 @@ def for_cases(
     guesses = _guesses(found, fields, None if grader else found.grader, gold.cases[0], bool(target))
     tried = _tried(built, gold.cases, shown(cases, root)) if built.name in BUILT_IN else []
     return {root / CONFIG: text}, [*gold.findings, *guesses, *tried]
+
+
+def _with_graders(
+    root: Path, name: str, cases: Path, target: Mapping[str, str], found: Guess
+) -> tuple[dict[Path, str], list[Finding]]:
+    """The judge is written as a comment, unless it is the only grader."""
+    fields = {role: at for role, at in found.fields.items() if role in ("id", "input")}
+    text = _config(root, name, shown(cases, root), target, None, replace(found, fields=fields))
+    project = parse_project(text, root / CONFIG)
+    gold = load_suite(project, project.suites[name]).gold
+    note = Finding.note(
+        "guessed",
+        "this looks like a RAG pipeline, so each part of its output has a grader",
+        f"If a field is wrong, correct it in {CONFIG}. Choose the judge's model there too.",
+        details=[
+            f"{key}: {table['name']}, on {listed(table['fields'].values())}"
+            for key, table in (found.graders or {}).items()
+        ],
+    )
+    return {root / CONFIG: text}, [*gold.findings, note]
 
 
 def _guesses(
@@ -294,5 +324,6 @@ def _config(
         fields={role: at for role, at in found.fields.items() if role != "output" or not target},
         target=dict(target),
         grader=grader,
+        graders=found.graders if grader is None else {},
         slices=found.slices[:3] or ["COLUMN"],
     )

@@ -61,7 +61,9 @@ def recognise(table: Table, given: Mapping[str, Any], *, has_target: bool) -> Ra
         return Rag("answer", "contexts", gold, documents) if is_listed and gold else None
     passages = _first(table.columns, _PASSAGES)
     is_listed = passages and any(map(_is_list, columns.require(table, passages, "output")))
-    return Rag(answer, passages, reference, documents) if answer and passages and is_listed else None
+    return (
+        Rag(answer, passages, reference, documents) if answer and passages and is_listed else None
+    )
 
 
 def _first(names: Iterable[str], usual: Iterable[str]) -> str | None:
