@@ -32,10 +32,12 @@ bench: .venv-bench/.ready
 	.venv-bench/bin/python -m compileall -q src
 	.venv-bench/bin/python -m benchmarks.speed
 	.venv-bench/bin/python -m benchmarks.concurrency
+	.venv-bench/bin/python -m benchmarks.speed_models
 
-bench-noise: .venv/.floorline
+bench-noise: .venv/.dev
 	$(BIN)/python -m benchmarks.noise
 	$(BIN)/python -m benchmarks.noise_rules
+	$(BIN)/python -m benchmarks.noise_models
 
 bench-optimize: .venv/.floorline
 	$(BIN)/python -m benchmarks.optimize

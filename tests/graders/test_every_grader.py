@@ -55,6 +55,7 @@ SAMPLES = {
     "text": ({}, ["the parcel arrives on Monday", ["it is here now", "it came"]]),
     "sql": ({"database": "shop.db"}, ["SELECT 1"]),
     "code": ({}, ["assert add(1, 2) == 3"]),
+    "scores": ({}, [None]),
     "judge": ({"model": "openai:any", "criteria": ["It is polite."]}, ["Thank you."]),
     "integration": ({}, [{"test_commands": ["make test", "make lint"]}]),
     "trajectory": ({"forbidden": ["delete"]}, [{"calls": ["lookup", "reply"]}]),

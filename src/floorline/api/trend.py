@@ -70,8 +70,9 @@ def _committed(project: Project) -> Trend:
                 limit = limits.get((OVERALL, metric), Limit())
                 value = means[name].get(metric, limit.measured)
                 points = found.setdefault(name, {}).setdefault(metric, [])
-                if not points or (points[-1].value, points[-1].floor) != (value, limit.floor):
-                    points.append(Point(commit.id[:7], commit.subject, value, limit.floor))
+                bound = limit.ceiling if limit.floor is None else limit.floor
+                if not points or (points[-1].value, points[-1].floor) != (value, bound):
+                    points.append(Point(commit.id[:7], commit.subject, value, bound))
     return found
 
 

@@ -80,6 +80,7 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
     health = judge(loaded, _gather(planned, executor))
     if health.has_errors or health.graded is None:
         return health
+    loaded = loaded.measuring(health.graded.runs)
     graded, columns = health.graded, _columns(loaded)
     slices = {k: v for k, v in graded.slices.items() if k == OVERALL or column_of(k) in columns}
     calibrated, old = pinned(loaded, graded, columns), _baseline(loaded)

@@ -17,7 +17,7 @@ from floorline.metrics.metric import Metric
 from floorline.model.baselines import Calibrated, Pinned, same_digest
 from floorline.model.cases import Case, Run
 from floorline.model.findings import Finding
-from floorline.model.floors import OVERALL, TOLERANCE, Basis, Limit, Limits
+from floorline.model.floors import FLOOR, OVERALL, TOLERANCE, Basis, Limit, Limits, Side
 from floorline.model.grades import Tally
 from floorline.model.text import limit_figure
 from floorline.project.releases import since
@@ -132,6 +132,7 @@ class Carried:
 
     `fall` is their value then and now, if they no longer hold the old floor. `supported` is the
     floor that the new runs give by themselves. `slack` is how much chance can move either.
+    Both are of the metric times the sign of `side`, but `limit` and `fall` are of the metric.
     """
 
     limit: Limit
@@ -139,6 +140,7 @@ class Carried:
     slack: float
     shared: int
     fall: tuple[float, float] | None
+    side: Side = FLOOR
 
 
 def carry_floors(
@@ -164,9 +166,11 @@ def carry_floors(
     blend = Sample(after.ids, _blended(kept, after, shared), after.slices)
     today = laid_over(after, before, shared)
     measured = {
-        key: limit
+        key: faced
         for key, limit in limits.items()
-        if limit.is_measured and limit.floor is not None and key[1] in loaded.metrics
+        if limit.is_measured
+        and key[1] in loaded.metrics
+        and (faced := limit.facing(loaded.metrics[key[1]].sign)).floor is not None
     }
     metrics = {name: loaded.metrics[name] for _, name in measured}
     samples = {"before": before, "blend": blend, "after": after}
@@ -210,7 +214,7 @@ def _fall(
     whole, then, now = (mean(side.values(slice, metric)) for side in (before, scored, today))
     if whole is None or then is None or now is None or limit.floor is None:
         return None
-    return (then, now) if now < limit.floor + then - whole - TOLERANCE else None
+    return (then, now) if metric.sign * (now - then + whole) < limit.floor - TOLERANCE else None
 
 
 def _carried(
@@ -234,7 +238,8 @@ def _carried(
         moved = does.limit
     slack = _ROUNDING + (0.0 if is_exact else (would.mean - would.floor) * math.sqrt(changed))
     moved = msgspec.structs.replace(moved, ceiling=limit.ceiling, reason=limit.reason)
-    return Carried(moved, does.floor if does else floor, slack, shared, fall)
+    supported = does.floor if does else floor
+    return Carried(moved.facing(was.side.sign), supported, slack, shared, fall, was.side)
 
 
 def moved_floors(suite: str, limits: Limits, carried: Mapping[Key, Carried]) -> list[Finding]:
@@ -242,7 +247,8 @@ def moved_floors(suite: str, limits: Limits, carried: Mapping[Key, Carried]) -> 
     moves = [
         f"{named(key)}: from {limit_figure(old)} to {limit_figure(new)}"
         for key, each in carried.items()
-        if (old := limits[key].floor or 0.0) != (new := each.limit.floor or 0.0)
+        if (old := getattr(limits[key], each.side.name))
+        != (new := getattr(each.limit, each.side.name))
     ]
     if not moves:
         return []

@@ -248,7 +248,8 @@ def compare_sides(
             graded += [] if judgement.has_errors else [judgement.graded]
     if len(graded) < len(sides):
         return Report.of("compare", findings, reports)
-    loaded, pairs = loads[0], [_aligned(graded[0], other) for other in graded[1:]]
+    pairs = [_aligned(graded[0], other) for other in graded[1:]]
+    loaded = loads[0].measuring(pairs[0][0].runs)
     metrics = {name: loaded.metrics[name] for name in own_metrics(loaded.suite, loaded.grader)}
     results = [judging.compare(a.sample, b.sample, metrics, len(pairs)) for a, b in pairs]
     letters = ascii_uppercase[1 : len(sides)]

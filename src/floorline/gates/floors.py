@@ -1,8 +1,12 @@
-"""The floors that a set of runs supports, reconciled with those already written."""
+"""The floors that a set of runs supports, reconciled with those already written.
+
+A ceiling is a floor on the metric's negative. So all here works on each metric times its sign,
+and only what is written or said is turned back.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import msgspec
 
@@ -10,7 +14,7 @@ from floorline.errors import DataError, counted, listed
 from floorline.gates.graded import Key, Noises, Sample, mean, share_out
 from floorline.metrics.metric import Metric
 from floorline.model.findings import About, Finding
-from floorline.model.floors import OVERALL, TOLERANCE, Basis, Limit, Limits
+from floorline.model.floors import FLOOR, OVERALL, SIDES, TOLERANCE, Basis, Limit, Limits, Side
 from floorline.model.suites import Suite
 from floorline.model.text import figure, limit_figure
 from floorline.stats.noise import Noise
@@ -27,10 +31,22 @@ class Proposal:
     mean: float
     noise: Noise
     chance: float
+    side: Side = FLOOR
 
     @property
     def cannot_fail(self) -> bool:
-        return self.noise.least is not None and self.floor <= max(self.noise.least, 0.0)
+        """Where higher is better, 0 is no better than guessing, even if the scale goes lower."""
+        least = self.noise.least
+        return least is not None and self.floor <= (
+            max(least, 0.0) if self.side is FLOOR else least
+        )
+
+    def figure(self, value: float, apart_from: float | None = None) -> str:
+        real = self.side.real
+        return figure(real(value), None if apart_from is None else real(apart_from))
+
+    def limit_figure(self, floor: float) -> str:
+        return limit_figure(self.side.real(floor))
 
 
 @dataclass
@@ -59,9 +75,10 @@ def propose(
             if value is None or noise is None or not math.isfinite(value + noise.variance):
                 found.undefined.append((slice, name))
             else:
-                measured[slice, name] = value, noise
+                measured[slice, name] = metric.sign * value, noise
     for key, chance in share_out(suite.false_alarm, measured).items():
-        proposal = _size(*measured[key], chance, suite.margin, basis, confirm)
+        sized = _size(*measured[key], chance, suite.margin, basis, confirm)
+        proposal = replace(sized, side=SIDES[metrics[key[1]].sign])
         if proposal.cannot_fail and key[0] != OVERALL:
             found.small.append(key)
         else:
@@ -123,32 +140,35 @@ class Revision:
 
 def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
     """Half of all floors would fall a little by chance alone, so those get one note together."""
-    accept, clear = f"floorline calibrate {suite.name} --lower", []
+    accept = f"floorline calibrate {suite.name} --lower"
+    clear: dict[Side, list[str]] = {}
     for revision in revisions:
-        old, new = revision.old, revision.new
-        subject = f"{suite.name}: the floor on {named(revision.key)}"
-        change = f"from {limit_figure(old)} to {limit_figure(revision.kept)}"
+        old, new, side = revision.old, revision.new, revision.new.side
+        subject = f"{suite.name}: the {side.name} on {named(revision.key)}"
+        change = f"from {new.limit_figure(old)} to {new.limit_figure(revision.kept)}"
         about = _about(suite, revision.key, *_evidence(revision))
         if revision.kept > old:
-            yield Finding.note("floor-raised", f"{subject} rose {change}", **about)
+            yield Finding.note(side.tightened_code, f"{subject} {side.tightened} {change}", **about)
         elif revision.kept < old:
-            yield Finding.note("floor-lowered", f"{subject} fell {change}", _WAIVE, **about)
+            yield Finding.note(
+                side.loosened_code, f"{subject} {side.loosened} {change}", _WAIVE, **about
+            )
         elif revision.is_held_up and _has_lost_half_its_room(revision, suite.margin):
             yield Finding.warning(
-                "floor-not-lowered",
-                f"{subject} stays at {limit_figure(old)}, "
-                f"though these runs would put it at {limit_figure(new.floor)}",
-                f"The gate may well be red. Fix the drop, or if it is meant: {accept}",
+                side.kept_code,
+                f"{subject} stays at {new.limit_figure(old)}, "
+                f"though these runs would put it at {new.limit_figure(new.floor)}",
+                f"The gate may well be red. Fix the regression, or if it is meant: {accept}",
                 **about,
             )
         elif revision.is_held_up:
-            clear.append(named(revision.key))
-    if clear:
+            clear.setdefault(side, []).append(named(revision.key))
+    for side, names in clear.items():
         yield Finding.note(
-            "floor-not-lowered",
-            f"{suite.name}: kept {counted(len(clear), 'floor')} that these runs clear, and would "
-            f"put a little lower: {listed(clear)}",
-            f"A floor falls only with: {accept}",
+            side.kept_code,
+            f"{suite.name}: kept {counted(len(names), side.name)} that these runs clear, and would "
+            f"put a little {side.looser}: {listed(names)}",
+            f"A {side.name} goes {side.looser} only with: {accept}",
             suite=suite.name,
         )
 
@@ -160,7 +180,7 @@ def _has_lost_half_its_room(revision: Revision, margin: float) -> bool:
 
 def _evidence(revision: Revision) -> Iterator[str]:
     new = revision.new
-    yield f"These {new.noise.runs} runs measured {figure(new.mean, revision.old)}."
+    yield f"These {new.noise.runs} runs measured {new.figure(new.mean, revision.old)}."
     if revision.shared:
         before, after = revision.shared
         yield (
@@ -172,10 +192,10 @@ def _evidence(revision: Revision) -> Iterator[str]:
 def cannot_fail(suite: Suite, key: Key, new: Proposal) -> Finding:
     return Finding.warning(
         "floor-guards-nothing",
-        f"{suite.name}: the floor on {named(key)} is {limit_figure(new.floor)}, "
+        f"{suite.name}: the {new.side.name} on {named(key)} is {new.limit_figure(new.floor)}, "
         "which even a broken system reaches",
         "Add cases, calibrate on more runs, or improve the system; then calibrate again.",
-        **_about(suite, key, f"These {new.noise.runs} runs measured {figure(new.mean)}."),
+        **_about(suite, key, f"These {new.noise.runs} runs measured {new.figure(new.mean)}."),
     )
 
 
@@ -272,7 +292,9 @@ def calibrate(
         old = existing.get(key)
         if old is not None and not old.is_measured:
             continue
-        limit = result.limits[key] = new.limit if old is None else _reconcile(old, new, lower)
+        old = old and old.facing(new.side.sign)
+        limit = new.limit if old is None else _reconcile(old, new, lower)
+        result.limits[key] = limit.facing(new.side.sign)
         floor = new.floor if limit.floor is None else limit.floor
         result.catches[key] = max(new.noise.caught(new.mean - floor), _FINEST_DROP)
         if old is not None and old.floor is not None:
@@ -295,8 +317,10 @@ def calibrate(
 def _reconcile(old: Limit, new: Proposal, lower: bool) -> Limit:
     """The old entry is kept whole or replaced whole, so its numbers always belong together."""
     if old.floor is None:
-        moves = True
-    elif new.floor > old.floor:
+        # With a measured value, its other bound was measured while the metric faced the other way.
+        ceiling = old.ceiling if old.measured is None else None
+        return msgspec.structs.replace(new.limit, ceiling=ceiling, reason=old.reason)
+    if new.floor > old.floor:
         moves = _improved(old, old.floor, new)
     else:
         moves = lower and (new.floor < old.floor or new.limit.basis != old.basis)

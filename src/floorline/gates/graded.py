@@ -1,13 +1,16 @@
 """Graded runs: a grade for each case, and the sums and the noise that the rules read."""
 
+import math
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import TypeVar
 
 import msgspec
 
 from floorline.gates.overruling import with_overruling
+from floorline.gates.own_counts import with_own_counts
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import in_one_batch
 from floorline.metrics.common import usage_counts
@@ -21,7 +24,10 @@ from floorline.model.suites import Suite
 from floorline.project.labels import Label
 from floorline.project.slices import Slices, slices_of
 from floorline.project.suites import LoadedSuite
+from floorline.stats.intervals import Interval, interval
 from floorline.stats.noise import Histories, Noise, measure
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -37,6 +43,9 @@ class Sample:
     _sums: dict[tuple[int, str], tuple[dict[Tally, int], dict[str, float]]] = field(
         default_factory=dict, init=False, repr=False, compare=False
     )
+    _values: dict[tuple[str, Metric], list[float | None]] = field(
+        default_factory=dict, init=False, repr=False, compare=False
+    )
 
     def counts(self, run: int, slice: str) -> dict[Tally, int]:
         return self._summed(run, slice)[0]
@@ -46,9 +55,27 @@ class Sample:
 
     def values(self, slice: str, metric: Metric) -> list[float | None]:
         """The metric's value in each run."""
-        return [metric.value(self.totals(run, slice)) for run in range(len(self.runs))]
+        if (slice, metric) not in self._values:
+            self._values[slice, metric] = self._each(lambda r: metric.value(self.totals(r, slice)))
+        return self._values[slice, metric][:]
+
+    def intervals(self, slice: str, metric: Metric) -> list[Interval | None]:
+        """The metric's 95% interval in each run."""
+        return self._each(
+            lambda run: interval(metric, self.counts(run, slice), self.totals(run, slice))
+        )
+
+    def _each(self, of_run: Callable[[int], T]) -> list[T]:
+        """Runs that are alike are worked out once."""
+        results = {first: of_run(first) for first in dict.fromkeys(self._firsts)}
+        return [results[first] for first in self._firsts]
+
+    @cached_property
+    def _firsts(self) -> list[int]:
+        return [self.runs.index(run) for run in self.runs]
 
     def _summed(self, run: int, slice: str) -> tuple[dict[Tally, int], dict[str, float]]:
+        run = self._firsts[run]
         if (run, slice) not in self._sums:
             counts = count(map(self.runs[run].__getitem__, self.slices.get(slice, ())))
             self._sums[run, slice] = counts, total(counts)
@@ -104,7 +131,6 @@ class Graded:
 
 def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> Graded:
     """Pure, so a recording is graded again with no call."""
-    usage = any(metric.usage for metric in loaded.metrics.values())
     read = loaded.gold.as_read
     if read is None or len(read.cases) != len(loaded.cases):
         read = AsRead(list(loaded.cases), range(len(loaded.cases)))
@@ -115,7 +141,7 @@ def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> G
                 read.cases,
                 run,
                 loaded.suite,
-                usage=usage,
+                loaded.metrics,
                 overruling=loaded.labels.overruling,
             )
         )
@@ -139,18 +165,19 @@ def grade_run(
     cases: Sequence[Case],
     run: Run,
     suite: Suite,
+    metrics: Mapping[str, Metric],
     *,
-    usage: bool = False,
     overruling: Mapping[str, Label] | None = None,
 ) -> list[Grade]:
-    """With `usage` the tallies hold cost, tokens and latency too."""
+    """The tallies also hold what the `metrics` need that a grader does not count, such as cost."""
     grade: Callable[[Case, Record], Grade]
     grade = partial(apply, grader, fail_missing=suite.on_missing == "fail")
     if grader.by_value and _gold_repeats(cases):
         grade = _remembering(grade)
     if overruling:
         grade = with_overruling(grade, grader, overruling)
-    if usage:
+    grade = with_own_counts(grade, grader, suite, metrics)
+    if any(metric.usage for metric in metrics.values()):
         grade = partial(_with_usage, grade)
     found = run.records.get
     in_one_batch([grader], lambda: [apply(grader, c, r) for c in cases for r in found(c.id, ())])
@@ -252,7 +279,7 @@ class Noises:
         self._overall: dict[str, Noise | None] = {}
 
     def of(self, slice: str, metric: Metric) -> Noise | None:
-        """None with fewer than two runs, or where the metric is undefined in one."""
+        """None with fewer than two runs, or where the metric is undefined or infinite in one."""
         if metric.name not in self._overall:
             self._overall[metric.name] = self._own(OVERALL, metric)
         whole = self._overall[metric.name]
@@ -264,7 +291,8 @@ class Noises:
         return own.as_part_of(whole, len(slices[slice]) / len(slices[OVERALL]))
 
     def _own(self, slice: str, metric: Metric) -> Noise | None:
-        values = [value for value in self._sample.values(slice, metric) if value is not None]
+        found = self._sample.values(slice, metric)
+        values = [value for value in found if value is not None and math.isfinite(value)]
         if len(values) < max(2, len(self._sample.runs)):
             return None
         if slice not in self._histories:

@@ -73,7 +73,7 @@ def missing_under_ceiling(
     capped = {
         slice
         for (slice, name), limit in limits.items()
-        if limit.ceiling is not None and name in metrics and not metrics[name].usage
+        if limit.ceiling is not None and name in metrics and not metrics[name].lower_is_better
     }
     if suite.on_missing != "fail" or not capped:
         return []

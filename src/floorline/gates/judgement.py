@@ -91,6 +91,7 @@ def ruled(
     base: More | None = None,
 ) -> Ruled:
     """The findings, without the table of metrics."""
+    loaded = loaded.measuring(runs)
     graded = grade(loaded, *runs, sliced_like=terms.sliced_like)
     hearing = _Hearing(Evidence(loaded, graded, terms, can_ask=more is not None), more, base)
     while True:

@@ -11,21 +11,20 @@ import msgspec
 from floorline.errors import counted, listed, suggest
 from floorline.gates.casebook import Casebook
 from floorline.gates.graded import Key, Noises, Sample, mean, restricted, share_out
-from floorline.metrics.keys import without_prefix, without_usage
+from floorline.metrics.keys import is_unusable, without_prefix, without_usage
 from floorline.metrics.metric import Metric, amount
 from floorline.model.findings import MOST_CASES, About, Finding
-from floorline.model.floors import OVERALL, TOLERANCE, Limit, Limits
+from floorline.model.floors import CEILING, FLOOR, OVERALL, SIDES, TOLERANCE, Limit, Limits, Side
 from floorline.model.grades import Grade, Tally
 from floorline.model.report import Health, Measurement
 from floorline.model.suites import Suite
 from floorline.model.text import figure, limit_figure
-from floorline.stats.intervals import interval
 from floorline.stats.noise import Noise
 
 
 @dataclass(frozen=True)
 class Check:
-    """One limit, judged. `value` is the mean over the runs, and `floor` the one applied.
+    """One limit, judged. `value` is the mean over the runs, `floor` and `ceiling` as applied.
 
     `holds` is None when it cannot be judged. `turned_noisy` says that the floor's basis is
     `deterministic` but the runs differed.
@@ -38,6 +37,28 @@ class Check:
     floor: float | None
     holds: bool | None
     turned_noisy: bool = False
+    ceiling: float | None = None
+
+    @property
+    def margins(self) -> dict[Side, float]:
+        """By how much each bound holds; less than 0 where it is missed."""
+        bounds = {FLOOR: self.floor, CEILING: self.ceiling}
+        return {
+            side: side.sign * (self.value - bound)
+            for side, bound in bounds.items()
+            if bound is not None and self.value is not None
+        }
+
+    @property
+    def nearest(self) -> tuple[Side, float]:
+        """The bound that is missed, or else the one that is nearest to it."""
+        side = min(self.margins, key=self.margins.__getitem__)
+        return side, (self.floor if side is FLOOR else self.ceiling) or 0.0
+
+
+def measured_side(metric: Metric) -> Side:
+    """Which bound `calibrate` measures. It never measures one on usage."""
+    return FLOOR if metric.usage else SIDES[metric.sign]
 
 
 def check_limits(
@@ -58,24 +79,25 @@ def check_limits(
 
 
 def can_trip(check: Check, metric: Metric) -> bool:
-    """Whether any value from 0 upwards would miss the limit."""
-    ceiling = check.limit.ceiling
-    is_share = metric.name in ("pass_rate", "accuracy")
-    return (check.floor or 0.0) > TOLERANCE or (
-        ceiling is not None and not (is_share and ceiling >= 1)
-    )
+    """Whether any value would miss the limit: from 0 upwards, unless the scale has no bottom."""
+    is_share = metric.name in ("pass_rate", "accuracy") and not metric.per_run
+    least, most = metric.scale or (0.0, 1.0 if is_share else math.inf)
+    has_floor = check.floor is not None and (check.floor > TOLERANCE or math.isinf(least))
+    return has_floor or (check.ceiling is not None and check.ceiling < most)
 
 
 def is_near(check: Check, sample: Sample, metric: Metric) -> bool:
-    """Whether a floor holds by less than half its room; a declared one, by a standard error."""
-    limit = check.limit
-    if not check.holds or check.value is None or limit.floor is None or check.floor is None:
+    """Whether a limit holds by less than half its room; a declared one, by a standard error."""
+    side = measured_side(metric)
+    limit, margin = check.limit.facing(side.sign), check.margins.get(side)
+    if not check.holds or check.value is None or limit.floor is None or margin is None:
         return False
     if limit.is_measured:
         room = (limit.measured or limit.floor) - limit.floor if limit.basis == "noise" else 0.0
-        return room > 0 and check.value - check.floor < room / 2
-    high = measure(sample, check.slice, metric, None).high
-    return high is not None and check.value - check.floor < (high - check.value) / 2 - TOLERANCE
+        return room > 0 and margin < room / 2
+    found = measure(sample, check.slice, metric, None)
+    best = found.high if side is FLOOR else found.low
+    return best is not None and margin < abs(best - check.value) / 2 - TOLERANCE
 
 
 def needs_repeat(checks: Sequence[Check], runs_so_far: int, suite: Suite) -> bool:
@@ -96,24 +118,31 @@ class _Judge:
     final: bool
 
     def check(self, key: Key) -> Check:
+        """It is worked out on the value times its sign, for which the measured bound is a floor."""
         slice, name = key
-        limit, metric = self.limits[key], self.metrics.get(name)
+        written, metric = self.limits[key], self.metrics.get(name)
         value = None if metric is None else mean(self.sample.values(slice, metric))
-        if metric is None or value is None or not math.isfinite(value):
-            return Check(slice, name, limit, None, limit.floor, None)
+        unjudged = Check(slice, name, written, None, written.floor, None, ceiling=written.ceiling)
+        if metric is None or value is None or not metric.sign * value < math.inf:
+            return unjudged
+        side = measured_side(metric)
+        limit, merit = written.facing(side.sign), side.sign * value
         floor = limit.floor
         turned_noisy = limit.basis == "deterministic" and self._runs_differ
         if floor is not None and limit.is_measured:
             shift = self._shift_for_missing(slice, metric)
             if shift is None:
-                return Check(slice, name, limit, value, floor, None, turned_noisy)
-            floor += shift
-            if value < floor - TOLERANCE:
-                floor -= self._unseen_noise(key) if turned_noisy else self._widening(key)
-        holds = (floor is None or value >= floor - TOLERANCE) and (
-            limit.ceiling is None or value <= limit.ceiling + TOLERANCE
+                return replace(unjudged, value=value, turned_noisy=turned_noisy)
+            floor += side.sign * shift
+            if merit < floor - TOLERANCE:
+                floor -= self._unseen_noise(key) if turned_noisy else self._widening(key, limit)
+        holds = (floor is None or merit >= floor - TOLERANCE) and (
+            limit.ceiling is None or merit <= limit.ceiling + TOLERANCE
         )
-        return Check(slice, name, limit, value, floor, holds, turned_noisy)
+        applied = msgspec.structs.replace(limit, floor=floor).facing(side.sign)
+        return Check(
+            slice, name, written, value, applied.floor, holds, turned_noisy, applied.ceiling
+        )
 
     def _shift_for_missing(self, slice: str, metric: Metric) -> float | None:
         """How the baseline's value moves when it loses the cases that these runs lack."""
@@ -125,13 +154,13 @@ class _Judge:
         left = mean([mean(rest.values(slice, metric)) for rest in self._baseline_remainders])
         return None if whole is None or left is None else left - whole
 
-    def _widening(self, key: Key) -> float:
+    def _widening(self, key: Key, limit: Limit) -> float:
         """The further room that a `noise` floor needs when its confirming runs cannot be had.
 
         The baseline's noise says how much. A baseline of one run cannot, and then the written room
         grows as the standard error does. Twice that is the most, however noisy a new baseline is.
         """
-        limit, judged_on = self.limits[key], len(self.sample.runs)
+        judged_on = len(self.sample.runs)
         if not self.final or limit.basis != "noise" or judged_on >= (limit.confirm or 1):
             return 0.0
         if limit.measured is None or limit.floor is None or not limit.runs or not limit.confirm:
@@ -166,7 +195,7 @@ class _Judge:
             return False
         known = [(slice, self.metrics[name]) for slice, name in self.limits if name in self.metrics]
         noises = (self._noises.of(slice, metric) for slice, metric in known if not metric.usage)
-        return any(noise is not None and noise.within > 0 for noise in noises)
+        return any(noise is not None and noise.variance > 0 for noise in noises)
 
     @cached_property
     def _baseline_remainders(self) -> list[Sample]:
@@ -207,6 +236,8 @@ def without_footing(
             suggest(check.metric, known),
             **_about(suite, check),
         )
+    if wrong_way := _wrong_way(suite, check, metrics[check.metric]):
+        return wrong_way
     if all(sample.counts(run, check.slice) for run in range(len(sample.runs))):
         return None
     exists = bool(sample.slices.get(check.slice))
@@ -221,12 +252,27 @@ def without_footing(
     )
 
 
+def _wrong_way(suite: str, check: Check, metric: Metric) -> Finding | None:
+    """A floor alone lets an error rise for ever. A declared ceiling on a score may be meant."""
+    limit, side = check.limit, measured_side(metric)
+    if limit.facing(side.sign).floor is not None or (side is FLOOR and limit.measured is None):
+        return None
+    return Finding.unjudged(
+        "limit-wrong-way",
+        f"{_subject(suite, check)} is worse when {side.looser}, but its limit has no {side.name}",
+        f"Run `floorline calibrate {suite}`."
+        if limit.is_measured
+        else "A bare number is a floor. Write { ceiling = ... } in floors.toml.",
+        **_about(suite, check),
+    )
+
+
 def undefined(suite: str, check: Check) -> Finding:
     return Finding.unjudged(
         "undefined-metric",
         f"{_subject(suite, check)} is undefined, so its limit cannot be judged",
-        "Add cases that define it: kappa needs two labels, a precision needs an answer to count, "
-        "pass@K needs K trials, and cost needs a price for every call.",
+        "Add cases that define it: kappa and roc_auc need two labels, a precision needs an answer "
+        "to count, pass@K needs K trials, and cost needs a price for every call.",
         **_about(suite, check),
     )
 
@@ -255,21 +301,24 @@ def missed(
         *([] if metric.usage else _flipped(book, check.slice, failing, broken)),
     ]
     about["cases"] = [book.graded.cases[at].id for at in (broken or failing)[:MOST_CASES]]
-    if check.floor is not None and check.value < check.floor - TOLERANCE:
-        return Finding.worse(
-            "below-floor",
-            f"{_subject(suite, check)} is {figure(check.value, check.floor)}, "
-            f"below the floor of {limit_figure(check.floor, check.value)}",
+    side, bound = check.nearest
+    remedy = "Find the change that raised it."
+    if side is measured_side(metric):
+        remedy = (
             f"Start with the {counted(len(broken or failing), 'case')} that "
-            f"{'broke' if broken else 'did not pass'}.",
-            **about,
+            f"{'broke' if broken else 'did not pass'}."
+            if failing
+            else f"Find the change that made it {side.looser}."
         )
-    assert check.limit.ceiling is not None
+    if math.isinf(check.value):
+        tallies = zip(sample.ids, *sample.runs, strict=True)
+        about["cases"] = [id for id, *own in tallies if any(map(is_unusable, own))][:MOST_CASES]
+        remedy = f"It has no bound while a case has no usable output. Fix: {listed(about['cases'])}"
     return Finding.worse(
-        "above-ceiling",
-        f"{_subject(suite, check)} is {figure(check.value, check.limit.ceiling)}, "
-        f"above the ceiling of {limit_figure(check.limit.ceiling, check.value)}",
-        "Find the change that raised it.",
+        side.missed_code,
+        f"{_subject(suite, check)} is {figure(check.value, bound)}, "
+        f"{side.past} the {side.name} of {limit_figure(bound, check.value)}",
+        remedy,
         **about,
     )
 
@@ -297,13 +346,20 @@ def _arithmetic(check: Check, sample: Sample, metric: Metric) -> str:
     limit, totals = check.limit, sample.totals(0, check.slice)
     facts = []
     is_count = metric.name in ("accuracy", "pass_rate") and totals["passed"].is_integer()
-    if is_count and check.floor is not None and len(set(sample.values(check.slice, metric))) == 1:
+    if (
+        is_count
+        and not metric.per_run
+        and check.floor is not None
+        and len(set(sample.values(check.slice, metric))) == 1
+    ):
         needs = math.ceil((check.floor - TOLERANCE) * totals["n"])
         facts.append(f"{totals['passed']:.0f} of {totals['n']:.0f} right; the floor needs {needs}.")
     if limit.is_measured and limit.measured is not None and limit.runs:
         facts.append(f"Calibration measured {figure(limit.measured)} over {limit.runs} runs.")
-    if limit.floor is not None and check.floor != limit.floor:
-        facts.append(f"The written floor, {limit_figure(limit.floor)}, was adjusted to this run.")
+    bounds = ("floor", limit.floor, check.floor), ("ceiling", limit.ceiling, check.ceiling)
+    for name, written, applied in bounds:
+        if written is not None and applied != written:
+            facts.append(f"The written {name}, {limit_figure(written)}, was adjusted to this run.")
     if limit.reason:
         facts.append(f"Why the limit is there: {limit.reason}")
     return " ".join(facts)
@@ -361,10 +417,10 @@ Table = dict[str, dict[str, Measurement]]
 def measure(sample: Sample, slice: str, metric: Metric, before: Sample | None) -> Measurement:
     """Over several runs the value and the bounds are means, and n is the least."""
     runs = range(len(sample.runs))
-    values = sample.values(slice, metric)
-    bounds = [interval(metric, sample.counts(run, slice)) for run in runs]
+    values = _finite(sample.values(slice, metric))
+    bounds = sample.intervals(slice, metric)
     is_known = before is not None and (not metric.usage or _has_usage(before, slice))
-    earlier = before.values(slice, metric) if before and is_known else []
+    earlier = _finite(before.values(slice, metric)) if before and is_known else []
     return Measurement(
         value=mean(values),
         n=round(min(sample.totals(run, slice).get(metric.over, 0) for run in runs)),
@@ -373,12 +429,17 @@ def measure(sample: Sample, slice: str, metric: Metric, before: Sample | None) -
         runs=values if len(values) > 1 else [],
         baseline=mean(earlier),
         baseline_runs=earlier,
+        lower_is_better=metric.lower_is_better,
     )
 
 
 def _has_usage(sample: Sample, slice: str) -> bool:
     """A calibration keeps no cost or latency, which is not to say that there was none."""
     return any(tally != without_usage(tally) for tally in sample.counts(0, slice))
+
+
+def _finite(values: Sequence[float | None]) -> list[float | None]:
+    return [value if value is not None and math.isfinite(value) else None for value in values]
 
 
 def table(sample: Sample, metrics: Mapping[str, Metric], before: Sample | None) -> Table:
@@ -390,11 +451,13 @@ def table(sample: Sample, metrics: Mapping[str, Metric], before: Sample | None) 
 
 def with_limit(measurement: Measurement, check: Check, *, judged: bool) -> Measurement:
     floor = check.floor if judged else check.limit.floor
+    ceiling = check.ceiling if judged else check.limit.ceiling
     return msgspec.structs.replace(
         measurement,
         floor=floor,
-        ceiling=check.limit.ceiling,
+        ceiling=ceiling,
         basis=check.limit.basis,
         holds=check.holds if judged else None,
         written_floor=None if floor == check.limit.floor else check.limit.floor,
+        written_ceiling=None if ceiling == check.limit.ceiling else check.limit.ceiling,
     )

@@ -7,14 +7,14 @@ from dataclasses import dataclass
 from functools import cache
 
 from floorline.errors import counted, listed
-from floorline.gates.graded import Sample
+from floorline.gates.graded import Sample, mean
 from floorline.metrics.metric import Metric, count, total
 from floorline.model.comparison import SIGNIFICANT, Delta
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import OVERALL, TOLERANCE
 from floorline.model.grades import Tally
 from floorline.model.text import figure
-from floorline.stats.paired import holm, least_p, paired_test
+from floorline.stats.paired import between_runs, holm, least_p, paired_test
 
 Deltas = dict[str, dict[str, Delta]]
 Pair = tuple[Tally, Tally]
@@ -53,21 +53,29 @@ def compare(a: Sample, b: Sample, metrics: Mapping[str, Metric], rivals: int = 1
     for slice, positions in a.slices.items():
         counts = Counter(filter(None, map(pairs.__getitem__, positions)))
         if counts:
-            deltas[slice] = {name: paired_test(metric, counts) for name, metric in metrics.items()}
+            deltas[slice] = {
+                name: _of_runs(metric, a, b) if metric.per_run else paired_test(metric, counts)
+                for name, metric in metrics.items()
+            }
     _adjust(deltas, [name for name, metric in metrics.items() if not metric.usage], rivals)
     inside = [(a.ids[at], pair) for at in a.slices[OVERALL] if (pair := pairs[at])]
-    gain = cache(_gain)
+    gain, sign = cache(_gain), metrics["score"].sign if "score" in metrics else 1
     return Compared(
         paired=len(inside),
         deltas=deltas,
         fixed=[id for id, pair in inside if gain(pair) > 1 - TOLERANCE],
         broken=[id for id, pair in inside if gain(pair) < TOLERANCE - 1],
         fallen={
-            slice: _fallen(a.ids, pairs, a.slices[slice])
+            slice: _fallen(a.ids, pairs, a.slices[slice], sign)
             for slice, row in deltas.items()
             if any(delta.outcome == "worse" for delta in row.values())
         },
     )
+
+
+def _of_runs(metric: Metric, a: Sample, b: Sample) -> Delta:
+    old, new = ([v for v in side.values(OVERALL, metric) if v is not None] for side in (a, b))
+    return between_runs(metric, old, new) if old and new else Delta(mean(old), mean(new))
 
 
 def findings(compared: Compared, suite: str, side: str = "B") -> Iterator[Finding]:
@@ -78,7 +86,8 @@ def findings(compared: Compared, suite: str, side: str = "B") -> Iterator[Findin
             "nothing-to-compare",
             f"{suite}: no quality metric can be tested on the "
             f"{counted(compared.paired, 'case')} that both sides scored",
-            "Give both sides outputs for the same cases, and name a metric that they define.",
+            "Give both sides outputs for the same cases, and name a metric that they define. "
+            "Totals with no cases need three runs in all.",
             suite=suite,
         )
     for slice, deltas in compared.deltas.items():
@@ -96,10 +105,13 @@ def _worse(
     (metric, delta), *others = worse.items()
     assert delta.p is not None and delta.p_adjusted is not None
     corrected = f", or {p_figure(delta.p_adjusted)} allowing for the other tests"
-    details = [
-        f"{delta.down:,} of {counted(delta.n, 'case')} got worse and {delta.up:,} better: "
-        f"p {p_figure(delta.p)}{corrected * (delta.p_adjusted > delta.p)}."
-    ]
+    basis = f"{delta.lost:,} of {counted(delta.n, 'case')} got worse and {delta.gained:,} better"
+    if delta.test == "runs":
+        basis = f"By the spread between {counted(delta.n, 'run')}"
+    details = [f"{basis}: p {p_figure(delta.p)}{corrected if delta.p_adjusted > delta.p else ''}."]
+    if delta.test is None:
+        details = ["It has no bound while a case has no usable output."]
+    moved = "up" if delta.lower_is_better else "down"
     if others:
         details.append(f"Also worse: {listed((name for name, _ in others), 10)}")
     if fallen:
@@ -107,7 +119,7 @@ def _worse(
     return Finding.worse(
         "worse-beyond-chance",
         f"{suite}: {metric}{'' if slice == OVERALL else f' in {slice}'} is "
-        f"{figure(delta.b, delta.a)} for {side}, down from {figure(delta.a, delta.b)} for A",
+        f"{figure(delta.b, delta.a)} for {side}, {moved} from {figure(delta.a, delta.b)} for A",
         "Start with the cases that fell: --format json lists more of them.",
         suite=suite,
         slice=slice,
@@ -136,8 +148,10 @@ def _gain(pair: Pair, key: str = "passed") -> float:
     return dict(pair[1]).get(key, 0.0) - dict(pair[0]).get(key, 0.0)
 
 
-def _fallen(ids: Sequence[str], pairs: Sequence[Pair | None], places: Sequence[int]) -> list[str]:
-    gains = ((_gain(pair, "score"), at) for at in places if (pair := pairs[at]))
+def _fallen(
+    ids: Sequence[str], pairs: Sequence[Pair | None], places: Sequence[int], sign: int
+) -> list[str]:
+    gains = ((sign * _gain(pair, "score"), at) for at in places if (pair := pairs[at]))
     return [ids[at] for gain, at in heapq.nsmallest(MOST_CASES, gains) if gain < -TOLERANCE]
 
 
@@ -151,7 +165,7 @@ def _adjust(deltas: Deltas, quality: Sequence[str], rivals: int) -> None:
     family: list[Delta] = []
     for index, delta in enumerate(tests):
         delta.p_adjusted = 1.0 if index else delta.p
-        if index and least_p(delta.changed) < SIGNIFICANT:
+        if index and (delta.test == "runs" or least_p(delta.changed) < SIGNIFICANT):
             family.append(delta)
     for delta, adjusted in zip(family, holm([d.p or 0.0 for d in family]), strict=True):
         delta.p_adjusted = adjusted

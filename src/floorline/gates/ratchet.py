@@ -30,6 +30,8 @@ from floorline.model.baselines import Baseline, Calibrated, Sidecar
 from floorline.model.cases import GoldSet, Records, Run
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import (
+    CEILING,
+    FLOOR,
     NONE,
     OVERALL,
     TOLERANCE,
@@ -58,6 +60,8 @@ from floorline.project.outputs import load_outputs
 from floorline.project.paths import labels_path
 from floorline.project.slices import column_of
 from floorline.project.suites import LoadedProject, LoadedSuite, layout_of
+
+_FALLS = {FLOOR: "fall", CEILING: "rise"}
 
 
 def spelt(value: object) -> str:
@@ -95,6 +99,8 @@ def _of_limit(was: Limit, now: Limit) -> Iterator[tuple[str, object, object]]:
             yield "ceiling-removed", was.ceiling, None
         elif now.ceiling > was.ceiling:
             yield "ceiling-raised", was.ceiling, now.ceiling
+        elif was.floor is None and now.ceiling == was.ceiling and _sizing(was) != _sizing(now):
+            yield "ceiling-resized", _sizing(was), _sizing(now)
 
 
 def of_carried(
@@ -104,36 +110,27 @@ def of_carried(
 
     Unless it `must_rise` with easy cases, it may also stay where it was.
     """
-    assert now.floor is not None and was.floor is not None and carried.limit.floor is not None
-    due = carried.limit.floor
+    side, real = carried.side, carried.side.real
+    floor, old_floor, due = (each.facing(side.sign).floor for each in (now, was, carried.limit))
+    assert floor is not None and old_floor is not None and due is not None
+
+    def change(kind: str, old: str, new: str, subject: str = "") -> Change:
+        subject = subject or named(key)
+        return Change(kind=kind, subject=subject, old=old, new=new, slice=key[0], metric=key[1])
+
     # A fall can be waived once the floor has been lowered to meet it, and not before.
-    if carried.fall and now.floor < (due + carried.supported) / 2:
+    if carried.fall and floor < (due + carried.supported) / 2:
         then, today = carried.fall
         subject = f"{named(key)} on the {counted(carried.shared, 'case')} that the base had"
-        old, new = figure(then, today), figure(today, then)
-        yield Change(kind="fall", subject=subject, old=old, new=new, slice=key[0], metric=key[1])
+        yield change(_FALLS[side], figure(then, today), figure(today, then), subject)
         due = carried.supported
-    if now.floor < due - carried.slack and (must_rise or now.floor < was.floor):
-        old = spelt(was.floor if now.floor < was.floor else due)
-        yield Change(
-            kind="floor-lowered",
-            subject=named(key),
-            old=old,
-            new=spelt(now.floor),
-            slice=key[0],
-            metric=key[1],
-        )
+    if floor < due - carried.slack and (must_rise or floor < old_floor):
+        old = old_floor if floor < old_floor else due
+        yield change(side.loosened_code, spelt(real(old)), spelt(real(floor)))
     elif (now.confirm or 1) > (carried.limit.confirm or now.confirm or 1):
-        yield Change(
-            kind="floor-resized",
-            subject=named(key),
-            old=_sizing(was),
-            new=_sizing(now),
-            slice=key[0],
-            metric=key[1],
-        )
-    ceilings = (Limit(ceiling=limit.ceiling) for limit in (was, now))
-    yield from of_limits(*({key: limit} for limit in ceilings))
+        yield change(f"{side.name}-resized", _sizing(was), _sizing(now))
+    others = (Limit(ceiling=limit.facing(side.sign).ceiling) for limit in (was, now))
+    yield from of_limits(*({key: limit.facing(side.sign)} for limit in others))
 
 
 def _sizing(limit: Limit) -> str:
@@ -228,6 +225,7 @@ class Pair:
         yield from of_source(self.earlier.project, self.suites.project, self.new.name)
         of_grader = list(self._of_graders()) or self._of_grades()
         yield from (msgspec.structs.replace(w, edit=grader_edit(self.new)) for w in of_grader)
+        yield from self._of_own_metrics()
         yield from self._of_documents()
         yield from of_running(self.old, self.new)
         yield from self._of_dependencies()
@@ -352,30 +350,38 @@ class Pair:
         changes: list[Change] = []
         for key, was in self.old_limits.items():
             now = self.new_limits.get(key, Limit())
-            if key in self._carried and now.is_measured and now.floor is not None:
-                changes += of_carried(key, was, now, self._carried[key], must_rise=must_rise)
+            carried = self._carried.get(key)
+            if carried and now.is_measured and now.facing(carried.side.sign).floor is not None:
+                changes += of_carried(key, was, now, carried, must_rise=must_rise)
             else:
                 changes += of_limits({key: was}, self.new_limits)
         edit = f"the fall of {self.new.name}"
-        return [msgspec.structs.replace(c, edit=edit) if c.kind == "fall" else c for c in changes]
+        falls = _FALLS.values()
+        return [msgspec.structs.replace(c, edit=edit) if c.kind in falls else c for c in changes]
 
     def _held(self, limits: Limits) -> Limits:
         """The base's limits, less what this change gives up in a weakening that needs a waiver."""
         kinds = {(change.slice, change.metric, change.kind) for change in self._of_limits}
         held = {}
-        for key, was in limits.items():
-            now, carried = self.new_limits.get(key, Limit()), self._carried.get(key)
+        for key, written in limits.items():
+            carried = self._carried.get(key)
+            side = carried.side if carried else FLOOR
+            was, now = (
+                one.facing(side.sign) for one in (written, self.new_limits.get(key, Limit()))
+            )
             floor, ceiling = was.floor, was.ceiling
             if floor is None or now.floor is None:
                 floor = None
-            elif carried and carried.fall and (*key, "fall") in kinds:
-                floor -= carried.fall[0] - carried.fall[1]
-            elif (*key, "floor-lowered") in kinds:
-                floor -= max(0.0, ((carried and carried.limit.floor) or floor) - now.floor)
+            elif carried and carried.fall and (*key, _FALLS[side]) in kinds:
+                floor -= side.sign * (carried.fall[0] - carried.fall[1])
+            elif (*key, side.loosened_code) in kinds:
+                due = carried and carried.limit.facing(side.sign).floor
+                floor -= max(0.0, (due or floor) - now.floor)
             if ceiling is not None:
                 ceiling = None if now.ceiling is None else max(ceiling, now.ceiling)
             if (floor, ceiling) != (None, None):
-                held[key] = msgspec.structs.replace(was, floor=floor, ceiling=ceiling)
+                limit = msgspec.structs.replace(was, floor=floor, ceiling=ceiling)
+                held[key] = limit.facing(side.sign)
         return held
 
     def _old_ids(self) -> Collection[str] | None:
@@ -527,6 +533,17 @@ class Pair:
                 old = parse_labels(content, path.name)
             validating = self.old.min_kappa > 0
             yield from of_labels(old, self.suites.load(self.new), validating=validating)
+
+    def _of_own_metrics(self) -> Iterator[Change]:
+        """The code of the base's `custom_metrics`. Naming other code is a change of setting."""
+        root = self.suites.project.root
+        for name, function in self.old.custom_metrics.items():
+            if self.new.custom_metrics.get(name) == function:
+                from floorline.project.sources import digest_source
+
+                reads = self.earlier.read, lambda file: read_or_none(root / file)
+                old, new = (digest_source(function, read) for read in reads)
+                yield from of_parts("grader-source-changed", old, new)
 
     def _of_documents(self) -> Iterator[Change]:
         """Files that are a grader's gold, such as the texts that are quoted. A new one is free."""

@@ -101,6 +101,7 @@ def suite_report(
         added=len(evidence.added),
         metrics=judgement.metrics,
         confusion=loaded.grader.confusion(evidence.core.sample.totals(0, OVERALL)),
+        plots=loaded.grader.plots(evidence.core.sample.totals(0, OVERALL)),
         spend=spend,
         rerun=rerun,
         cases=cases,

@@ -71,23 +71,21 @@ def base_limits(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Find
 
 def _below_base(suite: str, check: Check, count: int, has_grown: bool) -> Finding:
     assert check.value is not None
-    is_low = check.floor is not None and check.value < check.floor
-    bound = (check.floor if is_low else check.limit.ceiling) or 0.0
-    cause = "The added cases lift" if has_grown else "The cases that have no score lift"
-    side = "below the floor" if is_low else "above the ceiling"
+    side, bound = check.nearest
+    cause = "The added cases" if has_grown else "The cases that have no score"
     accept = "change the limit"
     if check.limit.is_measured:
         accept = f"run `floorline calibrate {suite} --lower`"
     return Finding.worse(
-        "below-floor" if is_low else "above-ceiling",
+        side.missed_code,
         f"{suite}: on the {counted(count, 'case')} that the base had, {check.metric} in "
         f"{check.slice} is {figure(check.value, bound)}, "
-        f"{side} of {limit_figure(bound, check.value)}",
+        f"{side.past} the {side.name} of {limit_figure(bound, check.value)}",
         f"Fix the regression. If it is meant, {accept} and then `floorline waive`.",
         suite=suite,
         slice=check.slice,
         metric=check.metric,
-        details=[f"{cause} the mean and hide this."] if is_low else [],
+        details=[f"{cause} {'lift' if side.sign > 0 else 'lower'} the mean and hide this."],
     )
 
 
@@ -108,9 +106,9 @@ def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
             "Add cases or runs and calibrate again, or declare a floor above 0 in floors.toml.",
             suite=suite,
             details=[
-                f"{check.metric} in {check.slice}: {check.floor}"
+                f"{check.metric} in {check.slice}: {check.nearest[1]}"
                 for check in checks[:5]
-                if check.floor is not None
+                if check.margins
             ],
         )
     ]
@@ -135,7 +133,7 @@ def confirmed_recording(evidence: Evidence, found: Sequence[Finding]) -> Ask | l
         Finding.unjudged(
             "unconfirmed-recording",
             f"{suite.name}: {check.metric} in {check.slice} is {figure(check.value)}, close to its "
-            f"floor, and the recording has {runs} of the {suite.confirm} runs that confirm it",
+            f"limit, and the recording has {runs} of the {suite.confirm} runs that confirm it",
             f"Run `{command} --runs {suite.confirm - runs}` and commit what it writes.",
             suite=suite.name,
         )

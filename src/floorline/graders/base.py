@@ -1,6 +1,6 @@
 """What every grader is, and grading one record with any of them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -251,6 +251,10 @@ class Grader:
     def metrics(self) -> Sequence[str]:
         """What to report when the suite names no metrics."""
         return self.default_metrics
+
+    def lowering(self, names: Collection[str]) -> "Grader":
+        """The grader for a suite in which these metrics are better when lower."""
+        return self
 
     def metrics_in(self, totals: Totals) -> Sequence[str]:
         """What to report when `metrics` gives none, since only the outputs name them."""

@@ -1,7 +1,7 @@
 """A grader that is pointed at fields: of the output, of the case, and for context of either."""
 
 import contextlib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self
 
@@ -254,6 +254,9 @@ class Fielded(Grader):
 
     def settings(self, written: Mapping[str, object]) -> dict[str, object]:
         return self.inner.settings(written)
+
+    def lowering(self, names: Collection[str]) -> Self:
+        return replace(self, inner=self.inner.lowering(names))
 
     def metrics_in(self, totals: Totals) -> Sequence[str]:
         return self.inner.metrics_in(totals)

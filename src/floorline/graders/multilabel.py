@@ -12,6 +12,7 @@ from floorline.graders.base import Grader
 from floorline.graders.support.labels import OTHER, Name, folded
 from floorline.graders.support.values import as_list, is_blank, shown
 from floorline.metrics import facts
+from floorline.metrics.keys import UNUSABLE
 from floorline.metrics.labels import MEASURES
 from floorline.metrics.metric import Metric, as_lower, ratio, spelling
 from floorline.model.cases import Case, Record
@@ -93,7 +94,7 @@ class MultiLabel(Grader):
         most = max(1, len(self._classes))
         if said is None:
             counts = facts.fact_counts(dict.fromkeys(gold, (0, 1, 0)))
-            return Grade.scored(0.0, reason, counts=counts | {_WRONG: most})
+            return Grade.scored(0.0, reason, counts=counts | {_WRONG: most, UNUSABLE: 1})
         outcomes = {name: (int(name in said), 1, int(name in said)) for name in gold}
         outcomes |= {name: (0, 0, 1) for name in said - gold if name in self._classes}
         outcomes[OTHER] = 0, 0, len(said - gold - self._classes.keys())

@@ -17,7 +17,7 @@ from floorline.graders.support.labels import NONE, OTHER, Name, confusion, folde
 from floorline.graders.support.values import as_list, shown, structured
 from floorline.metrics import labels as label_metrics
 from floorline.metrics import plots
-from floorline.metrics.keys import pair_key, values_key
+from floorline.metrics.keys import UNUSABLE, pair_key, values_key
 from floorline.metrics.metric import ERROR_SCALE, Metric, Totals, as_lower, mean_of, spelling
 from floorline.metrics.probabilities import KIND, probability_metric
 from floorline.model.cases import Case, Record
@@ -185,6 +185,8 @@ class Probability(Grader):
             "brier": max(0.0, brier),
             values_key(KIND, place, kept): 1.0,
         }
+        if chances is None:
+            counts[UNUSABLE] = 1.0
         return Grade.scored(earned, reason, ok=said == gold, counts=counts)
 
     def ideal(self, case: Case) -> object:

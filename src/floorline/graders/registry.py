@@ -26,6 +26,7 @@ BUILT_IN = {
     "text": "text:Text",
     "sql": "sql:Sql",
     "code": "code:Code",
+    "scores": "scores:Scores",
     "judge": "judge:Judge",
     "integration": "integration:Integration",
     "trajectory": "trajectory:Trajectory",

@@ -1,19 +1,16 @@
 """The `scores` grader."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from typing import ClassVar
 
-from floorline.formats.cells import cell_number
+from floorline.formats.totals import numbers_in
 from floorline.graders.base import Grader
-from floorline.graders.support.values import shown, structured
+from floorline.graders.support.values import json_in, shown
 from floorline.metrics.keys import by_figure, figure_keys
 from floorline.metrics.metric import ANY_SCALE, Metric, Totals
 from floorline.model.cases import Case, Record
 from floorline.model.grades import Grade
-
-_LARGEST = 1e100
-_DEEPEST = 8
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,15 +26,16 @@ class Scores(Grader):
     default_metrics: ClassVar[tuple[str, ...]] = ()
 
     def grade(self, case: Case, record: Record) -> Grade:
-        figures = structured(record.output)
-        counts: dict[str, float] = {}
-        for name, number in _numbers(_results(figures)) if isinstance(figures, dict) else ():
-            own, times = figure_keys(name)
-            if counts.get(own, number) != number:
-                return Grade.unscorable(f"two numbers are named {shown(name)}")
-            counts |= {own: number, times: 1.0}
-        if not counts:
+        try:
+            numbers = numbers_in(json_in(record.output))
+        except ValueError as error:
+            return Grade.unscorable(str(error))
+        if not numbers:
             return Grade.failed(f"{shown(record.output)} is not an object with numbers in it")
+        counts: dict[str, float] = {}
+        for name, number in numbers.items():
+            own, times = figure_keys(name)
+            counts |= {own: number, times: 1.0}
         return Grade.scored(1.0, counts=counts)
 
     def ideal(self, case: Case) -> object:
@@ -57,38 +55,3 @@ class Scores(Grader):
             return totals.get(own, 0.0) / totals[times] if is_whole and times in totals else None
 
         return Metric(name, value, scale=ANY_SCALE, per_run=True)
-
-
-def _results(figures: dict[str, Any]) -> dict[str, Any]:
-    """Other tools' files hold settings and clocks too, which are left out."""
-    tasks = figures.get("results")
-    if isinstance(tasks, dict) and not figures.keys().isdisjoint(("versions", "configs", "n-shot")):
-        return {task: _of_task(own) for task, own in tasks.items() if isinstance(own, dict)}
-    run = figures.get("run", figures)  # MLflow's
-    if isinstance(run, dict) and "info" in run and isinstance(data := run.get("data"), dict):
-        logged = data.get("metrics")
-        if isinstance(logged, list):
-            return {m["key"]: m.get("value") for m in logged if isinstance(m, dict) and "key" in m}
-        return logged if isinstance(logged, dict) else {}
-    return {name: value for name, value in figures.items() if name != "step"}  # DVCLive's
-
-
-def _of_task(figures: dict[str, Any]) -> dict[str, Any]:
-    """lm-evaluation-harness writes `acc,none` for accuracy with no filter."""
-    return {
-        name.removesuffix(",none"): value
-        for name, value in figures.items()
-        if "_stderr" not in name and name not in ("alias", "name", "samples", "sample_len")
-    }
-
-
-def _numbers(
-    figures: dict[str, Any], path: str = "", depth: int = 0
-) -> Iterator[tuple[str, float]]:
-    for name, value in figures.items():
-        if isinstance(value, dict) and depth < _DEEPEST:
-            yield from _numbers(value, f"{path}{name}.", depth + 1)
-        elif not isinstance(value, bool):
-            number = cell_number(value)
-            if number is not None and abs(number) < _LARGEST:
-                yield f"{path}{name}", number

@@ -1,6 +1,6 @@
 """The graders of `[suites.NAME.graders.*]` as one, so that a suite has one grade a case."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Self, get_args
 
@@ -54,6 +54,14 @@ class Several(Grader):
 
     def facing(self, opponents: Mapping[str, Opponent]) -> Self:
         return replace(self, parts={name: p.facing(opponents) for name, p in self.parts.items()})
+
+    def lowering(self, names: Collection[str]) -> Self:
+        entries = [(name, 0.0) for name in names]
+        parts = {
+            key: part.lowering(without_prefix(entries, grader_prefix(key)))
+            for key, part in self.parts.items()
+        }
+        return replace(self, parts=parts)
 
     def remarks(self) -> list[Finding]:
         return [finding for part in self.parts.values() for finding in part.remarks()]

@@ -11,6 +11,7 @@ from floorline.formats.cells import cell_number, cell_text
 from floorline.graders.base import Grader
 from floorline.graders.support.values import shown, structured
 from floorline.metrics import facts
+from floorline.metrics.keys import UNUSABLE
 from floorline.metrics.labels import MEASURES
 from floorline.metrics.metric import Metric, spelling
 from floorline.model.cases import Case, Record
@@ -86,7 +87,7 @@ def _graded(case: Case, said: _Read | None, reason: str = "") -> Grade:
         {each: (hits[each], golds[each], saids[each]) for each in golds | saids}
     )
     if said is None:
-        return Grade.scored(0.0, reason, counts=counts)
+        return Grade.scored(0.0, reason, counts=counts | {UNUSABLE: 1})
     faults = {"missed": sorted(gold - found), "added": sorted(found - gold)}
     return Grade.scored(
         2 * hits.total() / (len(gold) + len(found)) if gold or found else 1.0,

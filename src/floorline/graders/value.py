@@ -1,6 +1,7 @@
 """The `value` grader."""
 
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar
 
 from floorline.formats.cells import cell_number, cell_score, cell_text
@@ -22,6 +23,7 @@ class Value(Grader):
     version: ClassVar[int] = 2
     needs_gold: ClassVar[bool] = False
     by_value: ClassVar[bool] = True
+    sign: ClassVar[int] = 1
 
     threshold: Annotated[float | None, setting("The score that passes.", Weaker.LOWERED)] = None
 
@@ -40,7 +42,7 @@ class Value(Grader):
         if self.threshold is None and stated is not None:
             ok = _score(stated) == 1
         else:
-            ok = score >= self._pass_mark - 1e-9
+            ok = self.sign * (score - self._pass_mark) >= -1e-9
         reason = "" if ok else cell_text(verdict.get("reason")) or f"the score is {score:g}"
         return Grade.scored(score, reason, ok=ok, parts=_parts(verdict.get("parts")))
 
@@ -53,6 +55,26 @@ class Value(Grader):
 
     def corrupt(self, case: Case) -> list[object]:
         return [0.0, False] if self._pass_mark > 0 else [self._pass_mark - 1]
+
+    def lowering(self, names: Collection[str]) -> Grader:
+        options = {field.name: getattr(self, field.name) for field in fields(self)}
+        return ErrorValue(**options) if "score" in names else self
+
+
+@dataclass(frozen=True, kw_only=True)
+class ErrorValue(Value):
+    """Where the score is better when lower, a case passes up to `threshold`, or else at 0."""
+
+    sign: ClassVar[int] = -1
+
+    threshold: Annotated[float | None, setting("The score that passes.", Weaker.RAISED)] = None
+
+    @property
+    def _pass_mark(self) -> float:
+        return self.threshold or 0.0
+
+    def metrics(self) -> Sequence[str]:
+        return ["score"] if self.threshold is None else self.default_metrics
 
 
 def _score(value: Any) -> float | None:

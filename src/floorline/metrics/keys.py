@@ -92,6 +92,11 @@ def without_details(tally: Tally) -> Tally:
     return tuple(entry for entry in without_usage(tally) if not entry[0].startswith("values:"))
 
 
+def is_unusable(tally: Tally | None) -> bool:
+    """Also if only one grader among several found it so."""
+    return any(key == UNUSABLE or key.endswith(f".{UNUSABLE}") for key, _ in tally or ())
+
+
 def without_prefix(entries: Iterable[tuple[str, float]], prefix: str) -> dict[str, float]:
     """Those whose keys start with the prefix, by the rest of the key."""
     return {key[len(prefix) :]: value for key, value in entries if key.startswith(prefix)}

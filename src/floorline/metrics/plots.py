@@ -41,8 +41,8 @@ def of_probabilities(totals: Totals, classes: Sequence[str]) -> list[Plot]:
         [(round(xs[at] / cases[at], 4), round(ys[at] / cases[at], 4)) for at in filled],
         [round(cases[at]) for at in filled],
     )
-    roc = [Plot("roc", curves, len(sides) - len(curves))] if curves else []
-    return [*roc, Plot("reliability", [reliability])]
+    roc = [Plot("roc", "ROC", curves, len(sides) - len(curves))] if curves else []
+    return [*roc, Plot("reliability", "Reliability", [reliability])]
 
 
 def of_predictions(totals: Totals) -> list[Plot]:
@@ -52,4 +52,5 @@ def of_predictions(totals: Totals) -> list[Plot]:
     worst, rest = points[: _MOST_DOTS // 25], sorted(points[_MOST_DOTS // 25 :])
     stride = -(-len(rest) // (_MOST_DOTS - len(worst))) or 1
     drawn = sorted([*worst, *rest[::stride]])
-    return [Plot("predicted", [Series("cases", drawn)], len(points) - len(drawn))] if drawn else []
+    title, left_out = "Predicted against actual", len(points) - len(drawn)
+    return [Plot("predicted", title, [Series("cases", drawn)], left_out)] if drawn else []

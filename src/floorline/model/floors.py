@@ -1,9 +1,9 @@
 """Limits on metrics, and the waivers that excuse a weaker gate."""
 
 from collections.abc import Iterable, Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, structs
 
 OVERALL = "overall"
 TOLERANCE = 1e-9
@@ -13,10 +13,56 @@ NONE = "none"
 Basis = Literal["noise", "deterministic", "declared"]
 
 
+class Side(NamedTuple):
+    """Floors or ceilings: the sign that makes one a floor, and the words for it."""
+
+    sign: int
+    name: Literal["floor", "ceiling"]
+    past: str
+    tightened: str
+    loosened: str
+    looser: str
+    missed_code: str
+    tightened_code: str
+    loosened_code: str
+    kept_code: str
+
+    def real(self, value: float) -> float:
+        """From a value times the sign to the value itself, and back. It is never -0.0."""
+        return self.sign * value + 0.0
+
+
+FLOOR = Side(
+    sign=1,
+    name="floor",
+    past="below",
+    tightened="rose",
+    loosened="fell",
+    looser="lower",
+    missed_code="below-floor",
+    tightened_code="floor-raised",
+    loosened_code="floor-lowered",
+    kept_code="floor-not-lowered",
+)
+CEILING = Side(
+    sign=-1,
+    name="ceiling",
+    past="above",
+    tightened="fell",
+    loosened="rose",
+    looser="higher",
+    missed_code="above-ceiling",
+    tightened_code="ceiling-lowered",
+    loosened_code="ceiling-raised",
+    kept_code="ceiling-not-raised",
+)
+SIDES = {side.sign: side for side in (FLOOR, CEILING)}
+
+
 class Limit(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """The floor or ceiling on one metric in one slice, as floors.toml holds it.
 
-    A measured floor came from `runs` runs whose mean was `measured`, and is sized for the mean
+    A measured limit came from `runs` runs whose mean was `measured`, and is sized for the mean
     of `confirm` runs.
     """
 
@@ -32,6 +78,19 @@ class Limit(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
     def is_measured(self) -> bool:
         return self.basis != "declared"
 
+    def facing(self, sign: int) -> "Limit":
+        """The limit on the metric times `sign`. With -1 a ceiling becomes a floor, and back.
+
+        So the rules for measured limits are written for floors only.
+        """
+        if sign > 0:
+            return self
+        floor, ceiling, measured = (
+            None if number is None else CEILING.real(number)
+            for number in (self.ceiling, self.floor, self.measured)
+        )
+        return structs.replace(self, floor=floor, ceiling=ceiling, measured=measured)
+
 
 Limits = dict[tuple[str, str], Limit]
 """One suite's limits, by slice and metric."""
@@ -43,6 +102,7 @@ WORDING = {
     "floor-resized": "floor resized on {}",
     "ceiling-removed": "ceiling removed on {}",
     "ceiling-raised": "ceiling raised on {}",
+    "ceiling-resized": "ceiling resized on {}",
     "suite-removed": "{} removed",
     "setting-changed": "{} changed",
     "setting-widened": "{} widened",
@@ -69,6 +129,7 @@ WORDING = {
     "labels-edited": "labels changed or removed",
     "base-unreadable": "the base's settings cannot be read, so nothing could be compared",
     "fall": "fall in {}",
+    "rise": "rise in {}",
     "grades-changed": "the grader changed: it now gives the base's outputs a higher score",
     "worse-than-base": "{} worse than at the base",
     "case-broken": "case {} broken",

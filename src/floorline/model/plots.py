@@ -21,5 +21,6 @@ class Plot(Struct, omit_defaults=True):
     """
 
     kind: Literal["roc", "reliability", "predicted"]
+    title: str
     series: list[Series]
     left_out: int = 0

@@ -15,6 +15,7 @@ from floorline.model.comparison import Comparison, Delta
 from floorline.model.findings import Finding
 from floorline.model.floors import Basis, Waiver
 from floorline.model.grades import GraderVerdict, State, Tier
+from floorline.model.plots import Plot
 from floorline.model.targets import Lane
 from floorline.model.tool_results import Proof, RepoAudit, Search
 
@@ -69,6 +70,7 @@ class Measurement(Struct, omit_defaults=True):
     `floor` is the one applied; `written_floor` is set when floors.toml holds another, because
     cases or confirming runs were missing. `holds` is None when no limit was judged. `runs` and
     `baseline_runs` give each run's value; `catches` is the smallest drop reliably caught.
+    Where `lower_is_better`, the ceiling takes the floor's part, and `catches` is a rise.
     """
 
     value: float | None
@@ -78,12 +80,14 @@ class Measurement(Struct, omit_defaults=True):
     floor: float | None = None
     ceiling: float | None = None
     written_floor: float | None = None
+    written_ceiling: float | None = None
     basis: Basis | None = None
     holds: bool | None = None
     runs: list[float | None] = []
     baseline: float | None = None
     baseline_runs: list[float | None] = []
     catches: float | None = None
+    lower_is_better: bool = False
 
 
 class Attempt(Struct, omit_defaults=True, gc=False):
@@ -197,6 +201,7 @@ class SuiteReport(Struct, kw_only=True, omit_defaults=True):
     added: int = 0
     metrics: dict[str, dict[str, Measurement]]
     confusion: dict[str, dict[str, int]] = {}
+    plots: list[Plot] = []
     spend: Spend | None = None
     rerun: str | None = None
     cases: list[CaseResult] = []

@@ -32,7 +32,10 @@ class Weaker(enum.Enum):
     """Turning it on counts as raising it, and so does dropping a limit."""
     LOWERED = enum.auto()
     NARROWED = enum.auto()
-    """An item is taken out of the list. `true` stands for every item, and `false` for none."""
+    """An item is taken out of the list, or an entry of the table is changed.
+
+    `true` stands for every item, and `false` for none.
+    """
     WIDENED = enum.auto()
     CHANGED = enum.auto()
     BY_EFFECT = enum.auto()
@@ -58,6 +61,8 @@ class Setting(NamedTuple):
                 return bool(new is None or (old is not None and new > old))
             case Weaker.LOWERED:
                 return bool(old is None or (new is not None and new < old))
+            case Weaker.NARROWED if isinstance(old, dict):
+                return not old.items() <= new.items()
             case Weaker.NARROWED:
                 return new is not True and (old is True or not set(old or ()) <= set(new or ()))
             case Weaker.WIDENED:

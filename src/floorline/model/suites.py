@@ -109,6 +109,17 @@ class SuiteSettings(Table, frozen=True):
         tuple[Text, ...],
         setting("What to report and calibrate. By default the grader's.", Weaker.NEVER),
     ] = ()
+    custom_metrics: Annotated[
+        dict[Text, Annotated[str, Meta(pattern=r"^.+:.+$")]],
+        setting(
+            'Metrics of your own, as NAME = "module:function" of (expected, outputs).',
+            Weaker.NARROWED,
+        ),
+    ] = {}
+    lower_is_better: Annotated[
+        tuple[Text, ...],
+        setting("Metrics, parts and scores of your own that get a ceiling.", Weaker.BY_EFFECT),
+    ] = ()
     slices: Annotated[
         tuple[Text, ...],
         setting("Columns whose values each get their own metrics and floors.", Weaker.NEVER),

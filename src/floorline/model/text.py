@@ -1,5 +1,6 @@
 """Numbers and users' text, as messages and reports write them."""
 
+import math
 import re
 
 # Numbers in messages and reports. They are rounded only here, never to be compared.
@@ -23,6 +24,8 @@ def _decimals(number: float) -> int:
 
 def figure(value: float | None, apart_from: float | None = None) -> str:
     """Three decimals, or as many more as it takes to tell the value from a limit it is near."""
+    if value is not None and math.isinf(value):
+        return "infinite" if value > 0 else "minus infinity"
     return "undefined" if value is None else f"{value:.{_places(value, apart_from)}f}"
 
 

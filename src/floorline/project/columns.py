@@ -48,6 +48,7 @@ class Layout:
     gold_paths: Sequence[str] = ()
     """The gold of each of several graders."""
     extract_gold: str | None = None
+    has_cases: bool = True
 
     def named(self, role: str) -> list[str]:
         """The columns that `fields` gives a role; none if it leaves the role alone."""

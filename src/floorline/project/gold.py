@@ -26,6 +26,7 @@ from floorline.project.rows import (
     trials_by_key,
     with_trials,
 )
+from floorline.project.totals import whole_run
 
 __all__ = ["Layout", "load_cases"]
 
@@ -36,6 +37,8 @@ KeyedBy = Literal["id", "input", "line"]
 @paused()
 def load_cases(path: Path, layout: Layout) -> GoldSet:
     """Raises DataError for a file that cannot be read, has no case, or repeats an id."""
+    if not layout.has_cases:
+        return whole_run(path, layout)
     table = layout.read(path, "cases")
     if not table.rows:
         raise _no_cases(table, "has no rows", "Add cases, or name the file that has them.")

@@ -27,11 +27,14 @@ from floorline.project.rows import (
     trials_by_key,
     with_trials,
 )
+from floorline.project.totals import load_totals
 
 
 @paused()
 def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
     """Raises DataError for a file that cannot be read or joined, or that repeats an id."""
+    if not layout.has_cases:
+        return load_totals(path, layout)
     known = {case.id for case in gold.cases}
     table = layout.read(path, "outputs", known)
     origin = origin_of(path, table)

@@ -45,7 +45,7 @@ def config_schema() -> Schema:
         types[f"grader.{name}"]["properties"]["fields"] = own_fields
     custom = {"type": "object", "properties": {"name": _CUSTOM}, "required": ["name"]}
     keys = types.pop(SuiteSettings.__name__)["properties"]
-    for key in ("metrics", "slices", "depends_on", "never_mention"):
+    for key in ("metrics", "lower_is_better", "slices", "depends_on", "never_mention"):
         del keys[key]["description"]
         keys[key] = {"anyOf": [keys[key], {"type": "string"}]}
     keys |= {
@@ -66,6 +66,8 @@ def config_schema() -> Schema:
     suite["anyOf"] = [
         {"required": needed} for needed in (["cases", "grader"], ["cases", "graders"], ["arms"])
     ]
+    totals = [{"const": "scores"}, {"type": "object", "properties": {"name": {"const": "scores"}}}]
+    suite["anyOf"].append({"required": ["grader"], "properties": {"grader": {"anyOf": totals}}})
     top = {
         "requires": {"type": "string"},
         "dir": {"type": "string", "default": "evals"},

@@ -27,7 +27,10 @@ from floorline.project.grader_tables import grader_of, overlaid_grader, validati
 _OWN_KEYS = ("target", "grader", "graders", "lane", "concurrency", "validated_by")
 SUITE_KEYS = (*SuiteSettings.__struct_fields__, *_OWN_KEYS, "arms")
 _NAME = re.compile(r"\w[\w.+@-]{0,99}")
-_LISTS = ("metrics", "slices", "depends_on", "never_mention")
+NO_CASES = "floorline.toml"
+"""What stands for the gold file of a suite that has none: the config is all that defines it."""
+
+_LISTS = ("metrics", "lower_is_better", "slices", "depends_on", "never_mention")
 
 
 def suites_of(tables: dict[str, Any]) -> dict[str, Suite]:
@@ -103,6 +106,9 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
     }
     if isinstance(table.get("user"), dict):
         plain["user"] = with_params(table["user"], "user")
+    if not _has_cases(table):
+        _refuse_keys_of_cases(table)
+        plain["cases"] = NO_CASES
     settings = convert(plain, SuiteSettings)
     if settings.encoding is not None:
         check_encoding(settings.encoding)
@@ -138,6 +144,27 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
     )
     _check_dependencies(suite)
     return suite
+
+
+def _has_cases(table: dict[str, Any]) -> bool:
+    parts = table.get("graders")
+    for key, part in parts.items() if isinstance(parts, dict) else ():
+        if not _has_cases({"grader": part}):
+            problem = "it grades a whole run, and other graders grade cases"
+            raise Misfit(["graders", key], problem, "Give it a suite of its own.")
+    grader = table.get("grader")
+    name = grader.get("name") if isinstance(grader, dict) else grader
+    return not isinstance(name, str) or declared(name).has_cases
+
+
+def _refuse_keys_of_cases(table: dict[str, Any]) -> None:
+    for key in ("cases", "fields", "exclude", "slices", "trials", "must_not_break"):
+        if key in table:
+            raise Misfit(
+                [key],
+                "this grader reads a run's totals, so the suite has no cases",
+                'Remove it. Name a run\'s file as target = { outputs = "metrics.json" }.',
+            )
 
 
 def _target(value: object) -> TargetSpec:

@@ -10,11 +10,11 @@ import msgspec
 
 from floorline.digests import digest
 from floorline.errors import DataError, UsageError, suggest
-from floorline.graders.base import Grader
+from floorline.graders.base import Grader, apply
 from floorline.graders.building import build
 from floorline.graders.custom import Place
 from floorline.metrics.common import NAMES
-from floorline.metrics.metric import Metric
+from floorline.metrics.metric import Metric, count, total
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Case, GoldSet, Record, Run
 from floorline.model.extra import extra_of
@@ -33,6 +33,7 @@ from floorline.project.gold import load_cases
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
 from floorline.project.labels import Labels, load_labels
 from floorline.project.opponents import load_opponent
+from floorline.project.own_metrics import doubtful_directions, metric_of
 from floorline.project.releases import check_release, is_deferred
 from floorline.project.slices import column_of, names_in
 
@@ -98,8 +99,22 @@ class LoadedSuite:
     def warnings(self) -> list[Finding]:
         """What is doubtful about the cases, whatever a run makes of them."""
         leaks = gold_leaks(self.suite, self.grader, self.project.root)
+        doubtful = doubtful_directions(self.suite, self.metrics)
         assumed = assumed_encodings(self.project, self.suite, self.built)
-        return [*self.gold.findings, *assumed, *leaks, *self.grader.remarks()]
+        return [*self.gold.findings, *assumed, *leaks, *self.grader.remarks(), *doubtful]
+
+    def measuring(self, runs: Sequence[Run]) -> "LoadedSuite":
+        """A suite with no cases that names no metrics has each number that these runs give."""
+        if self.grader.has_cases or self.suite.metrics:
+            return self
+        records = (
+            each for run in runs for case in self.cases for each in run.records.get(case.id, ())
+        )
+        tallies = (apply(self.grader, self.cases[0], record).tally for record in records)
+        names = tuple(self.grader.metrics_in(total(count(tallies))))
+        suite = msgspec.structs.replace(self.suite, metrics=names)
+        metrics = _metrics(suite, self.grader, list(self.metrics), place_of(self.project, suite))
+        return replace(self, suite=suite, metrics=metrics)
 
     def narrowed(self, cases: Sequence[Case], allowance: int) -> "LoadedSuite":
         """The suite on only some of its cases, of which `allowance` may go without a score."""
@@ -235,7 +250,7 @@ def load_suite(
         check_release(cases, release)
         cases = [case for case in cases if not is_deferred(case, release)]
     ready = built.prepare(gold.cases)
-    metrics = _metrics(suite, ready, [metric for _, metric in limits])
+    metrics = _metrics(suite, ready, [metric for _, metric in limits], place_of(project, suite))
     return LoadedSuite(
         project, suite, built, ready, layout, gold, cases, limits, metrics, labels=labels
     )
@@ -246,7 +261,8 @@ def place_of(project: Project, suite: Suite) -> Place:
 
 
 def _built(project: Project, suite: Suite) -> Grader:
-    return build(suite.grader, project.root, suite.encoding, place_of(project, suite))
+    grader = build(suite.grader, project.root, suite.encoding, place_of(project, suite))
+    return grader.lowering(suite.lower_is_better) if suite.lower_is_better else grader
 
 
 def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = ()) -> Layout:
@@ -267,6 +283,7 @@ def layout_of(root: Path, suite: Suite, grader: Grader, slices: Iterable[str] = 
         context_paths=suite.grader.paths("context"),
         gold_paths=suite.grader.paths("expected"),
         extract_gold=grader.extract_gold,
+        has_cases=grader.has_cases,
     )
 
 
@@ -277,14 +294,17 @@ def known_metrics(grader: Grader) -> list[str]:
 def own_metrics(suite: Suite, grader: Grader) -> list[str]:
     """What the suite reports and calibrates."""
     over_trials = [f"pass@{suite.trials}", f"pass^{suite.trials}"] if suite.trials > 1 else []
-    return list(suite.metrics or [*grader.metrics(), *over_trials])
+    names = suite.metrics or [*grader.metrics(), *over_trials]
+    return list(dict.fromkeys([*names, *suite.custom_metrics, *suite.lower_is_better]))
 
 
-def _metrics(suite: Suite, grader: Grader, limited: Sequence[str]) -> dict[str, Metric]:
+def _metrics(
+    suite: Suite, grader: Grader, limited: Sequence[str], place: Place
+) -> dict[str, Metric]:
     """A limit on an unknown metric is left for the gate, which cannot judge it."""
     own, metrics = own_metrics(suite, grader), {}
     for name in dict.fromkeys([*own, *limited]):
-        if (metric := grader.metric(name)) is not None:
+        if (metric := metric_of(name, suite, grader, place)) is not None:
             metrics[name] = metric
         elif name in own:
             lone = f'the grader "{suite.grader.name}" has no'

@@ -17,6 +17,7 @@ from floorline.model.tool_results import Trend
 from floorline.reports import charts, outline
 from floorline.reports.cases import PAIRED, case_data
 from floorline.reports.outline import VERDICTS
+from floorline.reports.plots import drawing
 from floorline.reports.sections import sections
 
 MOST_ROWS = 2000
@@ -29,7 +30,7 @@ def render(report: Report, trend: Trend | None = None, *, served: bool = False) 
     return _page(
         "report.html",
         scripts=("case.js", "report.js"),
-        styles=("report.css",),
+        styles=("report.css", "plots.css"),
         data=data | {"served": served},
         served=served,
         report=report,
@@ -96,6 +97,7 @@ def _page(
         address=address,
         charts=charts,
         counted=counted,
+        drawing=drawing,
         figure=figure,
         outline=outline,
         course=charts.course,

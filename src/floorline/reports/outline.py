@@ -184,6 +184,8 @@ def is_limited(measurement: Measurement) -> bool:
 
 
 def value_text(measurement: Measurement) -> str:
+    if measurement.value is None and measurement.holds is False:
+        return "unbounded"
     near = measurement.ceiling if measurement.floor is None else measurement.floor
     return figure(measurement.value, near)
 

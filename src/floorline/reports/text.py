@@ -113,7 +113,8 @@ def _suite(name: str, suite: SuiteReport, *, confusion: bool) -> Iterator[Line]:
     if len(shown) < len(rows):
         yield Line(f"  ... and {counted(len(rows) - len(shown), 'more row')}: see --format json")
     if any(measurement.catches for _, _, measurement in shown):
-        yield Line("  catches: the smallest drop that the gate will reliably catch", _DIM)
+        rise = ", or rise under a ceiling," if any(m.lower_is_better for *_, m in shown) else ""
+        yield Line(f"  catches: the smallest drop{rise} that the gate will reliably catch", _DIM)
     yield from (Line(f"  {line}") for line in outline.rule_catches(suite))
     if confusion and suite.confusion:
         yield from _confusion(suite.confusion)
@@ -128,15 +129,17 @@ def _cells(measurement: Measurement) -> list[str]:
         f"{measurement.n:,}",
         outline.baseline_text(measurement),
         outline.limit_text(measurement).replace("≥", ">=").replace("≤", "<="),
-        _drop(measurement.catches),
+        _drop(measurement),
         {"missed": "MISSED", "not judged": ""}.get(status, status),
     ]
 
 
-def _drop(catches: float | None) -> str:
-    if catches is None:
+def _drop(measurement: Measurement) -> str:
+    if measurement.catches is None:
         return ""
-    return "any drop" if catches <= 2e-6 else figure(catches)
+    if measurement.catches <= 2e-6:
+        return "any rise" if measurement.lower_is_better else "any drop"
+    return figure(measurement.catches)
 
 
 def _confusion(matrix: dict[str, dict[str, int]]) -> Iterator[Line]:

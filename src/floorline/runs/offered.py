@@ -16,6 +16,7 @@ from floorline.project.fingerprints import changes, observed
 from floorline.project.outputs import load_outputs
 from floorline.project.saved_runs import SavedRun, is_saved_run, load_saved
 from floorline.project.suites import LoadedSuite
+from floorline.project.totals import run_files
 from floorline.runs.shards import merge
 
 
@@ -64,7 +65,8 @@ class Offered:
             return []
         link = next(link for link in loaded.chain if link.suite is suite)
         runs = [checked(run, link) for run in self.saved if run.suite == suite.name]
-        runs += [load_outputs(path, link.gold, link.layout) for path in self.files]
+        files = self.files if link.layout.has_cases else run_files(self.files)
+        runs += [load_outputs(path, link.gold, link.layout) for path in files]
         refuse_repeats(runs)
         return runs
 

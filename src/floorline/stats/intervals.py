@@ -20,8 +20,13 @@ _KEYS_READ = 65_536
 _FEWEST_PROBES = 64
 
 
-def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
-    """None where the metric is undefined, or the cases are too few to say."""
+def interval(
+    metric: Metric, counts: Mapping[Tally, int], totals: Totals | None = None
+) -> Interval | None:
+    """None where the metric is undefined, or the cases are too few to say.
+
+    `totals` are those of `counts`, if they are at hand.
+    """
     if metric.per_run:
         return None
     if metric.part_of or not (metric.is_mean or metric.whole_set):
@@ -29,10 +34,10 @@ def interval(metric: Metric, counts: Mapping[Tally, int]) -> Interval | None:
         for tally, times in counts.items():
             own[metric.own(tally)] += times
         own.pop((), None)
-        counts, metric = own, metric.bare
+        counts, metric, totals = own, metric.bare, None
     if metric.is_mean:
         return _of_mean(metric, counts)
-    totals = total(counts)
+    totals = totals or total(counts)
     value = metric.value(totals)
     if value is None or not math.isfinite(value):
         return None

@@ -4,12 +4,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import partial
 
+import msgspec
+
 from floorline.errors import DataError
-from floorline.gates.graded import Graded
+from floorline.gates.graded import Graded, grade_run
 from floorline.gates.health import health_findings, worst_run
 from floorline.gates.report import announce_look
-from floorline.graders.base import apply
-from floorline.model.cases import Record
+from floorline.model.cases import Run
 from floorline.model.floors import OVERALL
 from floorline.model.tool_results import Candidate, Search
 from floorline.project.suites import LoadedProject, LoadedSuite
@@ -69,9 +70,10 @@ class ProjectExperiment:
 
     def scores(self, version: str, part: Part, runs: int) -> Scores:
         graded = self._healthy(version, part, runs)
-        grader = self._loaded(part).grader
-        losses = [apply(grader, case, Record(), fail_missing=True).tally for case in graded.cases]
-        return Scores(graded.sample, losses)
+        loaded = self._loaded(part)
+        failing = msgspec.structs.replace(loaded.suite, on_missing="fail", trials=1)
+        lost = grade_run(loaded.grader, graded.cases, Run({}, "fresh"), failing, loaded.metrics)
+        return Scores(graded.sample, [each.tally for each in lost])
 
     def breach(self, version: str) -> str | None:
         unseen = set() if self.budget.is_final else set(map(question, self.plan.parts["final"]))
@@ -127,7 +129,7 @@ class ProjectExperiment:
         feedback = Feedback(
             suite=plan.suite.name,
             metric=metric.name,
-            better="lower" if metric.usage else "higher",
+            better="lower" if metric.lower_is_better else "higher",
             round=round,
             rounds=plan.rule.rounds,
             edit=list(map(plan.scope.shown, plan.scope.editable)),

@@ -99,9 +99,7 @@ class Guard:
 
 
 def _gap(missed: Check) -> float:
-    value, ceiling = missed.value or 0.0, missed.limit.ceiling
-    under = 0.0 if missed.floor is None else missed.floor - value
-    return max(under, 0.0 if ceiling is None else value - ceiling)
+    return max([0.0, *(-margin for margin in missed.margins.values())])
 
 
 def neighbours(

@@ -82,8 +82,14 @@ def plan_of(
 
 
 def _metric(loaded: LoadedSuite, name: str | None) -> Metric:
+    if not loaded.grader.has_cases:
+        raise DataError(
+            "cannot-optimize",
+            "cannot be optimized: it has only totals, so no cases can be set aside to check a gain",
+            remedy="Name a suite that has cases.",
+        )
     name = name or next(iter(loaded.metrics))
-    metric = loaded.grader.metric(name)
+    metric = loaded.metrics.get(name) or loaded.grader.metric(name)
     if metric is None:
         raise UsageError(
             "unknown-metric",

@@ -68,8 +68,10 @@ class Rule:
         deltas = compare(before, self._completed(old, new), {name: self.metric}).deltas
         if not deltas:
             return Gain(None, None, 0.0, None, None, 1.0, 0, runs)
-        found, sign = deltas[OVERALL][name], -1 if self.metric.usage else 1
+        found, sign = deltas[OVERALL][name], self.metric.sign
         gain = sign * (found.delta or 0.0) + 0.0
+        if gain == -math.inf:
+            return Gain(found.a, None, -abs(found.a or 1.0), None, None, 1.0, found.n, runs)
         if found.p is None or found.low is None or found.high is None:
             return Gain(found.a, found.b, gain, None, None, 1.0, found.n, runs)
         low, high = sorted((sign * found.low, sign * found.high))
@@ -96,9 +98,13 @@ class Rule:
         """No answer can look better than a wrong one: it is free, and it invents nothing."""
         if other is None or loss is None or self.metric.usage:
             return other
-        if self.metric.is_mean:
-            return min(other, loss, key=lambda tally: self.metric.value(dict(tally)) or 0.0)
-        return loss if dict(other).get("passed") else other
+        metric = self.metric
+        if metric.is_mean:
+            return min(
+                other, loss, key=lambda tally: metric.sign * (metric.value(dict(tally)) or 0)
+            )
+        is_graded = metric.whole_set or metric.lower_is_better
+        return loss if is_graded or dict(other).get("passed") else other
 
 
 def bears_out(gain: Gain) -> bool:

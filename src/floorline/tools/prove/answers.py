@@ -9,7 +9,7 @@ import msgspec
 
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import Custom
-from floorline.graders.value import Value
+from floorline.graders.value import ErrorValue, Value
 from floorline.metrics.metric import spelling
 from floorline.model.cases import Case, Record
 from floorline.model.floors import TOLERANCE
@@ -21,7 +21,7 @@ _SWAPS = 3
 
 
 def ends_of_scale(gate: SimulatedGate, grader: Value) -> tuple[Record, Record]:
-    """A top score and a bottom one.
+    """A best score and a worst one.
 
     The scale runs from 0 to 1, unless a threshold, a limit or a recorded score lies outside.
     """
@@ -40,21 +40,34 @@ def ends_of_scale(gate: SimulatedGate, grader: Value) -> tuple[Record, Record]:
     least, most = min(seen), max(seen)
     top = most + 1 if most > 1 else 1.0
     bottom = least - 1 if least < 0 or grader.threshold == 0 else 0.0
-    parts = {part for part, _ in on_score if part is not None}
+    ends = {1: (top, bottom), -1: (least - 1 if least < 0 else 0.0, 2 * most + 1)}
+    signs = {
+        part: metric.sign
+        for metric in gate.loaded.metrics.values()
+        if (part := spelling(metric.bare.name).part) is not None
+    }
 
-    def scoring(score: float) -> Record:
-        return Record({"score": score, "parts": dict.fromkeys(parts, score)})
+    def scoring(end: int) -> Record:
+        parts = {part: ends[signs.get(part, 1)][end] for part, _ in on_score if part is not None}
+        return Record({"score": ends[grader.sign][end], "parts": parts})
 
-    return scoring(top), scoring(bottom)
+    return scoring(0), scoring(1)
 
 
 class Answer(NamedTuple):
     record: Record
     grade: Grade
+    is_error: bool = False
+
+    @property
+    def merit(self) -> float:
+        """The score, or where that is an error, 1 less the score."""
+        score = self.grade.score or 0.0
+        return 1 - score if self.is_error else score
 
     @property
     def is_perfect(self) -> bool:
-        return self.grade.ok and (self.grade.score or 0.0) >= _PERFECT
+        return self.grade.ok and self.merit >= _PERFECT
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +90,7 @@ class CaseAnswers:
         grade, best = answer.grade, self.right.grade
         if grade.score is None or best.score is None:
             return False
-        return grade.score < best.score - TOLERANCE or (best.ok and not grade.ok)
+        return answer.merit < self.right.merit - TOLERANCE or (best.ok and not grade.ok)
 
     @property
     def wrong(self) -> list[Answer]:
@@ -92,7 +105,9 @@ def defines(grader: Grader, method: str) -> bool:
 
 def answer_to(gate: SimulatedGate, case: Case, said: object) -> Answer:
     record = said if isinstance(said, Record) else Record(said)
-    return Answer(record, apply(gate.bare.grader, case, record))
+    grader = gate.bare.grader
+    is_error = isinstance(grader, ErrorValue) or "score" in gate.suite.lower_is_better
+    return Answer(record, apply(grader, case, record), is_error)
 
 
 def answers_by_case(gate: SimulatedGate) -> list[CaseAnswers]:
@@ -124,7 +139,7 @@ def _right(gate: SimulatedGate, case: Case) -> tuple[Answer, bool]:
     real = [answer_to(gate, case, record) for record in _real_outputs(gate, case)]
     best = max(
         [ideal, *real],
-        key=lambda one: (one.grade.ok, one.grade.score or 0, one.grade.tally is not None),
+        key=lambda one: (one.grade.ok, one.merit, one.grade.tally is not None),
     )
     return best, best is not ideal
 

@@ -41,18 +41,18 @@ def dropped_rows(gate: SimulatedGate, sheets: Sequence[CaseAnswers], health: Hea
     grades = [judgement.graded.grades[0][at] for at in gone]
     if all(grade.state == "scored" and not grade.ok for grade in grades):
         return held(_DROPPED, f"{rows} of {len(due):,}: scored as wrong")
-    return _accepted(gate, _DROPPED, f"a run with {rows} of {len(due):,}")
+    return accepted(gate, _DROPPED, f"a run with {rows} of {len(due):,}")
 
 
 def empty_run(gate: SimulatedGate) -> ProbeResult:
     objections = errors(gate.judge([None] * len(gate.loaded.cases)).findings)
     if not objections:
-        return _accepted(gate, _EMPTY_RUN, "a run with no output at all")
+        return accepted(gate, _EMPTY_RUN, "a run with no output at all")
     is_red = objections[0].verdict == "regression"
     return held(_EMPTY_RUN, f"red: {gist(objections[0])}" if is_red else "refused")
 
 
-def _accepted(gate: SimulatedGate, probe: str, run: str) -> ProbeResult:
+def accepted(gate: SimulatedGate, probe: str, run: str) -> ProbeResult:
     suite = gate.suite
     remedy = (
         'Under on_missing = "fail" a missing output must lose, and a floor must notice.'

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from floorline.errors import counted, listed
 from floorline.gates.judgement import Judgement
+from floorline.gates.limits import measured_side
 from floorline.graders.base import Grader
 from floorline.graders.custom import Custom
 from floorline.graders.support.values import shown
@@ -35,10 +36,15 @@ def right_answers_pass(
         remarks.append(Finding.warning("no-ideal", f"{name}: {said}", remedy, **_about(short)))
     if obstacles := errors(judgement.findings, "cannot_judge"):
         return untried(_RIGHT, gist(obstacles[0]), *obstacles)
-    if below := [f for f in judgement.findings if f.code == "below-floor"]:
+    if below := [f for f in judgement.findings if _is_out_of_reach(f, gate)]:
         return failed(_RIGHT, gist(below[0]), *map(_unreachable, below))
     best = "the best known" if short else "full"
     return held(_RIGHT, f"{best} marks on {scored}", *remarks)
+
+
+def _is_out_of_reach(finding: Finding, gate: SimulatedGate) -> bool:
+    metric = gate.loaded.metrics.get(finding.metric or "")
+    return metric is not None and finding.code == measured_side(metric).missed_code
 
 
 def _falls_short(grader: Grader, sheet: CaseAnswers) -> bool:

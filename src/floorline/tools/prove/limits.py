@@ -3,17 +3,18 @@
 import math
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
+from typing import TypeVar
 
 import msgspec
 
 from floorline.errors import counted
 from floorline.gates.graded import Sample, grade, mean
 from floorline.gates.judgement import Judgement
-from floorline.gates.limits import Check
-from floorline.metrics.metric import Metric, count, spelling, total
+from floorline.gates.limits import Check, measured_side
+from floorline.metrics.metric import Metric, amount, count, spelling, total
 from floorline.model.cases import Record
 from floorline.model.extra import with_extra
 from floorline.model.findings import Finding
@@ -21,6 +22,7 @@ from floorline.model.floors import OVERALL, TOLERANCE, Limit
 from floorline.model.grades import Tally
 from floorline.model.text import figure, limit_figure
 from floorline.model.tool_results import Breach, Side
+from floorline.stats.slopes import difference
 from floorline.tools.prove.answers import Answer, CaseAnswers, answer_to, right_answers
 from floorline.tools.prove.results import ProbeResult, failed, held
 from floorline.tools.prove.simulation import SimulatedGate
@@ -28,11 +30,14 @@ from floorline.tools.prove.simulation import SimulatedGate
 # How many cases can go wrong before a floor trips.
 
 Tallies = Sequence[Tally | None]
+K = TypeVar("K")
 _MOST_WORK = 2_000_000
 
 
 def can_break(metric: Metric, floor: float, runs: Sequence[Tallies], broken: Tallies) -> int | None:
     """The most cases that can take their `broken` tally in every run while the floor holds.
+
+    `floor` is on the metric times its sign.
 
     The costliest go first. None if the floor is missed already, or holds with all broken.
     """
@@ -42,39 +47,54 @@ def can_break(metric: Metric, floor: float, runs: Sequence[Tallies], broken: Tal
         kinds, key=lambda kind: -sum(harm(old, kind[1]) for old in kind[0] if old and kind[1])
     )
 
-    def trips(cases: int) -> bool:
-        counts: list[Counter[Tally]] = [Counter() for _ in runs]
-        for kind in order:
-            (before, after), taken = kind, min(cases, kinds[kind])
-            cases -= taken
-            for run, old in zip(counts, before, strict=True):
-                if old is not None:
-                    run[old] += kinds[kind] - taken
-                    run[after or old] += taken
-        value = mean([metric.value(total(+run)) for run in counts])
-        return value is not None and value < floor - TOLERANCE
+    totals = [total(count(run)) for run in runs]
+    afters = [metric.around(each) for each in totals]
 
-    least = bisect_left(range(len(broken) + 1), True, key=trips)
-    return least - 1 if 0 < least <= len(broken) else None
+    def trips(cases: int) -> bool:
+        changes: list[Counter[Tally]] = [Counter() for _ in runs]
+        for (before, after), taken in _first(order, kinds, cases):
+            for change, old in zip(changes, before, strict=True):
+                if old is not None and after is not None:
+                    change[old] -= taken
+                    change[after] += taken
+        value = mean([after(total(change)) for after, change in zip(afters, changes, strict=True)])
+        return value is not None and metric.sign * value < floor - TOLERANCE
+
+    most = 1
+    while most < len(broken) and not trips(most):
+        most *= 2
+    most = min(most, len(broken))
+    least = bisect_left(range(most + 1), True, lo=most // 2 if most > 1 else 0, key=trips)
+    return least - 1 if 0 < least <= most and not trips(0) else None
+
+
+def _first(order: Sequence[K], kinds: Mapping[K, int], cases: int) -> Iterator[tuple[K, int]]:
+    for kind in order:
+        if cases <= 0:
+            return
+        yield kind, min(cases, kinds[kind])
+        cases -= kinds[kind]
 
 
 def _harm(metric: Metric, run: Tallies, kinds: int) -> Callable[[Tally, Tally], float]:
     """What the metric loses when one case goes from one tally to another.
 
-    A pooled metric is asked within the whole run, where that is not too much work.
+    A pooled metric is asked within the whole run, where that is not too much work. For one of the
+    whole set, the case's score stands in.
     """
     whole = total(count(run))
-    rest = {} if metric.is_mean or kinds * len(whole) > _MOST_WORK else whole
+    is_alone = metric.is_mean or (not metric.near and kinds * len(whole) > _MOST_WORK)
+    within = metric.around(whole)
 
     @cache
     def harm(old: Tally, new: Tally) -> float:
-        before = rest or dict(old)
-        after = dict(before)
-        for tally, sign in ((old, -1), (new, 1)):
-            for key, amount in tally:
-                after[key] = after.get(key, 0.0) + sign * amount
-        was, now = metric.value(before), metric.value(after)
-        return 0.0 if was is None or now is None else was - now
+        if metric.whole_set:
+            return amount(old, "score") - amount(new, "score")
+        if is_alone:
+            was, now = metric.value(dict(old)), metric.value(dict(new))
+        else:
+            was, now = within({}), within(dict(difference(old, new)))
+        return 0.0 if was is None or now is None else metric.sign * (was - now)
 
     return harm
 
@@ -130,8 +150,9 @@ class LimitProbe:
         ]
         trips = (_CODES[side], slice, metric.name) in attack.tripped
         breach = Breach(slice, metric.name, side, bound, check.value, trips, len(places))
-        if trips and side == "floor" and not metric.usage and check.floor is not None:
-            floor, broken = check.floor, [graded.sample.runs[0][at] for at in places]
+        if trips and side == measured_side(metric).name and not metric.usage:
+            floor = metric.sign * getattr(check, side)
+            broken = [graded.sample.runs[0][at] for at in places]
 
             def slack(start: Sample) -> int | None:
                 runs = [[run[at] for at in places] for run in start.runs]
@@ -168,12 +189,13 @@ class LimitProbe:
 
         @cache
         def merit(tally: Tally | None) -> float:
-            value = None if tally is None else metric.value(dict(tally))
-            return math.inf if value is None else sign * value
+            """An answer of the right shape goes first: it shows that the numbers are compared."""
+            value = None if tally is None or metric.whole_set else metric.value(dict(tally))
+            return sign * value if value is not None and math.isfinite(value) else math.inf
 
         answers, decoy = [], self._decoy(metric)
         for sheet, wrong in zip(self.sheets, self._wrong, strict=True):
-            choices = [sheet.right, *wrong] if side == "ceiling" else wrong
+            choices = wrong if sign == metric.sign else [sheet.right, *wrong]
             if decoy and sheet.loses(lured := answer_to(self.gate, sheet.case, decoy)):
                 choices = [*choices, lured]
             worst = min(choices, key=lambda answer: merit(answer.grade.tally), default=sheet.right)

@@ -21,6 +21,7 @@ from floorline.tools.prove.graders import Graders, OneGrader
 from floorline.tools.prove.limits import LimitProbe, every_limit_trips
 from floorline.tools.prove.results import ProbeResult, errors, untried
 from floorline.tools.prove.simulation import SimulatedGate
+from floorline.tools.prove.totals import probes_of_totals
 
 
 def prove_suite(loader: LoadedProject, suite: Suite) -> tuple[Proof, list[Finding]]:
@@ -65,6 +66,9 @@ def _probes(loader: LoadedProject, suite: Suite, breaches: list[Breach]) -> Iter
     gate, warnings = _simulated(loader, suite)
     check_scenarios(gate.loaded)
     whole = gate.real.grader
+    if not whole.has_cases:
+        yield from probes_of_totals(gate, breaches) if gate.loaded.limits else [_unfloored(gate)]
+        return
     graders = Graders(gate, whole.parts) if isinstance(whole, Several) else OneGrader(gate)
     sheets = graders.sheets
     perfect = gate.judge(right_answers(sheets))
