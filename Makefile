@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-lowest lint schema bench bench-noise bench-optimize test-real test-install
+.PHONY: demo test test-pull-requests test-lowest lint schema bench bench-noise bench-optimize test-real test-install
 
 demo: .venv/.floorline
 	$(BIN)/floorline demo
@@ -13,6 +13,9 @@ demo: .venv/.floorline
 test: lint
 	$(BIN)/python -m compileall -q src
 	$(BIN)/pytest -q -n auto --dist worksteal
+
+test-pull-requests: .venv/.dev
+	SEQUENCES=2000 $(BIN)/pytest -q -s tests/gates/test_generated_pull_requests.py
 
 test-lowest: .venv-lowest/.ready
 	.venv-lowest/bin/python -m compileall -q src
