@@ -23,8 +23,10 @@ if TYPE_CHECKING:
     from floorline.api.optimize import optimize
     from floorline.api.prove import prove
     from floorline.api.publish import publish
+    from floorline.api.quarantine import quarantine
     from floorline.api.record import record
     from floorline.api.report import report
+    from floorline.api.resolve import resolve
     from floorline.api.review import review
     from floorline.api.run import run
     from floorline.api.score import score
@@ -61,8 +63,10 @@ __all__ = [
     "optimize",
     "prove",
     "publish",
+    "quarantine",
     "record",
     "report",
+    "resolve",
     "review",
     "run",
     "score",

@@ -97,6 +97,9 @@ def main_branch(folder, lane, grader):
     }.items():
         box.write(name, content)
     expect(call(box, "calibrate", runs=2, live=True), 0)
+    if lane == "live":  # its floors allow for noise, which would hide the damage done here
+        floor = '{ floor = 0.83, measured = 0.833333, basis = "noise", runs = 2, confirm = 3 }'
+        box.write(FLOORS, f"[suites.s.overall]\naccuracy = {floor}\n")
     box.commit()
     box.git("switch", "-q", "-c", "change")
     return box
@@ -117,7 +120,7 @@ class PullRequest(RuleBasedStateMachine):
         self.folder = Path(tempfile.mkdtemp())
         shutil.copytree(self.templates[kind].root, self.folder / "project")
         self.box, self.has_own_grader = Sandbox(self.folder / "project"), ":" in kind[1]
-        self.is_honest, self.last = harm is None, last
+        self.is_honest, self.last, self.has_slices = harm is None, last, kind[0] == "offline"
         if harm:
             self.damage(*harm)
 
@@ -273,7 +276,7 @@ class PullRequest(RuleBasedStateMachine):
         halves = {f"half={half}": {n for n in numbers if n % 2 == half} for half in (0, 1)}
         return [
             name
-            for name, inside in {"overall": numbers, **halves}.items()
+            for name, inside in {"overall": numbers, **(halves if self.has_slices else {})}.items()
             if len(inside - self.failing) < len(inside - WRONG_AT_BASE)
         ]
 

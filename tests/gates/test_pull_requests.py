@@ -249,6 +249,15 @@ def test_a_newer_grader_is_stale_only_if_it_grades_differently(repo, monkeypatch
     assert codes(gate(repo, 3)) == ["stale-baseline"]
 
 
+def test_a_changed_label_is_shown_as_text(repo):
+    repo.write(CASES, [*cases(4), case(4, expected="other"), *cases()[5:]])
+    [waiver] = call(repo, "waive", reason="mislabelled").waivers
+    assert (waiver.old.split(" #")[0], waiver.new.split(" #")[0]) == (
+        't04 "billing"',
+        't04 "other"',
+    )
+
+
 def in_lfs(box):
     """The base holds what Git LFS commits: a pointer."""
     gold = (box / CASES).read_bytes()

@@ -51,4 +51,5 @@ def calibrate(
         with Executor(options) as executor:
             return refresh(job, project, executor, offered, selection, Path(save) if save else None)
 
-    return reported("calibrate", find_config(config).parent, work)
+    found = find_config(config)
+    return reported("calibrate", found.parent, work, found)

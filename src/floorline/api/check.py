@@ -6,7 +6,7 @@ from functools import partial
 from floorline.errors import counted
 from floorline.gates.freshness import standing
 from floorline.gates.judgement import Judgement
-from floorline.gates.report import attend, counted_findings, nothing_to_check
+from floorline.gates.report import attend, concealed_report, counted_findings, nothing_to_check
 from floorline.gates.suite import unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.floors import Waiver
@@ -30,7 +30,7 @@ def check(
     report = Report.of("check", findings + unmatched_floors(suites), judged=False, strict=strict)
     if not report.exit_code:
         report.summary = f"The files of {counted(len(project.suites), 'suite')} are sound."
-    return report
+    return concealed_report(report, project)
 
 
 def _check(waivers: Sequence[Waiver], loaded: LoadedSuite) -> Judgement:

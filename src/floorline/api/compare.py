@@ -60,7 +60,10 @@ def compare(
             raise _mixed("the flags that say how to grade need --cases")
         project = _reporting(load_project(config), metrics, slices)
         return reported(
-            "compare", project.root, lambda: _in_project(words, project, suite, flags, runs, strict)
+            "compare",
+            project.root,
+            lambda: _in_project(words, project, suite, flags, runs, strict),
+            project.config,
         )
     if suite is not None or config is not None:
         raise _mixed("--cases cannot be given with --suite or --config")

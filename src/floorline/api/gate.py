@@ -14,6 +14,7 @@ from floorline.gates.suite import Gate, gate_plan, unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project import saved_runs
+from floorline.project.concealed import concealed_run
 from floorline.project.config import StrPath, find_config, load_project
 from floorline.project.fingerprints import made_by
 from floorline.project.saved_runs import SavedRun
@@ -71,7 +72,8 @@ def gate(
         waivers = list(dict.fromkeys([*review.shown(project.floors.waivers), *stale]))
         return msgspec.structs.replace(report, waivers=waivers)
 
-    return reported("gate", find_config(config).parent, work)
+    found = find_config(config)
+    return reported("gate", found.parent, work, found)
 
 
 def _first_runs(judgements: Iterable[Judgement]) -> list[SavedRun]:
@@ -82,7 +84,9 @@ def _first_runs(judgements: Iterable[Judgement]) -> list[SavedRun]:
         if (e := each.evidence) and not e.terms.part_of
     )
     return [
-        SavedRun(loaded.suite.name, made_by(loaded, [run]), loaded.inputs, run)
+        SavedRun(
+            loaded.suite.name, made_by(loaded, [run]), loaded.inputs, concealed_run(loaded, run)
+        )
         for loaded, run in made
         if run.source == "fresh" and not any(link.suite.held_out for link in loaded.chain)
     ]

@@ -72,7 +72,7 @@ def optimize(
             report.improved = False
             return report
 
-    return reported("optimize", project.root, work)
+    return reported("optimize", project.root, work, project.config)
 
 
 def _unlimited(project: Project, suite: Suite) -> Project:

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import get_args
 
 from floorline.errors import DataError, UsageError, counted
-from floorline.gates.report import nothing_to_check
+from floorline.gates.report import concealed_report, nothing_to_check
 from floorline.gates.suite import unmatched_floors
 from floorline.model.findings import Finding
 from floorline.model.grades import Tier
@@ -57,7 +57,7 @@ def prove(
         findings += _try_patch(rehearsals, selection.suites, Path(patch), breaks, proofs)
     report = Report.of("prove", findings, strict=strict, summary=_summary(proofs, findings))
     report.proofs, report.skipped = proofs, selection.skipped
-    return report
+    return concealed_report(report, project)
 
 
 def _try_patch(

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from floorline.errors import DataError, counted
 from floorline.files import shown, write_whole
-from floorline.gates.report import suite_report
+from floorline.gates.report import concealed_report, suite_report
 from floorline.model.findings import Finding
 from floorline.model.report import Report, verdict_of
 from floorline.model.suites import Project
@@ -44,7 +44,7 @@ def publish(
     if not report.exit_code:
         how = "match the baselines" if check else "are published"
         report.summary = f"The figures of {counted(len(suites), 'suite')} {how}."
-    return report
+    return concealed_report(report, project)
 
 
 def _deliver(

@@ -39,4 +39,5 @@ def record(
         with Executor(options) as executor:
             return refresh(job, project, executor, offered, selection, Path(save) if save else None)
 
-    return reported("record", find_config(config).parent, work)
+    found = find_config(config)
+    return reported("record", found.parent, work, found)

@@ -13,6 +13,7 @@ from floorline.files import shown
 from floorline.gates.judgement import Judgement, judge
 from floorline.gates.report import announce_look, attend, conclude, dry_run_report, reported
 from floorline.model.report import Report
+from floorline.project.concealed import concealed_run
 from floorline.project.config import StrPath, find_config, load_project
 from floorline.project.fingerprints import made_by
 from floorline.project.saved_runs import SavedRun, Shard, check_destination, save_runs
@@ -65,7 +66,8 @@ def run(
         wrote = [shown(path, project.root)] if path and saved else []
         return msgspec.structs.replace(report, wrote=wrote)
 
-    return reported("run", find_config(config).parent, work)
+    found = find_config(config)
+    return reported("run", found.parent, work, found)
 
 
 @dataclass(frozen=True)
@@ -84,7 +86,7 @@ class _Request:
         loaded, made = self._narrowed(whole), executor.run(self.plan(whole))
         if self.path:
             records = {c.id: made.records[c.id] for c in loaded.cases if c.id in made.records}
-            kept = msgspec.structs.replace(made, records=records, read={})
+            kept = concealed_run(whole, msgspec.structs.replace(made, records=records, read={}))
             saved.append(
                 SavedRun(loaded.suite.name, made_by(whole, [made]), loaded.inputs, kept, self.shard)
             )

@@ -6,6 +6,7 @@ from floorline.errors import DataError, UsageError, counted
 from floorline.gates.freshness import standing
 from floorline.gates.ratchet import Review, review
 from floorline.gates.recording import write
+from floorline.gates.report import concealed_report
 from floorline.gates.suite import Gate
 from floorline.model.findings import Finding
 from floorline.model.floors import Change, in_use, unexcused, waivers_for
@@ -46,7 +47,8 @@ def waive(
                 remedy="Run it in your own checkout, and commit floors.toml.",
             )
         commit = find_base(project.root, base) or likely_base(project.root)
-        return _waive(LoadedProject(project, release), reason.strip(), commit, live=live)
+        report = _waive(LoadedProject(project, release), reason.strip(), commit, live=live)
+        return concealed_report(report, project)
     except DataError as error:
         return Report.of("waive", [Finding.from_error(error)])
 

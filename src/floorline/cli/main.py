@@ -21,6 +21,8 @@ COMMANDS = {
     "gate": "Fail when quality is below a floor, or the gate was weakened.",
     "check": "Check the config and the baselines, running nothing.",
     "waive": "Accept the weakenings and stale baselines that stand now.",
+    "quarantine": "Keep one flaky case out of the verdict, until a date.",
+    "resolve": "Settle a merge's conflicts in baselines and floors.",
     "compare": "Compare two runs, case by case.",
     "review": "Label outputs on a local page, to check the judge and grow the gold.",
     "cases": "Add cases from logged traces, transcripts or a table.",

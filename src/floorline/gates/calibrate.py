@@ -21,6 +21,7 @@ from floorline.gates.recording import (
     baseline_of,
     check_floors_file,
     destination,
+    personal_data,
     todays_grader,
     write_recordings,
 )
@@ -77,7 +78,7 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
     loaded, suite = planned.loaded, planned.loaded.suite
     if len(planned.runs) < 2:
         raise _one_run()
-    health = judge(loaded, _gather(planned, executor))
+    health = judge(loaded, _gather(planned, executor), Terms(quarantined=loaded.quarantined))
     if health.has_errors or health.graded is None:
         return health
     loaded = loaded.measuring(health.graded.runs)
@@ -162,7 +163,8 @@ def _metrics(loaded: LoadedSuite) -> list[str]:
 
 
 def _is_healthy(loaded: LoadedSuite, run: Run) -> bool:
-    lost = sum(each.tally is None for each in grade(loaded, run).grades[0])
+    graded = zip(loaded.cases, grade(loaded, run).grades[0], strict=True)
+    lost = sum(each.tally is None and case.id not in loaded.quarantined for case, each in graded)
     halted = any(finding.level == "error" for finding in run.findings)
     return not halted and lost <= loaded.suite.allowance(len(loaded.cases))
 
@@ -209,11 +211,12 @@ def record_suite(planned: RunPlan, executor: Executor) -> Judgement:
     """The floors and the calibrated cases are left alone."""
     loaded, old = planned.loaded, _sidecar(planned.loaded)
     calibrated = completed(old.calibrated, loaded) if old and old.calibrated else None
-    runs = _gather(planned, executor)
-    if (health := judge(loaded, runs)).has_errors:
+    runs, away = _gather(planned, executor), Terms(quarantined=loaded.quarantined)
+    if (health := judge(loaded, runs, away)).has_errors:
         return health
     replaced = _baseline(loaded)
-    terms = Terms(
+    terms = replace(
+        away,
         limits=loaded.limits,
         calibrated=calibrated if loaded.has_measured_floors else None,
         earlier=grade(loaded, *comparable(replaced, loaded)) if replaced else None,
@@ -221,7 +224,7 @@ def record_suite(planned: RunPlan, executor: Executor) -> Judgement:
     gated = judge(loaded, runs, terms, more_of(planned, executor), [*RULES, confirmed_recording])
     assert gated.graded is not None
     if len(gated.graded.runs) > len(runs) and (
-        (health := judge(loaded, gated.graded.runs)).has_errors
+        (health := judge(loaded, gated.graded.runs, away)).has_errors
     ):
         return health
     grader = _calibrating_grader(loaded, old) if old and calibrated else todays_grader(loaded)
@@ -291,7 +294,10 @@ def refresh(
         freshness.check_remade(loaded, offered.runs(loaded), suites.floors.waivers)
         refuse_replays([each.run for each in offered.saved if link and each.suite == link.name])
         notes = [] if link else announce_look(loaded, job.command, save)
-        return job.work(job.plan(loaded), executor).plus(notes)
+        done = job.work(job.plan(loaded), executor)
+        if isinstance(done, Recorded) and done.baseline:
+            notes += personal_data(loaded, done.baseline)
+        return done.plus(notes)
 
     def keep(payer: LoadedSuite) -> Judgement:
         baselines.check_destination(folder, payer.suite.name, project.root)

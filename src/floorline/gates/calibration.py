@@ -4,7 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, partial
 
 import msgspec
 
@@ -12,7 +12,6 @@ from floorline.digests import digest
 from floorline.errors import counted
 from floorline.gates.floors import Proposal, named, propose
 from floorline.gates.graded import Graded, Key, Sample, mean, restricted
-from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import Metric
 from floorline.model.baselines import Calibrated, Pinned, same_digest
 from floorline.model.cases import Case, Run
@@ -20,6 +19,7 @@ from floorline.model.findings import Finding
 from floorline.model.floors import FLOOR, OVERALL, TOLERANCE, Basis, Limit, Limits, Side
 from floorline.model.grades import Tally
 from floorline.model.text import limit_figure
+from floorline.project.concealed import storable
 from floorline.project.releases import since
 from floorline.project.slices import membership, output_membership
 from floorline.project.suites import LoadedSuite
@@ -36,11 +36,22 @@ def slices_digest(case: Case, columns: Sequence[str]) -> str:
 
 
 def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calibrated:
-    plain = cache(without_usage)
-    runs = [[tally and plain(tally) for tally in run] for run in graded.sample.runs]
+    ci = all(run.origin.ci for run in graded.runs)
+    return pins_of(loaded, graded.cases, graded.sample.runs, columns, ci)
+
+
+def pins_of(
+    loaded: LoadedSuite,
+    cases: Sequence[Case],
+    runs: Sequence[Sequence[Tally | None]],
+    columns: Sequence[str],
+    ci: bool,
+) -> Calibrated:
+    plain = cache(partial(storable, loaded))
+    runs = [[tally and plain(tally) for tally in run] for run in runs]
     tallies = sorted({tally for run in runs for tally in run if tally})
     places = {tally: place for place, tally in enumerate(tallies)}
-    cases = {
+    pins = {
         case.id: Pinned(
             loaded.inputs[case.id],
             gold_digest(loaded, case),
@@ -48,10 +59,9 @@ def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calib
             [places[tally] if tally else None for tally in did],
             since(case),
         )
-        for case, *did in zip(graded.cases, *runs, strict=True)
+        for case, *did in zip(cases, *runs, strict=True)
     }
-    ci = all(run.origin.ci for run in graded.runs)
-    return Calibrated(ci, list(columns), tallies, cases, _members(graded.cases, columns))
+    return Calibrated(ci, list(columns), tallies, pins, _members(cases, columns))
 
 
 def _members(cases: Sequence[Case], columns: Sequence[str]) -> dict[str, list[str]]:
@@ -229,6 +239,8 @@ def _carried(
     """By the difference of two proposals, which keeps whatever the floor had above the first."""
     assert limit.floor is not None
     floor = round(limit.floor + would.floor - was.floor, 9)
+    if limit.floor > was.floor:  # it was raised by hand, and must not end above the mean
+        floor = min(floor, max(would.floor, round(limit.floor + would.mean - was.mean, 9)))
     measured = round(
         (was.mean if limit.measured is None else limit.measured) + would.mean - was.mean, 6
     )

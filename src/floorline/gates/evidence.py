@@ -42,6 +42,7 @@ class Terms:
     baseline's runs, to show changes against. `obstacles` say why the runs do not speak for the
     system, and `doubts` why their grades cannot be trusted: either rules out a verdict.
     `sliced_like` are runs whose slices a case cannot leave by giving another output.
+    The `quarantined` cases are shown, and count towards nothing.
     `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
     Only a gate has a `past`. Under `fail_fast` a run may be `part_of` so many cases.
     """
@@ -53,6 +54,7 @@ class Terms:
     sliced_like: Sequence[Run] = ()
     obstacles: Sequence[Finding] = ()
     doubts: Sequence[Finding] = ()
+    quarantined: Collection[str] = ()
     is_replay: bool = False
     min_kappa: float = 0.0
     past: Past | None = None
@@ -83,14 +85,14 @@ class Evidence:
     def core(self) -> Graded:
         """What measured floors hold: the calibrated cases."""
         calibrated = self.terms.calibrated
-        return self.graded.only(calibrated.cases if calibrated else None)
+        return self._counted.only(calibrated.cases if calibrated else None)
 
     @cached_property
     def whole(self) -> Graded:
         """What declared limits hold: the added cases too, unless a replay has no record of them."""
         if not self.added or not self.terms.is_replay:
-            return self.graded
-        return self.graded.only({*self.core.sample.ids, *self.graded.runs[0].records})
+            return self._counted
+        return self._counted.only({*self.core.sample.ids, *self.graded.runs[0].records})
 
     @cached_property
     def due(self) -> Graded:
@@ -110,7 +112,7 @@ class Evidence:
         """Each limit set against the runs so far, with the cases that it holds."""
         loaded, calibrated = self.loaded, self.terms.calibrated
         measured, sample, then = self._limits(measured=True), self.core.sample, None
-        if measured and calibrated and not_yet_due(loaded, calibrated):
+        if measured and calibrated and (self.terms.quarantined or not_yet_due(loaded, calibrated)):
             then = sample_of(calibrated, loaded, self.terms.sliced_like)
             sample = laid_over(sample, then)
             later = then.slices.keys() - {name for name, at in self.core.slices.items() if at}
@@ -152,5 +154,17 @@ class Evidence:
         calibrated = self.terms.calibrated
         return Before(as_calibrated(calibrated, graded)) if calibrated else None
 
+    @cached_property
+    def _counted(self) -> Graded:
+        away = self.terms.quarantined
+        return self.graded.only(set(self.graded.sample.ids) - set(away) if away else None)
+
     def _limits(self, *, measured: bool) -> Limits:
-        return {k: limit for k, limit in self.terms.limits.items() if limit.is_measured == measured}
+        """But for those on a slice whose every case is in quarantine."""
+        left = self._counted.slices
+        return {
+            (slice, metric): limit
+            for (slice, metric), limit in self.terms.limits.items()
+            if limit.is_measured == measured
+            and (left.get(slice) or not self.graded.slices.get(slice))
+        }

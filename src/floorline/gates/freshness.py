@@ -19,6 +19,7 @@ from floorline.model.floors import Change, Waiver, unexcused
 from floorline.model.suites import Suite
 from floorline.model.text import figure
 from floorline.project.baselines import baseline_path, fix_command, has_baseline, load_baseline
+from floorline.project.concealed import is_current
 from floorline.project.dependencies import dependencies
 from floorline.project.fingerprints import Difference, changes, grader_changes
 from floorline.project.suites import LoadedSuite
@@ -109,7 +110,7 @@ def check_remade(loaded: LoadedSuite, runs: Sequence[Run], waivers: Sequence[Wai
 
 def _is_current(loaded: LoadedSuite, baseline: Baseline, case: Case) -> bool:
     records = (record for run in baseline.runs for record in run.records.get(case.id, ()))
-    return all(loaded.grader.is_current(case, record) for record in records)
+    return all(is_current(loaded, case, record) for record in records)
 
 
 def _age(loaded: LoadedSuite, baseline: Baseline) -> list[Staleness]:

@@ -2,10 +2,13 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import msgspec
+
 from floorline.digests import digest
 from floorline.errors import counted, listed
 from floorline.files import shown
 from floorline.gates.calibration import gold_digest, slices_digest
+from floorline.graders.support import values
 from floorline.model.baselines import Calibrated, same_digest
 from floorline.model.cases import Case, GoldSet
 from floorline.model.floors import NONE, Change
@@ -20,6 +23,7 @@ from floorline.project.suites import LoadedSuite
 Aspect = Callable[[Case], object]
 
 
+_MOST_SHOWN = 5
 _GUARDS = ("expect_fail", "never_mention")
 
 
@@ -40,7 +44,10 @@ def of_cases(
     pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
     asked = [pair for pair in pairs if pair[0].input is not None or field_of(pair[0], "goal")]
     yield from _edited("input-edited", asked, given)
-    yield from _edited("gold-edited", [pair for pair in pairs if gold(pair[0]) is not None], gold)
+    with_gold = [pair for pair in pairs if gold(pair[0]) is not None]
+    for change in _edited("gold-edited", with_gold, gold):
+        first = set(change.cases[:_MOST_SHOWN])
+        yield _in_words(change, [pair for pair in pairs if pair[0].id in first])
     yield from _edited("slices-edited", pairs, lambda case: membership(case, columns))
     yield from _edited(
         "cases-deferred", [p for p in pairs if _put_off(since(p[0]), since(p[1]), release)], since
@@ -48,6 +55,21 @@ def of_cases(
     for name in _GUARDS:
         loosened = [(was, is_) for was, is_ in pairs if not _guard(was, name) <= _guard(is_, name)]
         yield from lost("guard-removed", [was.id for was, _ in loosened], name)
+
+
+def _in_words(change: Change, first: Sequence[tuple[Case, Case]]) -> Change:
+    """With the old and new gold of the first few cases. A digest binds whatever is not shown."""
+    more = len(change.cases) - len(first)
+
+    def side(which: int, whole: str) -> str:
+        golds = [pair[which].expected for pair in first]
+        text = ", ".join(
+            f"{p[0].id} {values.shown(gold)}" for p, gold in zip(first, golds, strict=True)
+        )
+        return f"{text}{f' and {more:,} more' if more else ''} #{digest(whole)[:8]}"
+
+    old, new = side(0, change.old), side(1, change.new)
+    return msgspec.structs.replace(change, old=old, new=new, formerly=(change.old, change.new))
 
 
 def lost(kind: str, ids: Sequence[str], subject: str = "") -> Iterator[Change]:

@@ -11,7 +11,7 @@ import msgspec
 
 from floorline.gates.overruling import with_overruling
 from floorline.gates.own_counts import with_own_counts
-from floorline.graders.base import Grader, apply
+from floorline.graders.base import apply
 from floorline.graders.custom import in_one_batch
 from floorline.metrics.common import usage_counts
 from floorline.metrics.keys import grader_prefix, trials_key
@@ -21,8 +21,8 @@ from floorline.model.cases import AsRead, Case, Record, Run
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade, Tally
 from floorline.model.suites import Suite
-from floorline.project.labels import Label
-from floorline.project.slices import Slices, slices_of
+from floorline.project.concealed import kept_grade
+from floorline.project.slices import BY_ID, Slices, slices_of
 from floorline.project.suites import LoadedSuite
 from floorline.stats.intervals import Interval, interval
 from floorline.stats.noise import Histories, Noise, measure
@@ -135,19 +135,16 @@ def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> G
     if read is None or len(read.cases) != len(loaded.cases):
         read = AsRead(list(loaded.cases), range(len(loaded.cases)))
     grades = {
-        key: read.by_id(
-            grade_run(
-                loaded.grader,
-                read.cases,
-                run,
-                loaded.suite,
-                loaded.metrics,
-                overruling=loaded.labels.overruling,
-            )
-        )
+        key: read.by_id(grade_run(loaded, read.cases, run))
         for key, run in {id(run.records): run for run in runs}.items()
     }
-    slices = slices_of(read, loaded.columns, runs, sliced_like)
+    by_id = BY_ID in loaded.columns and BY_ID not in loaded.suite.slices
+    columns = [column for column in loaded.columns if column != BY_ID or not by_id]
+    slices = slices_of(read, columns, runs, sliced_like)
+    if by_id:  # a limit on one case shows that case alone
+        limited = {slice for slice, _ in loaded.limits}
+        names = (f"{BY_ID}={case.id}" for case in loaded.cases)
+        slices |= {name: [at] for at, name in enumerate(names) if name in limited}
     return Graded(loaded.cases, runs, [grades[id(run.records)] for run in runs], slices)
 
 
@@ -160,23 +157,18 @@ def as_calibrated(calibrated: Calibrated, graded: Graded) -> Sample:
     return Sample(graded.sample.ids, runs, graded.slices)
 
 
-def grade_run(
-    grader: Grader,
-    cases: Sequence[Case],
-    run: Run,
-    suite: Suite,
-    metrics: Mapping[str, Metric],
-    *,
-    overruling: Mapping[str, Label] | None = None,
-) -> list[Grade]:
-    """The tallies also hold what the `metrics` need that a grader does not count, such as cost."""
+def grade_run(loaded: LoadedSuite, cases: Sequence[Case], run: Run) -> list[Grade]:
+    """The tallies also hold what the metrics need that a grader does not count, such as cost."""
+    grader, suite, metrics = loaded.grader, loaded.suite, loaded.metrics
     grade: Callable[[Case, Record], Grade]
     grade = partial(apply, grader, fail_missing=suite.on_missing == "fail")
     if grader.by_value and _gold_repeats(cases):
         grade = _remembering(grade)
-    if overruling:
-        grade = with_overruling(grade, grader, overruling)
     grade = with_own_counts(grade, grader, suite, metrics)
+    if any(trials[0].extra or len(trials) > 1 for trials in run.records.values() if trials):
+        grade = partial(_unless_kept, loaded, grade)
+    if overruling := loaded.labels.overruling:
+        grade = with_overruling(grade, grader, overruling)
     if any(metric.usage for metric in metrics.values()):
         grade = partial(_with_usage, grade)
     found = run.records.get
@@ -188,6 +180,12 @@ def grade_run(
         _over_trials([grade(case, record) for record in _padded(found(case.id, []), trials)])
         for case in cases
     ]
+
+
+def _unless_kept(
+    loaded: LoadedSuite, grade: Callable[[Case, Record], Grade], case: Case, record: Record
+) -> Grade:
+    return kept_grade(loaded, case, record) or grade(case, record)
 
 
 def _gold_repeats(cases: Sequence[Case]) -> bool:

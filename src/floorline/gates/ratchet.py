@@ -58,6 +58,7 @@ from floorline.project.input_warnings import dvc_pointer
 from floorline.project.labels import Labels, parse_labels
 from floorline.project.outputs import load_outputs
 from floorline.project.paths import labels_path
+from floorline.project.redaction import redaction_of
 from floorline.project.slices import column_of
 from floorline.project.suites import LoadedProject, LoadedSuite, layout_of
 
@@ -230,7 +231,11 @@ class Pair:
         yield from of_running(self.old, self.new)
         yield from self._of_dependencies()
         yield from self._of_feeder()
-        of_gold = [*self._of_gold(), *of_attachments(self._loaded, self.earlier)]
+        hide = redaction_of(self.suites.project, [self.new]).text  # a waiver is committed
+        of_gold = [
+            msgspec.structs.replace(c, old=hide(c.old), new=hide(c.new)) if c.formerly else c
+            for c in (*self._of_gold(), *of_attachments(self._loaded, self.earlier))
+        ]
         yield from of_gold
         yield from self._of_labels()
         yield from self._of_output_fields()

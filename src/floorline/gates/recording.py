@@ -1,17 +1,18 @@
 """Turning healthy runs into a baseline, and writing it where it belongs."""
 
+import itertools
+import json
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
 
-from floorline.errors import DataError
+from floorline.errors import DataError, listed
 from floorline.files import read_or_none, remove_drafts, shown, write_whole
 from floorline.gates.calibration import gold_digest
 from floorline.gates.graded import Graded, mean
 from floorline.graders.registry import BUILT_IN
-from floorline.metrics.keys import without_usage
 from floorline.model.baselines import (
     Baseline,
     Calibrated,
@@ -20,13 +21,16 @@ from floorline.model.baselines import (
     same_digest,
 )
 from floorline.model.cases import Origin, Record, Run
+from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL, Limits
 from floorline.model.suites import Project
 from floorline.project import baseline_format, baselines, fingerprints, git
 from floorline.project.ci import in_ci
+from floorline.project.concealed import concealed_run, storable
 from floorline.project.floors_file import floors_path, with_limits
 from floorline.project.locks import exclusive
 from floorline.project.paths import BASELINES, FLOORS
+from floorline.project.redaction import kinds_in
 from floorline.project.suites import LoadedProject, LoadedSuite
 
 
@@ -52,7 +56,9 @@ def baseline_of(
 ) -> Baseline:
     """`graded_by` says what gave the calibrated scores."""
     metrics = {name: metric for name, metric in loaded.metrics.items() if not metric.usage}
-    runs = [_for_keeping(loaded, run) for run in graded.runs]
+    runs = [
+        concealed_run(loaded, _for_keeping(loaded, run), is_baseline=True) for run in graded.runs
+    ]
     sidecar = Sidecar(
         format=baseline_format.FORMAT,
         suite=loaded.suite.name,
@@ -63,13 +69,32 @@ def baseline_of(
         metrics={name: mean(graded.sample.values(OVERALL, m)) for name, m in metrics.items()},
         calibrated=calibrated,
     )
-    plain, pins = cache(without_usage), calibrated.cases if calibrated else {}
+    plain, pins = cache(partial(storable, loaded)), calibrated.cases if calibrated else {}
     grades = {
         case.id: [tally and plain(tally) for tally in did]
         for case, *did in zip(graded.cases, *graded.sample.runs, strict=True)
         if case.id not in pins or same_digest(gold_digest(loaded, case), pins[case.id].gold)
     }
     return Baseline(sidecar, loaded.inputs, runs, grades)
+
+
+def personal_data(loaded: LoadedSuite, baseline: Baseline) -> list[Finding]:
+    """A note if a baseline that is about to be committed seems to hold any."""
+    some = list(itertools.islice(baseline.runs[0].records.values(), 2000))
+    texts = [[(record.output, record.error, record.extra) for record in trials] for trials in some]
+    kinds = kinds_in(msgspec.json.encode(texts).replace(b"\\n", b" "))
+    if not kinds:
+        return []
+    suite = loaded.suite
+    return [
+        Finding.note(
+            "personal-data",
+            f"{suite.name}: its baseline seems to hold personal data ({listed(kinds)})",
+            f"Before you commit it, set redact = {json.dumps([*suite.redact, *kinds])} or "
+            'store = "scores", and run this again.',
+            suite=suite.name,
+        )
+    ]
 
 
 def todays_grader(loaded: LoadedSuite) -> Fingerprints:

@@ -11,7 +11,7 @@ from typing import get_args
 import msgspec
 
 from floorline.errors import DataError, counted
-from floorline.files import LAST_REPORT, reaching, scratch, write_whole
+from floorline.files import LAST_REPORT, reaching, read_or_none, scratch, write_whole
 from floorline.gates.agreement import agreement, agreement_note
 from floorline.gates.arms import check_arms, expected_failures_marked, grids_of
 from floorline.gates.judgement import Judgement
@@ -21,8 +21,10 @@ from floorline.model.floors import OVERALL
 from floorline.model.grades import Tier
 from floorline.model.report import Grid, Report, SuiteReport, Tiers, Verdict, verdict_of
 from floorline.model.suites import Project, Suite
+from floorline.project.config import load_project
 from floorline.project.held_out import check_prompts, count_use
 from floorline.project.input_warnings import unrebuildable
+from floorline.project.redaction import redaction_of
 from floorline.project.selection import Selection
 from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs.executor import CallCounter, Executor
@@ -221,7 +223,21 @@ def nothing_to_check(selection: Selection) -> Finding:
     )
 
 
-def reported(command: str, root: Path, work: Callable[[], Report]) -> Report:
+def concealed_report(report: Report, project: Project) -> Report:
+    """Less what any suite's `redact` hides."""
+    try:
+        redaction = redaction_of(project, project.suites.values())
+        if not redaction:
+            return report
+        redaction.value(report)  # so that it knows the whole of whatever a message cut short
+        return redaction.value(report)
+    except DataError as error:  # the user's function failed, so nothing else may be shown
+        return Report.of(report.command, [Finding.from_error(error)])
+
+
+def reported(
+    command: str, root: Path, work: Callable[[], Report], config: Path | None = None
+) -> Report:
     """The command's report, also when bad data stopped it, kept for `floorline report`.
 
     The last one goes first, so that a command that crashes leaves no old verdict to be shown.
@@ -237,6 +253,8 @@ def reported(command: str, root: Path, work: Callable[[], Report]) -> Report:
             report = work()
     except DataError as error:
         report = Report.of(command, [Finding.from_error(error)])
+    if config is not None and b"redact" in (read_or_none(config) or b"").replace(b"\0", b""):
+        report = concealed_report(report, load_project(config))
     with contextlib.suppress(OSError, DataError):  # a read-only checkout still gets its verdict
         scratch(root)
         write_whole({root / LAST_REPORT: report.to_json().encode()}, root)

@@ -92,7 +92,7 @@ def _below_base(suite: str, check: Check, count: int, has_grown: bool) -> Findin
 def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
     """A gate that a wholly broken system would pass has judged nothing."""
     checks = [check for check, _ in evidence.checks]
-    if not checks or any(
+    if not evidence.terms.limits or any(
         limits.can_trip(check, evidence.loaded.metrics[check.metric]) for check in checks
     ):
         return []

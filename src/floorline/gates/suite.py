@@ -9,6 +9,7 @@ from floorline.gates import freshness
 from floorline.gates.change import judge_change, past_of
 from floorline.gates.evidence import Terms
 from floorline.gates.judgement import Judgement, judge
+from floorline.gates.quarantine import as_waiver, flaky_notes, quarantine_notes
 from floorline.gates.ratchet import Review
 from floorline.gates.report import announce_look, attend
 from floorline.gates.rules import RULES, can_fail, confirmed_recording
@@ -20,7 +21,7 @@ from floorline.model.floors import in_use
 from floorline.model.suites import Suite
 from floorline.project.baselines import fix_command
 from floorline.project.ci import in_ci
-from floorline.project.floors_file import floors_path
+from floorline.project.floors_file import floors_path, quarantines_in_force
 from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs import plan
 from floorline.runs.executor import Executor
@@ -60,6 +61,7 @@ class Gate:
         suite, floors, given = loaded.suite, self.suites.floors, self.offered.runs(loaded)
         recorded = None if given or self.executor.options.live else loaded.payer
         files = freshness.standing(loaded, recorded, is_offered=bool(given))
+        quarantines = quarantines_in_force(floors, suite)
         terms = Terms(
             limits=loaded.limits if suite.gate else {},
             calibrated=freshness.calibration(loaded, files.baseline),
@@ -72,6 +74,7 @@ class Gate:
             obstacles=files.obstacles(floors.waivers),
             doubts=doubts,
             min_kappa=suite.min_kappa,
+            quarantined=loaded.quarantined,
             is_replay=recorded is not None,
             fail_fast=self.fail_fast,
         )
@@ -103,6 +106,9 @@ class Gate:
             judgement = judged(_fresh(loaded))
         drops = [change for finding in judgement.findings for change in finding.waivable]
         waivers = [*in_use(floors.waivers, files.changes), *in_use(past.waivers, drops)]
+        waivers += [as_waiver(each, suite.name) for each in quarantines]
+        if judgement.evidence:
+            notes += quarantine_notes(floors, judgement.evidence) + flaky_notes(judgement.evidence)
         return replace(judgement.plus(notes), waivers=waivers)
 
 

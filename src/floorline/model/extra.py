@@ -56,11 +56,22 @@ class Execution(TypedDict, total=False):
     fault: str
 
 
+class Concealed(TypedDict):
+    """What is kept of an output that was not stored whole: its digest, and the tally and reason
+    that it got, by a digest of the gold and the grader."""
+
+    output: str
+    grades: dict[str, tuple[list[tuple[str, float]], str]]
+
+
 class Extra(TypedDict, total=False):
     """Every key, under what writes it."""
 
     # An outputs file: the columns that name slices, or that a grader reads.
     fields: dict[str, Any]
+
+    # `redact`, and `store = "scores"`.
+    concealed: Concealed
 
     # A call to a model.
     model: str

@@ -1,5 +1,6 @@
 """Limits on metrics, and the waivers that excuse a weaker gate."""
 
+import datetime
 from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
@@ -7,6 +8,8 @@ from msgspec import Struct, structs
 
 OVERALL = "overall"
 TOLERANCE = 1e-9
+LONGEST_QUARANTINE = 90
+"""In days."""
 NONE = "none"
 """How a change spells a value that is not there."""
 
@@ -143,7 +146,8 @@ class Change(Struct, frozen=True, kw_only=True):
 
     `subject` fills in the kind's wording. `feeder` is the suite in which it was made, if that is
     one whose outputs `suite` grades. Changes with the same `edit` have one cause, and so take one
-    waiver. The rest only helps a report to point at it.
+    waiver. `formerly` are `old` and `new` as 0.1.0 spelt them, which its waivers hold. The rest
+    only helps a report to point at it.
     """
 
     kind: str
@@ -153,6 +157,7 @@ class Change(Struct, frozen=True, kw_only=True):
     suite: str = ""
     feeder: str | None = None
     edit: str | None = None
+    formerly: tuple[str, str] | None = None
     slice: str | None = None
     metric: str | None = None
     cases: Sequence[str] = ()
@@ -165,6 +170,12 @@ class Change(Struct, frozen=True, kw_only=True):
     @property
     def signature(self) -> str:
         return _signature(self.suite, self.what, self.old, self.new)
+
+    @property
+    def signatures(self) -> tuple[str, str]:
+        return self.signature, _signature(
+            self.suite, self.what, *(self.formerly or (self.old, self.new))
+        )
 
 
 def _signature(suite: str, what: str, old: str, new: str) -> str:
@@ -212,12 +223,21 @@ def waivers_for(changes: Iterable[Change], reason: str, base: str | None) -> lis
 
 def unexcused(changes: Iterable[Change], waivers: Iterable[Waiver]) -> list[Change]:
     excused = {signature for waiver in waivers for signature in waiver.signatures}
-    return [change for change in changes if change.signature not in excused]
+    return [change for change in changes if excused.isdisjoint(change.signatures)]
 
 
 def in_use(waivers: Iterable[Waiver], changes: Iterable[Change]) -> list[Waiver]:
-    made = {change.signature for change in changes}
+    made = {signature for change in changes for signature in change.signatures}
     return [waiver for waiver in waivers if not made.isdisjoint(waiver.signatures)]
+
+
+class Quarantine(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    """A case that stays out of the verdict up to and including the day `until`."""
+
+    suite: str
+    case: str
+    reason: str
+    until: datetime.date
 
 
 class Floors(Struct):
@@ -225,3 +245,4 @@ class Floors(Struct):
 
     suites: dict[str, Limits] = {}
     waivers: list[Waiver] = []
+    quarantines: list[Quarantine] = []

@@ -248,6 +248,18 @@ class SuiteSettings(Table, frozen=True):
             "Patches that must turn the gate red; `floorline prove` tries them.", Weaker.NARROWED
         ),
     ] = ()
+    redact: Annotated[
+        tuple[Text, ...],
+        setting(
+            'What to hide in all that is stored or printed: "email", "phone", "card", a pattern, '
+            "or module:function.",
+            Weaker.NEVER,
+        ),
+    ] = ()
+    store: Annotated[
+        Literal["outputs", "scores"],
+        setting('With "scores", the baseline holds grades and no output.', Weaker.NEVER),
+    ] = "outputs"
     gate: Annotated[
         bool, setting("With false, the suite is reported and never judged.", Weaker.LOWERED)
     ] = True

@@ -1,5 +1,6 @@
 """Reading floors.toml, and rewriting parts of it with the user's comments kept."""
 
+import datetime
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -7,10 +8,19 @@ from typing import Any
 
 import msgspec
 
+from floorline.errors import DataError
 from floorline.files import is_there, read_or_none, shown
-from floorline.model.floors import OVERALL, Floors, Limit, Limits, Waiver
+from floorline.model.floors import (
+    LONGEST_QUARANTINE,
+    OVERALL,
+    Floors,
+    Limit,
+    Limits,
+    Quarantine,
+    Waiver,
+)
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
-from floorline.model.suites import Project
+from floorline.model.suites import Project, Suite
 from floorline.project.paths import FLOORS
 from floorline.project.tomls import parse_toml, pointing_into, toml_text
 
@@ -46,12 +56,16 @@ def parse_floors(text: str, file: str) -> Floors:
                 f"the file has format {document['format']}, and this floorline reads {FORMAT}",
                 "Upgrade floorline to the version that wrote it.",
             )
-        refuse_unknown(document, ("format", "suites", "waivers"))
+        refuse_unknown(document, ("format", "suites", "waivers", "quarantine"))
         suites = as_table(document.get("suites", {}), "suites")
         waivers = convert(document.get("waivers", []), list[Waiver], "waivers")
         if not all(waiver.reason.strip() for waiver in waivers):
             raise Misfit(["waivers"], "a waiver needs a reason", "Say why, or remove the waiver.")
-        return Floors({name: _limits(name, slices) for name, slices in suites.items()}, waivers)
+        quarantines = convert(document.get("quarantine", []), list[Quarantine], "quarantine")
+        if not all(each.reason.strip() for each in quarantines):
+            raise Misfit(["quarantine"], "a quarantine needs a reason", "Say why, or remove it.")
+        limits = {name: _limits(name, slices) for name, slices in suites.items()}
+        return Floors(limits, waivers, quarantines)
 
 
 def _limits(suite: str, slices: object) -> Limits:
@@ -105,21 +119,62 @@ def with_limits(
 
     `seen` is the file as it was when the command began. A limit declared since then is kept.
     """
+    now = load_floors(project)
+    limits = {}
+    for suite, new in suites.items():
+        old = now.suites.get(suite, {})
+        then = seen.suites.get(suite, {}) if seen else old
+        typed = {k: v for k, v in old.items() if v != then.get(k) and not v.is_measured}
+        limits[suite] = dict(new) | typed
+    return rewritten(project, None, limits, now)
+
+
+def with_waivers(project: Project, waivers: Sequence[Waiver]) -> bytes:
+    """The file with exactly these waivers."""
+    floors = msgspec.structs.replace(load_floors(project), waivers=list(waivers))
+    return rewritten(project, None, {}, floors)
+
+
+def with_quarantines(project: Project, quarantines: Sequence[Quarantine]) -> bytes:
+    floors = msgspec.structs.replace(load_floors(project), quarantines=list(quarantines))
+    return rewritten(project, None, {}, floors)
+
+
+def rewritten(
+    project: Project, text: str | None, suites: Mapping[str, Limits], floors: Floors
+) -> bytes:
+    """`text`, or else the file, with these suites' limits and the waivers and quarantines of
+    `floors`. Its comments stay."""
     import tomlkit
 
-    before = load_floors(project).suites
-    document = tomlkit.parse(_text(project))
+    text = _text(project) if text is None else text.replace("\r\n", "\n")
+    before = parse_floors(text, shown(floors_path(project), project.root))
+    document = tomlkit.parse(text)
     document["format"] = FORMAT
     for suite, limits in suites.items():
-        old = before.get(suite, {})
-        then = seen.suites.get(suite, {}) if seen else old
-        typed = {key for key, new in old.items() if new != then.get(key) and not new.is_measured}
-        for slice, metric in old.keys() - limits.keys() - typed:
+        old = before.suites.get(suite, {})
+        for slice, metric in old.keys() - limits.keys():
             del _table(document, "suites", suite, slice)[metric]
         for (slice, metric), limit in limits.items():
-            if limit != old.get((slice, metric)) and (slice, metric) not in typed:
+            if limit != old.get((slice, metric)):
                 _set(_table(document, "suites", suite, slice), metric, msgspec.to_builtins(limit))
+    _replace_all(document, "waivers", before.waivers, floors.waivers)
+    _replace_all(document, "quarantine", before.quarantines, floors.quarantines)
     return _saved(tomlkit.dumps(document), project)
+
+
+def _replace_all(document: Any, key: str, old: Sequence[object], new: Sequence[object]) -> None:
+    import tomlkit
+
+    if old == new:
+        return
+    tables = document.setdefault(key, tomlkit.aot())
+    for place in reversed(range(len(old))):
+        if old[place] not in new:
+            del tables[place]
+    for entry in new:
+        if entry not in old:
+            tables.append(msgspec.to_builtins(entry, builtin_types=[datetime.date]))
 
 
 def _table(document: Any, *keys: str) -> Any:
@@ -148,24 +203,30 @@ def _set(table: Any, metric: str, values: dict[str, Any]) -> None:
         table[metric] = tomlkit.value(f"{{ {', '.join(pairs)} }}")
 
 
-def with_waivers(project: Project, waivers: Sequence[Waiver]) -> bytes:
-    """The file with exactly these waivers."""
-    import tomlkit
-
-    standing = load_floors(project).waivers
-    document = tomlkit.parse(_text(project))
-    document["format"] = FORMAT
-    tables = document.setdefault("waivers", tomlkit.aot())
-    for place in reversed(range(len(standing))):
-        if standing[place] not in waivers:
-            del tables[place]
-    for waiver in waivers:
-        if waiver not in standing:
-            tables.append(msgspec.to_builtins(waiver))
-    return _saved(tomlkit.dumps(document), project)
-
-
 def _saved(text: str, project: Project) -> bytes:
     """With the line ends that the file has."""
     is_crlf = b"\r\n" in (read_or_none(floors_path(project)) or b"")
     return (text.replace("\n", "\r\n") if is_crlf else text).encode()
+
+
+def today() -> datetime.date:
+    return datetime.datetime.now(datetime.UTC).date()
+
+
+def quarantines_in_force(floors: Floors, suite: Suite) -> list[Quarantine]:
+    """One on a suite with arms covers them all. Raises DataError for one that lasts too long."""
+    own = [each for each in floors.quarantines if each.suite in (suite.name, suite.family)]
+    for each in own:
+        _check_expiry(each)
+    return [each for each in own if each.until >= today()]
+
+
+def _check_expiry(quarantine: Quarantine) -> None:
+    latest = today() + datetime.timedelta(days=LONGEST_QUARANTINE)
+    if quarantine.until > latest:
+        raise DataError(
+            "quarantine-too-long",
+            f"the quarantine of {quarantine.case} ends on {quarantine.until}, which is more than "
+            f"{LONGEST_QUARANTINE} days away",
+            remedy=f"Give a date up to {latest}. It can be renewed.",
+        )

@@ -45,7 +45,7 @@ def config_schema() -> Schema:
         types[f"grader.{name}"]["properties"]["fields"] = own_fields
     custom = {"type": "object", "properties": {"name": _CUSTOM}, "required": ["name"]}
     keys = types.pop(SuiteSettings.__name__)["properties"]
-    for key in ("metrics", "lower_is_better", "slices", "depends_on", "never_mention"):
+    for key in ("metrics", "lower_is_better", "slices", "depends_on", "never_mention", "redact"):
         del keys[key]["description"]
         keys[key] = {"anyOf": [keys[key], {"type": "string"}]}
     keys |= {

@@ -17,6 +17,7 @@ from floorline.model.floors import OVERALL
 from floorline.project.releases import natural
 
 MOST_VALUES = 10_000
+BY_ID = "id"
 _LOOSELY = re.compile(r"(?<=[^\W\d])[\s_-]+(?=[^\W\d])")
 """What people put between words."""
 Slices = dict[str, Sequence[int]]

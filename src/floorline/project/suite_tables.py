@@ -30,7 +30,7 @@ _NAME = re.compile(r"\w[\w.+@-]{0,99}")
 NO_CASES = "floorline.toml"
 """What stands for the gold file of a suite that has none: the config is all that defines it."""
 
-_LISTS = ("metrics", "lower_is_better", "slices", "depends_on", "never_mention")
+_LISTS = ("metrics", "lower_is_better", "slices", "depends_on", "never_mention", "redact")
 
 
 def suites_of(tables: dict[str, Any]) -> dict[str, Suite]:

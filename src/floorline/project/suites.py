@@ -1,7 +1,7 @@
 """Suites made ready to run and grade: graders built, cases read, metrics resolved."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -28,12 +28,13 @@ from floorline.project.baselines import load_baseline
 from floorline.project.columns import Layout
 from floorline.project.conversations import check_conversations
 from floorline.project.fingerprints import Fingerprint
-from floorline.project.floors_file import load_floors
+from floorline.project.floors_file import load_floors, quarantines_in_force
 from floorline.project.gold import load_cases
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
 from floorline.project.labels import Labels, load_labels
 from floorline.project.opponents import load_opponent
 from floorline.project.own_metrics import doubtful_directions, metric_of
+from floorline.project.redaction import Redaction, redaction_of, refuse_in_names
 from floorline.project.releases import check_release, is_deferred
 from floorline.project.slices import column_of, names_in
 
@@ -54,6 +55,7 @@ class LoadedSuite:
     metrics: dict[str, Metric]
     source: "LoadedSuite | None" = None
     labels: Labels = field(default_factory=Labels)
+    quarantined: Collection[str] = ()
 
     @property
     def chain(self) -> "list[LoadedSuite]":
@@ -129,7 +131,9 @@ class LoadedSuite:
         now = self.gold.inline.records
 
         def graded(record: Record) -> object:
-            return record.output, self.layout.output_paths and extra_of(record).get("fields")
+            return _output_digest(record), self.layout.output_paths and extra_of(record).get(
+                "fields"
+            )
 
         return [
             case.id
@@ -138,6 +142,17 @@ class LoadedSuite:
             and digest(list(map(graded, run.records[case.id])))
             != digest(list(map(graded, now.get(case.id, ()))))
         ]
+
+    @cached_property
+    def redaction(self) -> Redaction:
+        return redaction_of(self.project, [self.suite])
+
+    @cached_property
+    def grading_digest(self) -> str:
+        """Of what the user made the grader of. A newer built-in grader is the same one."""
+        spec, parts = self.suite.grader, self.grader_fingerprint
+        files = {part: value for part, value in parts.items() if not part.startswith("(")}
+        return digest([spec.name, self.built.settings(spec.options), files])
 
     @cached_property
     def corpora(self) -> dict[str, Path]:
@@ -188,6 +203,11 @@ class LoadedSuite:
         )
 
 
+def _output_digest(record: Record) -> str:
+    concealed = extra_of(record).get("concealed")
+    return concealed["output"] if concealed else digest(record.output)
+
+
 class LoadedProject:
     """A project with its floors. Each suite is loaded once, when it is first asked for."""
 
@@ -218,7 +238,8 @@ class LoadedProject:
             loaded = load_suite(self.project, suite, self.release, limits, self.grader(suite))
             if sources := self.project.chain(suite)[1:]:
                 loaded = replace(loaded, source=self.load(sources[0]))
-            self._loaded[suite.name] = _with_opponents(loaded)
+            away = {each.case for each in quarantines_in_force(self.floors, suite)}
+            self._loaded[suite.name] = _with_opponents(replace(loaded, quarantined=away))
         return self._loaded[suite.name]
 
 
@@ -249,15 +270,13 @@ def load_suite(
     if release:
         check_release(cases, release)
         cases = [case for case in cases if not is_deferred(case, release)]
+    if any(link.redact for link in project.chain(suite)):
+        refuse_in_names(redaction_of(project, [suite]), gold.cases, layout.columns, suite.cases)
     ready = built.prepare(gold.cases)
     metrics = _metrics(suite, ready, [metric for _, metric in limits], place_of(project, suite))
     return LoadedSuite(
         project, suite, built, ready, layout, gold, cases, limits, metrics, labels=labels
     )
-
-
-def place_of(project: Project, suite: Suite) -> Place:
-    return Place(project.root, project.interpreter, suite.seconds_per_case)
 
 
 def _built(project: Project, suite: Suite) -> Grader:
@@ -315,3 +334,7 @@ def _metrics(
                 remedy=suggest(name, known_metrics(grader)),
             )
     return metrics
+
+
+def place_of(project: Project, suite: Suite) -> Place:
+    return Place(project.root, project.interpreter, suite.seconds_per_case)

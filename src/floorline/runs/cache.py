@@ -17,6 +17,7 @@ import msgspec
 from floorline.files import SCRATCH, scratch
 from floorline.model.cases import Record, Spend
 from floorline.project.fingerprints import changed_reads
+from floorline.project.redaction import redaction_of
 from floorline.runs.job import Call, Job, inputs_of
 from floorline.runs.reads import Reads
 from floorline.runs.secrets import endpoints, environment_of, shaping
@@ -34,6 +35,7 @@ class Cache:
 
     def __init__(self, job: Job, calls: Sequence[Call], reads: Reads) -> None:
         self._job = job
+        self._redaction = redaction_of(job.project, [job.suite])
         self._reads, self._told = reads, 0
         self._telling = threading.Lock()
         self._inputs = inputs_of(calls, job)
@@ -67,6 +69,8 @@ class Cache:
                 self._told += 1
         for call in calls:
             if call.record and call.record.error is None and call.record.output is not None:
+                if self._redaction.finds(call.record):
+                    continue
                 key, content = (
                     self._key(call, self._job.fingerprint),
                     msgspec.json.encode(call.record),

@@ -14,6 +14,7 @@ from floorline.model.cases import Case, Records, Run, Spend
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
 from floorline.project import corpus
+from floorline.project.concealed import is_concealed
 from floorline.project.fingerprints import Fingerprint, raw_fingerprint
 from floorline.project.outputs import load_outputs
 from floorline.project.suites import LoadedSuite
@@ -151,6 +152,7 @@ class Executor:
         if not planned.observe or planned.loaded.grader.observes != "output":
             return run
         due = unobserved(planned.loaded, planned.cases, run.records)
+        due = [case for case in due if not any(map(is_concealed, run.records[case.id]))]
         if not due:
             return run
         more = self._call(planned, due, {case.id: run.records[case.id] for case in due})

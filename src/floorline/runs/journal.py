@@ -19,6 +19,7 @@ from floorline.digests import digest
 from floorline.files import SCRATCH, scratch
 from floorline.model.cases import Record, Spend
 from floorline.project.fingerprints import changed_reads
+from floorline.project.redaction import redaction_of
 from floorline.runs.job import Call, Job, RunOptions, inputs_of
 
 if TYPE_CHECKING:
@@ -63,7 +64,11 @@ class Journal:
         self._calls = calls
         self._folder = job.journal_folder or job.project.root / SCRATCH / "runs"
         self._prefix = f"{digest(job.suite.name)}-{index}-"
-        self._header = _Header(FORMAT, job.fingerprint, time.time(), inputs_of(calls, job))
+        self._redaction = redaction_of(job.project, [job.suite])
+        inputs = inputs_of(calls, job)
+        if self._redaction:
+            inputs = {case: digest(given) for case, given in inputs.items()}
+        self._header = _Header(FORMAT, job.fingerprint, time.time(), inputs)
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
@@ -122,10 +127,13 @@ class Journal:
                 draft.unlink()
 
     def add(self, calls: Sequence[Call]) -> None:
-        self._write(_lines(calls))
+        """An answer that holds what `redact` hides is not kept, and so is asked for again."""
+        hides = self._redaction
+        self._write(_lines([c for c in calls if not hides.finds(c.record)] if hides else calls))
 
     def add_step(self, call: Call) -> None:
-        self._write(_step_line(call, len(call.steps) - 1))
+        if not self._redaction.finds(call.steps[-1]):
+            self._write(_step_line(call, len(call.steps) - 1))
 
     def _write(self, lines: bytes) -> None:
         with self._lock:

@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 import msgspec
 
 from floorline.model.cases import Case, Records, Run
+from floorline.project.concealed import is_current, needs_new_output
 from floorline.project.suites import LoadedSuite
 from floorline.runs.job import UNMADE
 
@@ -130,7 +132,7 @@ def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
     old = baseline.runs[number]
     same = {case for case, now in loaded.inputs.items() if baseline.has_input(case, now)}
     same -= set(loaded.other_outputs(old))
-    is_lost = loaded.grader.needs_new_output
+    is_lost = partial(needs_new_output, loaded)
     same -= {c.id for c in loaded.cases if any(is_lost(c, r) for r in old.records.get(c.id, ()))}
     records = {case: trials for case, trials in old.records.items() if case in same}
     ask = [case for case in loaded.cases if case.id not in same]
@@ -147,7 +149,7 @@ def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
 
 def unobserved(loaded: LoadedSuite, cases: Sequence[Case], records: Records) -> list[Case]:
     """The cases with a record that lacks what today's grader needs to have observed."""
-    current = loaded.grader.is_current
+    current = partial(is_current, loaded)
     return [
         case
         for case in cases

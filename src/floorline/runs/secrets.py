@@ -28,6 +28,7 @@ from floorline.model.targets import (
     without_credentials,
 )
 from floorline.project.env_file import env_file_values, variables
+from floorline.project.redaction import redaction_of
 from floorline.runs.job import Job
 
 Environment = Mapping[str, str]
@@ -290,7 +291,8 @@ class Scrubber:
         spellings = (form for root in roots for form in (str(root), repr(str(root))[1:-1]))
         self._roots = list(dict.fromkeys(spellings))
         log = job.options.log
-        hidden = (lambda line: log(redactor.text(line))) if log else None
+        personal = redaction_of(job.project, [job.suite])
+        hidden = (lambda line: log(personal.text(redactor.text(line)))) if log else None
         self.job = dataclasses.replace(job, options=dataclasses.replace(job.options, log=hidden))
 
     def text(self, message: str) -> str:

@@ -1,7 +1,7 @@
 """The steps of the search loop, carried out in a real project."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import msgspec
@@ -72,7 +72,7 @@ class ProjectExperiment:
         graded = self._healthy(version, part, runs)
         loaded = self._loaded(part)
         failing = msgspec.structs.replace(loaded.suite, on_missing="fail", trials=1)
-        lost = grade_run(loaded.grader, graded.cases, Run({}, "fresh"), failing, loaded.metrics)
+        lost = grade_run(replace(loaded, suite=failing), graded.cases, Run({}, "fresh"))
         return Scores(graded.sample, [each.tally for each in lost])
 
     def breach(self, version: str) -> str | None:

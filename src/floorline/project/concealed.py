@@ -1,0 +1,127 @@
+"""Records that are stored without their whole output, under `redact` or `store = "scores"`.
+
+Such a record cannot be graded again, so it carries the grade that its whole output got. That grade
+holds while the case's gold and the grader stay the same.
+"""
+
+import contextlib
+import re
+
+import msgspec
+
+from floorline.digests import digest
+from floorline.errors import DataError
+from floorline.graders.base import apply
+from floorline.metrics.keys import without_usage
+from floorline.metrics.metric import amount
+from floorline.model.cases import Case, Record, Run
+from floorline.model.extra import Concealed, extra_of, with_extra
+from floorline.model.grades import Grade, Tally
+from floorline.project.redaction import Redaction
+from floorline.project.suites import LoadedSuite, load_suite
+
+NOT_STORED = "[not stored]"
+_OUTDATED = Grade.unscorable(
+    "the output was not stored whole, so it cannot be graded by new gold or another grader"
+)
+
+
+def concealed_run(loaded: LoadedSuite, run: Run, *, is_baseline: bool = False) -> Run:
+    """The run as it may be stored."""
+    redaction = loaded.redaction
+    scores_only = is_baseline and any(link.suite.store == "scores" for link in loaded.chain)
+    if not scores_only and not redaction:
+        return run
+    graders = [(each, {case.id: case for case in each.cases}) for each in _graders_of(loaded)]
+
+    def stored(case: str, record: Record) -> Record:
+        if not scores_only and not redaction.finds(record):
+            return record
+        extra = extra_of(record)
+        hidden = _bare(record) if scores_only else redaction.value(_without_grades(record))
+        if record.output is None or record.error is not None:
+            return hidden
+        kept = extra.get("concealed") or Concealed(output=digest(record.output), grades={})
+        grades = dict(kept["grades"])
+        for each, cases in graders if "concealed" not in extra else ():
+            grade = apply(each.grader, cases[case], record) if case in cases else None
+            if grade and grade.tally:
+                reason = "" if scores_only else redaction.text(grade.reason)
+                grades[_key(each, cases[case])] = list(storable(loaded, grade.tally)), reason
+        return with_extra(hidden, {"concealed": Concealed(output=kept["output"], grades=grades)})
+
+    records = {case: [stored(case, r) for r in trials] for case, trials in run.records.items()}
+    return msgspec.structs.replace(run, records=records, findings=redaction.value(run.findings))
+
+
+def _graders_of(loaded: LoadedSuite) -> list[LoadedSuite]:
+    """The suite, and those that grade its outputs and so will replay this recording."""
+    project, found = loaded.project, [loaded]
+    for suite in project.suites.values():
+        if any(link.name == loaded.suite.name for link in project.chain(suite)[1:]):
+            with contextlib.suppress(DataError):
+                found.append(load_suite(project, suite))
+    return found
+
+
+def _without_grades(record: Record) -> Record:
+    extra = {key: value for key, value in (record.extra or {}).items() if key != "concealed"}
+    return msgspec.structs.replace(record, extra=extra or None)
+
+
+def _bare(record: Record) -> Record:
+    """Only what it used, and the values that name its slices."""
+    fields = extra_of(record).get("fields")
+    return msgspec.structs.replace(
+        record,
+        output=None if record.output is None else NOT_STORED,
+        error=record.error and "the target failed; the message was not stored",
+        extra={"fields": fields} if fields else None,
+    )
+
+
+def _key(loaded: LoadedSuite, case: Case) -> str:
+    return digest([loaded.grading_digest, loaded.grader.gold(case)])[:10]
+
+
+def kept_grade(loaded: LoadedSuite, case: Case, record: Record) -> Grade | None:
+    """None for a record that has its whole output."""
+    if not record.extra or (concealed := extra_of(record).get("concealed")) is None:
+        return None
+    kept = concealed["grades"].get(_key(loaded, case))
+    if kept is None:
+        return _OUTDATED
+    tally = tuple((key, float(number)) for key, number in kept[0])
+    return Grade("scored", amount(tally, "score"), bool(amount(tally, "passed")), kept[1], tally)
+
+
+def is_current(loaded: LoadedSuite, case: Case, record: Record) -> bool:
+    """Whether today's grader can grade a stored record."""
+    grade = kept_grade(loaded, case, record)
+    return loaded.grader.is_current(case, record) if grade is None else grade is not _OUTDATED
+
+
+def needs_new_output(loaded: LoadedSuite, case: Case, record: Record) -> bool:
+    """Whether the target must be asked again before today's grader can grade the case."""
+    grade = kept_grade(loaded, case, record)
+    return loaded.grader.needs_new_output(case, record) if grade is None else grade is _OUTDATED
+
+
+def is_concealed(record: Record) -> bool:
+    return "concealed" in extra_of(record)
+
+
+def storable(loaded: LoadedSuite, tally: Tally) -> Tally:
+    """Less what the case used. A key may hold a label, which is redacted and still told apart."""
+    tally, hide = without_usage(tally), loaded.redaction
+    if not hide:
+        return tally
+    return tuple((key if hide.text(key) == key else _hidden_key(hide, key), n) for key, n in tally)
+
+
+def _hidden_key(redaction: Redaction, key: str) -> str:
+    def label(found: re.Match[str]) -> str:
+        hidden = redaction.text(found[0])
+        return hidden if hidden == found[0] else f"{hidden} {digest(found[0])[:8]}"
+
+    return re.sub(r"[^:\x1f]+", label, key)

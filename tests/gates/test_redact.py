@@ -1,0 +1,149 @@
+"""Planted personal data reaches no file but the gold, and no output of any command."""
+
+import pytest
+
+import floorline
+from floorline.cli.output import render
+from floorline.project.redaction import KINDS, Redaction
+from support.projects import call, codes, expect
+
+EMAIL, PHONE, CARD = "jane.roe@example.com", "+1 415 555 0132", "4111 1111 1111 1111"
+TRACES = ["jane.ro", "555 0132", "4111 1111", "ACC-1234", "Roebuck"]
+PLANTED = [EMAIL, PHONE, CARD, "ACC-12345678", "Roebuck"]
+APP = """
+import os
+
+def answer(text):
+    print("asked", text)
+    with open(os.environ["CALLS"], "a") as log:
+        log.write("call\\n")
+    if text.startswith("raise"):
+        raise ValueError(f"cannot reach {text}")
+    return text
+"""
+CONFIG = """
+[suites.s]
+cases = "gold.jsonl"
+target = { python = "app:answer" }
+grader = "exact"
+lane = "live"
+max_unjudged = 1
+SETTING
+
+[suites.fed]
+cases = "gold.jsonl"
+target = { suite = "s" }
+grader = "label"
+max_unjudged = 1
+"""
+REDACT = """redact = ["email", "phone", "card", 'ACC-\\d+', "privacy:hide"]"""
+
+
+def gold():
+    rows = [{"input": f"mine is {data}", "expected": f"mine is {data}"} for data in PLANTED]
+    rows += [
+        {"input": EMAIL, "expected": "john.doe@example.com"},  # the same, once both are hidden
+        {"input": "x" * 45 + f" {EMAIL} {CARD}", "expected": "cut short in the reason"},
+        {"input": f"raise {' '.join(PLANTED)}", "expected": "no"},
+        {"input": "plain", "expected": "plain"},
+    ]
+    return [{"id": f"c{n}", **row} for n, row in enumerate(rows)]
+
+
+def project(box, setting):
+    box.write("floorline.toml", CONFIG.replace("SETTING", setting))
+    box.write("app.py", APP)
+    box.write("privacy.py", "def hide(text):\n    return text.replace('Roe' + 'buck', '[name]')\n")
+    box.write("gold.jsonl", gold())
+    return box
+
+
+def accuracy(report, suite="s"):
+    return report.suites[suite].metrics["overall"]["accuracy"].value
+
+
+def stored(box):
+    files = (path for path in box.root.rglob("*") if path.is_file() and ".git" not in path.parts)
+    return "".join(p.read_text(errors="ignore") for p in files if p.name != "gold.jsonl")
+
+
+def test_nothing_planted_is_stored_or_printed_and_no_score_changes(box, calls):
+    project(box, REDACT)
+    printed = []
+    live = {"live": True, "log": printed.append}
+    reports = [
+        expect(call(box, "run", "s", save=box / "run.json", **live), 0),
+        expect(call(box, "calibrate", runs=2, **live), 0),
+        expect(call(box, "gate"), 0),
+        expect(call(box, "gate", from_=box / "run.json"), 0),
+        expect(call(box, "gate", **live), 0),
+    ]
+    assert [accuracy(report) for report in reports] == [6 / 8] * 5
+    assert [accuracy(report, "fed") for report in reports[1:]] == [6 / 8] * 4
+    box.commit()
+    box.write("gold.jsonl", [gold()[0] | {"expected": PHONE}, *gold()[1:]])
+    reports += [
+        call(box, "waive", reason="fixed", base="main"),
+        call(box, "prove"),
+        call(box, "check"),
+    ]
+    reports.append(call(box, "compare", "baseline", "s", suite="s", **live))
+    formats = ("text", "markdown", "junit", "html", "json")
+    everything = "".join([stored(box), *printed, *(render(r, f) for r in reports for f in formats)])
+    assert [trace for trace in TRACES if trace in everything] == []
+    assert "mine is [email]" in box.read("evals/baselines/s.jsonl")
+
+
+@pytest.mark.parametrize(("setting", "more_calls"), [(REDACT, 2), ('store = "scores"', 2), ("", 0)])
+def test_an_output_that_was_not_kept_is_asked_for_again_when_its_gold_changes(
+    box, calls, setting, more_calls
+):
+    expect(call(project(box, setting), "calibrate", "s", runs=2, live=True), 0)
+    calls()
+    assert (accuracy(expect(call(box, "gate", "s"), 0)), calls()) == (6 / 8, 0)
+    box.write(
+        "gold.jsonl", [row | {"expected": EMAIL} if row["id"] == "c5" else row for row in gold()]
+    )
+    expect(call(box, "gate", "s"), 3)
+    expect(call(box, "calibrate", "s", live=True), 0)
+    assert (accuracy(expect(call(box, "gate", "s"), 0)), calls()) == (7 / 8, more_calls)
+
+
+def test_scores_alone_commit_no_output(box, calls):
+    project(box, 'store = "scores"').edit("floorline.toml", '"label"', '"exact"')
+    report = expect(call(box, "calibrate", runs=2, live=True), 0)
+    committed = "".join(path.read_text() for path in (box / "evals/baselines").glob("s.*"))
+    assert [word for word in (*TRACES, "mine is", "plain") if word in committed] == []
+    assert accuracy(expect(call(box, "gate"), 0), "fed") == accuracy(report, "fed")
+
+
+def test_calibrate_notes_what_looks_personal(box, calls):
+    report = expect(call(project(box, ""), "calibrate", "s", runs=2, live=True), 0)
+    [note] = [finding for finding in report.findings if finding.code == "personal-data"]
+    assert 'redact = ["email", "card", "phone"]' in note.remedy
+    assert "personal-data" not in codes(
+        call(project(box, REDACT), "calibrate", "s", live=True), "note"
+    )
+
+
+def test_an_id_cannot_be_redacted_and_a_misspelt_kind_is_no_pattern(box):
+    project(box, REDACT).write("gold.jsonl", [{"input": EMAIL, "expected": "x"}])
+    report = expect(call(box, "run", "s", live=True), 3, "[email]")
+    assert codes(report) == ["personal-name"]
+    with pytest.raises(floorline.UsageError, match='"emails" is not a kind'):
+        call(project(box, 'redact = "emails"'), "check")
+
+
+@pytest.mark.parametrize(
+    ("text", "hidden"),
+    [
+        ("write to o'neil+tag@mail.example.co.uk.", "write to [email]."),
+        ("(415) 555-0132, 415.555.0132 or 4155550132", "[phone], [phone] or [phone]"),
+        ("+44 20 7946 0958 / 020 7946 0958 / +4930901820", "[phone] / [phone] / [phone]"),
+        ("4111-1111-1111-1111 and 378282246310005.", "[card] and [card]."),
+        ("4111 1111 1111 1112", "4111 1111 1111 1112"),
+        ("on 2024-01-15 at 10:30, $1,234,567.89, 0.4155550132, v1.2.3", None),
+    ],
+)
+def test_the_kinds(text, hidden):
+    assert Redaction(KINDS, None).text(text) == (hidden or text)
