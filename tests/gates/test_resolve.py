@@ -110,10 +110,10 @@ def test_the_result_is_what_a_fresh_calibration_gives(live_repo, calls, tmp_path
         report = join(live_repo, how, commit)
         assert calls() == 0
         for note in (f for f in report.findings if f.code == "needs-recording"):
-            assert (len(note.cases), note.remedy.rpartition("makes ")[2]) == (3, "6 calls.")
+            assert (len(note.cases), note.remedy.rpartition("makes ")[2]) == (3, "15 calls.")
             expect(call(live_repo, "gate"), 3, "3 cases were never recorded")
             expect(call(live_repo, "calibrate", live=True), 0)
-            assert calls() == 6
+            assert calls() == 15
     assert floors(live_repo) == pytest.approx(floors(fresh), abs=2e-6)
     assert live_repo.read(BASELINE) == fresh.read(BASELINE)
     gated = expect(call(live_repo, "gate", strict=True, base="main"), 1 if "gold" in names else 0)

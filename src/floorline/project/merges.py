@@ -57,7 +57,9 @@ def _rebased_onto(root: Path) -> str | None:
         r"\w+ (rebase|pull)[^:]* \((finish|pick|continue)\)", entries[0]
     ):
         return None
-    return next((entry.split()[0] for entry in entries if "(start)" in entry), None)
+    # A rebase onto the commit that is checked out logs no start.
+    starts = (entry for entry in entries if re.match(r"\w+ (checkout:|[^:]*\(start\))", entry))
+    return next((entry.split()[0] for entry in starts), None)
 
 
 def has_conflict(content: bytes) -> bool:
