@@ -1,10 +1,14 @@
 """Planted personal data reaches no file but the gold, and no output of any command."""
 
+import msgspec
 import pytest
 
 import floorline
 from floorline.cli.output import render
 from floorline.project.redaction import KINDS, Redaction
+from floorline.tools.review.server import Asked, Pages, Site
+from support import searches
+from support.labelling import desk_of
 from support.projects import call, codes, expect
 
 EMAIL, PHONE, CARD = "jane.roe@example.com", "+1 415 555 0132", "4111 1111 1111 1111"
@@ -63,7 +67,11 @@ def accuracy(report, suite="s"):
 
 
 def stored(box):
-    files = (path for path in box.root.rglob("*") if path.is_file() and ".git" not in path.parts)
+    files = (
+        path
+        for path in box.root.rglob("*")
+        if path.is_file() and not {".git", "__pycache__"} & {*path.parts}
+    )
     return "".join(p.read_text(errors="ignore") for p in files if p.name != "gold.jsonl")
 
 
@@ -147,3 +155,43 @@ def test_an_id_cannot_be_redacted_and_a_misspelt_kind_is_no_pattern(box):
 )
 def test_the_kinds(text, hidden):
     assert Redaction(KINDS, None).text(text) == (hidden or text)
+
+
+@pytest.mark.parametrize("source", ["baseline", "report"])
+def test_labels_are_redacted_and_bound_to_the_whole_output(box, calls, source):
+    project(box, REDACT)
+    expect(call(box, "calibrate", runs=2, live=True), 0)
+    (box / ".floorline/report.json").unlink()
+    if source == "report":
+        (box / "evals/baselines/s.jsonl").rename(box / "aside")
+        expect(call(box, "run", "s", live=True), 0)
+    desk = desk_of(box, "s")
+    assert [desk.grade(output).ok for output in desk.first.values()] == [*[True] * 5, 0, 0, 1]
+    site = Site({"s": desk}, Pages(None, None, msgspec.to_builtins), None)
+    key = desk.first["c5"].key
+    pages = [site.label(Asked(key=key, good=True, note=f"{EMAIL} is right", overrules=True))]
+    pages += [site.item(Asked(key=key)) for key in desk.outputs]
+    expect(call(box, "review", "s", export=box / "sheet.csv", queue="all"), 0)
+    assert [trace for trace in TRACES if trace in stored(box) + str(pages)] == []
+    assert accuracy(call(box, "run", "s", live=True)) == 7 / 8
+    box.edit("app.py", "return text", "return text.replace('jane', 'joan')")
+    assert accuracy(call(box, "run", "s", live=True)) == 5 / 8
+
+
+def test_cases_from_a_log_are_redacted_and_added_once(box, tmp_path):
+    project(box, REDACT)
+    log = tmp_path / "log.csv"
+    log.write_text(f"input,output\nmine is {EMAIL},ok\ncall {PHONE},I called {PHONE}\n")
+    for _ in range(2):
+        expect(call(box, "add_cases", "s", log), 0)
+    assert box.read("gold.jsonl").count("\n") == len(gold()) + 1
+    assert "call [phone]" in box.read("gold.jsonl")
+    assert [trace for trace in TRACES if trace in stored(box)] == []
+
+
+def test_a_search_stores_nothing_planted_and_finds_the_same_gain(box):
+    searches.write_project(box, searches.CONFIG + 'redact = "email"\n')
+    box.edit("app.py", 'else "?"', f'else "ask {EMAIL[:4]}" + "{EMAIL[4:]}"')
+    report = searches.search(searches.calibrate(box), "learn(); print(feedback)")
+    assert report.improved
+    assert "jane.ro" not in stored(box) + report.to_json()

@@ -43,8 +43,7 @@ def add_cases(
             labels.check_writable(project, chosen)
             loaded = load_suite(project, chosen)
             found = logged.candidates(loaded, Path(file).absolute(), roles, input)
-            hide = hiding(loaded)
-            return _add(loaded, [candidate.hidden(hide) for candidate in found])
+            return _add(loaded, found)
     except DataError as error:
         return Report.of("cases add", [Finding.from_error(error)])
 
@@ -68,9 +67,11 @@ def _add(loaded: LoadedSuite, found: Sequence[logged.Candidate]) -> Report:
             remedy="For one transcript, give it: --input TEXT. For OpenTelemetry, turn on the "
             "capture of message content.",
         )
-    new = logged.unseen(asked, [*loaded.gold.cases, *logged.cases_beside(loaded)], suite)
+    cases, hide = [*loaded.gold.cases, *logged.cases_beside(loaded)], hiding(loaded)
+    # The gold may hold an input as it was logged, or as it is once redacted.
+    new = logged.unseen([c.hidden(hide) for c in logged.unseen(asked, cases, suite)], cases, suite)
     known = f"{len(asked) - len(new):,} skipped as already there"
-    findings = _without_input([c.source for c in found if not cell_text(c.input)])
+    findings = _without_input([hide(c.source) for c in found if not cell_text(c.input)])
     if not new:
         return Report.of("cases add", findings, judged=False, summary=f"Added no case; {known}.")
     added = logged.addition(loaded, new)

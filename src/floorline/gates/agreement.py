@@ -8,7 +8,6 @@ from floorline.digests import digest
 from floorline.errors import counted, listed
 from floorline.gates.graded import Graded
 from floorline.gates.overruling import parts_of
-from floorline.graders.base import apply
 from floorline.metrics.keys import pair_key
 from floorline.metrics.labels import over_labels
 from floorline.model.cases import Case
@@ -17,6 +16,7 @@ from floorline.model.floors import TOLERANCE
 from floorline.model.grades import Grade
 from floorline.model.report import Agreement, Disagreement, Estimate
 from floorline.model.text import figure, limit_figure
+from floorline.project.concealed import stored_grade
 from floorline.project.labels import Label, output_key
 from floorline.project.suites import LoadedSuite
 from floorline.stats.ppi import corrected_rate
@@ -86,7 +86,7 @@ def _verdicts(
         for record in reversed(records):
             key = output_key(case, record)
             if key in loaded.labels.verdicts and (
-                said := Said.of(apply(loaded.grader, case, record))
+                said := Said.of(stored_grade(loaded, case, record))
             ):
                 yield key, said
 

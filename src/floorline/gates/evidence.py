@@ -1,7 +1,7 @@
 """What a rule looks at: a suite's graded runs, and the terms that they are held to."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from floorline.gates.calibration import laid_over, not_yet_due, sample_of
@@ -16,6 +16,7 @@ from floorline.model.findings import Finding
 from floorline.model.floors import Limits
 from floorline.model.grades import Grade
 from floorline.model.report import Changes, Health
+from floorline.project.concealed import with_grades
 from floorline.project.suites import LoadedSuite
 
 
@@ -134,7 +135,10 @@ class Evidence:
 
     @cached_property
     def casebook(self) -> Casebook:
-        return Casebook(self.graded, self.before(self.graded), self.added)
+        """An output that the report will redact carries its grade, for `review` to read."""
+        runs = [with_grades(self.loaded, run) for run in self.graded.runs]
+        graded = replace(self.graded, runs=runs) if self.loaded.redaction else self.graded
+        return Casebook(graded, self.before(self.graded), self.added)
 
     @property
     def changes(self) -> Changes | None:

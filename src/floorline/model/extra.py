@@ -57,10 +57,11 @@ class Execution(TypedDict, total=False):
 
 
 class Concealed(TypedDict):
-    """What is kept of an output that was not stored whole: its digest, and the tally and reason
-    that it got, by a digest of the gold and the grader."""
+    """What is kept of an output that was not stored whole: its digest, that of all that a person
+    would be `shown`, and the tally and reason that it got, by a digest of gold and grader."""
 
     output: str
+    shown: str
     grades: dict[str, tuple[list[tuple[str, float]], str]]
 
 

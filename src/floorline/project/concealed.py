@@ -6,6 +6,7 @@ holds while the case's gold and the grader stay the same.
 
 import contextlib
 import re
+from collections.abc import Callable
 
 import msgspec
 
@@ -17,6 +18,7 @@ from floorline.metrics.metric import amount
 from floorline.model.cases import Case, Record, Run
 from floorline.model.extra import Concealed, extra_of, with_extra
 from floorline.model.grades import Grade, Tally
+from floorline.project.labels import shown_digest
 from floorline.project.redaction import Redaction
 from floorline.project.suites import LoadedSuite, load_suite
 
@@ -28,30 +30,49 @@ _OUTDATED = Grade.unscorable(
 
 def concealed_run(loaded: LoadedSuite, run: Run, *, is_baseline: bool = False) -> Run:
     """The run as it may be stored."""
+    scores_only = is_baseline and stores_only_scores(loaded)
+    hide = _bare if scores_only else lambda record: loaded.redaction.value(_without_grades(record))
+    run = with_grades(loaded, run, hide, scores_only=scores_only)
+    return msgspec.structs.replace(run, findings=loaded.redaction.value(run.findings))
+
+
+def stores_only_scores(loaded: LoadedSuite) -> bool:
+    return any(link.suite.store == "scores" for link in loaded.chain)
+
+
+def with_grades(
+    loaded: LoadedSuite,
+    run: Run,
+    hide: Callable[[Record], Record] = lambda record: record,
+    *,
+    scores_only: bool = False,
+) -> Run:
+    """Each record that cannot be stored whole goes through `hide`, and carries its grades."""
     redaction = loaded.redaction
-    scores_only = is_baseline and any(link.suite.store == "scores" for link in loaded.chain)
     if not scores_only and not redaction:
         return run
     graders = [(each, {case.id: case for case in each.cases}) for each in _graders_of(loaded)]
 
-    def stored(case: str, record: Record) -> Record:
-        if not scores_only and not redaction.finds(record):
-            return record
-        extra = extra_of(record)
-        hidden = _bare(record) if scores_only else redaction.value(_without_grades(record))
-        if record.output is None or record.error is not None:
-            return hidden
-        kept = extra.get("concealed") or Concealed(output=digest(record.output), grades={})
-        grades = dict(kept["grades"])
-        for each, cases in graders if "concealed" not in extra else ():
+    def kept(case: str, record: Record) -> Concealed:
+        found = Concealed(output=digest(record.output), shown=shown_digest(record), grades={})
+        for each, cases in graders:
             grade = apply(each.grader, cases[case], record) if case in cases else None
             if grade and grade.tally:
                 reason = "" if scores_only else redaction.text(grade.reason)
-                grades[_key(each, cases[case])] = list(storable(loaded, grade.tally)), reason
-        return with_extra(hidden, {"concealed": Concealed(output=kept["output"], grades=grades)})
+                tally = list(storable(loaded, grade.tally))
+                found["grades"][_key(each, cases[case])] = tally, reason
+        return found
+
+    def stored(case: str, record: Record) -> Record:
+        if not scores_only and not redaction.finds(record):
+            return record
+        if record.output is None or record.error is not None:
+            return hide(record)
+        concealed = extra_of(record).get("concealed") or kept(case, record)
+        return with_extra(hide(record), {"concealed": concealed})
 
     records = {case: [stored(case, r) for r in trials] for case, trials in run.records.items()}
-    return msgspec.structs.replace(run, records=records, findings=redaction.value(run.findings))
+    return msgspec.structs.replace(run, records=records)
 
 
 def _graders_of(loaded: LoadedSuite) -> list[LoadedSuite]:
@@ -81,7 +102,8 @@ def _bare(record: Record) -> Record:
 
 
 def _key(loaded: LoadedSuite, case: Case) -> str:
-    return digest([loaded.grading_digest, loaded.grader.gold(case)])[:10]
+    """With a letter first, so that it never looks like a phone number."""
+    return f"g{digest([loaded.grading_digest, loaded.grader.gold(case)])[:10]}"
 
 
 def kept_grade(loaded: LoadedSuite, case: Case, record: Record) -> Grade | None:
@@ -93,6 +115,11 @@ def kept_grade(loaded: LoadedSuite, case: Case, record: Record) -> Grade | None:
         return _OUTDATED
     tally = tuple((key, float(number)) for key, number in kept[0])
     return Grade("scored", amount(tally, "score"), bool(amount(tally, "passed")), kept[1], tally)
+
+
+def stored_grade(loaded: LoadedSuite, case: Case, record: Record) -> Grade:
+    """The grader's verdict on a record that may have been stored."""
+    return kept_grade(loaded, case, record) or apply(loaded.grader, case, record)
 
 
 def is_current(loaded: LoadedSuite, case: Case, record: Record) -> bool:

@@ -91,10 +91,15 @@ def input_key(case: Case) -> str:
 
 
 def output_key(case: Case, record: Record) -> str:
-    """Covers all that a person is shown of an attempt."""
+    return f"o-{digest([case.id, case.input, shown_digest(record)])}"
+
+
+def shown_digest(record: Record) -> str:
+    """Covers all that a person is shown of an attempt, as it was before anything was hidden."""
     extra = extra_of(record)
-    shown = [case.id, case.input, record.output, extra.get("steps"), extra.get("diff")]
-    return f"o-{digest(shown)}"
+    if concealed := extra.get("concealed"):
+        return concealed["shown"]
+    return f"s{digest([record.output, extra.get('steps'), extra.get('diff')])}"
 
 
 @dataclass(frozen=True)

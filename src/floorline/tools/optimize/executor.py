@@ -13,6 +13,7 @@ from floorline.gates.graded import Graded, grade
 from floorline.model.cases import Case, Records, Run, Spend
 from floorline.model.findings import Finding
 from floorline.model.suites import Suite
+from floorline.project.concealed import concealed_run
 from floorline.project.dependencies import dependencies
 from floorline.project.suites import LoadedSuite
 from floorline.runs.checkout import ScratchCopy, remove_tree
@@ -107,14 +108,14 @@ class SearchExecutor(Executor):
         except DataError as error:
             run = Run({}, "fresh", spend=Spend(), findings=[Finding.from_error(error)])
         halt = next((finding for finding in run.findings if finding.level == "error"), None)
-        records = _without_path(run.records, copy)
+        records = _without_path(concealed_run(loaded, run).records, copy)
         spend = run.spend or Spend(calls=calls)
         if suite.lane != "live":
             spend.cost = spend.cost or 0.0
         step = Ran(self._budget.round, suite.name, spend, version, planned.number, records)
         if halt:
             step.records = _finished(loaded, cases, records)
-            step.fault = _fault(halt, version, suite, copy)
+            step.fault = loaded.redaction.value(_fault(halt, version, suite, copy))
         self._steps.add(step)
         remove_tree(self._steps.unfinished)
         if halt and not step.fault:

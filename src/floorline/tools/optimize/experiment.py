@@ -125,7 +125,7 @@ class ProjectExperiment:
     def _task(self, round: int, best: str, history: Sequence[Candidate]) -> Task:
         plan, metric = self.plan, self.plan.rule.metric
         graded = self._healthy(best, "feedback", 1)
-        results = zip(examples(graded), graded.grades[0], strict=True)
+        results = zip(self._examples(graded), graded.grades[0], strict=True)
         feedback = Feedback(
             suite=plan.suite.name,
             metric=metric.name,
@@ -144,7 +144,11 @@ class ProjectExperiment:
     def _attempt(self, best: str, changes: Files, ids: Collection[str]) -> list[Example]:
         cases = [case for case in self.plan.parts["feedback"] if case.id in ids]
         version = self._registered(self._edits(best, changes))
-        return examples(self.executor.graded(version, self._loaded("feedback"), cases, 1))
+        return self._examples(self.executor.graded(version, self._loaded("feedback"), cases, 1))
+
+    def _examples(self, graded: Graded) -> list[Example]:
+        """A proposer might copy what it is shown into a file."""
+        return self._loaded("feedback").redaction.value(examples(graded))
 
     def _proposed(self, round: int, best: str, task: Task) -> Proposed:
         step = Proposed(round)

@@ -12,7 +12,6 @@ from floorline.gates.agreement import Said, draw_order, grader_digest
 from floorline.gates.evidence import Terms
 from floorline.gates.graded import grade
 from floorline.gates.judgement import Judgement, judge
-from floorline.graders.base import apply
 from floorline.graders.judge import Judge
 from floorline.graders.judging.tasks import SPLIT
 from floorline.graders.support.values import structured
@@ -20,9 +19,10 @@ from floorline.model.cases import Case, Record, Run
 from floorline.model.grades import Grade
 from floorline.model.report import Report
 from floorline.project import labels as store
+from floorline.project.concealed import NOT_STORED, stored_grade, stores_only_scores
 from floorline.project.labels import Entry, Gold, Label, Labels, Undo, input_key, output_key
 from floorline.project.suites import LoadedSuite, load_suite
-from floorline.tools.review.outputs import base_runs, latest_runs
+from floorline.tools.review.outputs import base_runs, hiding, latest_runs
 
 QUEUES = {
     "random": "Random sample",
@@ -56,6 +56,7 @@ class Desk:
     def __init__(self, loaded: LoadedSuite, report: Report | None) -> None:
         self.loaded = loaded
         self.name = loaded.suite.name
+        self.hide = hiding(loaded)
         self.runs = latest_runs(loaded, report)
         self.outputs: dict[str, Output] = {}
         for case, record in _attempts(loaded.cases, self.runs):
@@ -101,7 +102,7 @@ class Desk:
 
     def grade(self, output: Output, attempt: int = 0) -> Grade:
         """The grader's own, whatever a label overrules."""
-        return apply(self.loaded.grader, self.case(output.case.id), output.records[attempt])
+        return stored_grade(self.loaded, self.case(output.case.id), output.records[attempt])
 
     def judgement(self) -> Judgement:
         self.labels()
@@ -184,14 +185,15 @@ class Desk:
         said = Said.of(self.grade(output))
         if overrules and said is None:
             raise _refusal("there is no verdict to overrule", "Have the output graded first.")
+        quoted = "" if stores_only_scores(self.loaded) else self.hide(output.record.output)
         return Label(
             case=output.case.id,
             key=key,
             good=good,
             criteria=dict(criteria),
-            note=note,
+            note=self.hide(note),
             overrules=overrules,
-            output=_as_text(output.record.output)[:_QUOTED],
+            output=_as_text(quoted)[:_QUOTED],
             grader=self._grader if said else "",
             verdict=said.passed if said else None,
             met=said.met if said and criteria else {},
@@ -215,7 +217,7 @@ class Desk:
                 raise _refusal(
                     f"this suite's gold is JSON, and this is not: {error}", "Correct it."
                 ) from None
-        return Gold(case=self.goldless[key].id, key=key, gold=value)
+        return Gold(case=self.goldless[key].id, key=key, gold=self.hide(value))
 
     @cached_property
     def has_json_gold(self) -> bool:
@@ -247,7 +249,7 @@ class Desk:
 def _attempts(cases: Sequence[Case], runs: Sequence[Run]) -> Iterator[tuple[Case, Record]]:
     for case in cases:
         for record in (record for run in runs for record in run.records.get(case.id, ())):
-            if record.output is not None and record.error is None:
+            if record.output not in (None, NOT_STORED) and record.error is None:
                 yield case, record
 
 

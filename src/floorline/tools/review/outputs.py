@@ -12,6 +12,7 @@ from floorline.model.report import CaseResult, Report
 from floorline.project.base import likely_base
 from floorline.project.baselines import load_baseline
 from floorline.project.earlier import earlier
+from floorline.project.redaction import redaction_of
 from floorline.project.suites import LoadedSuite
 from floorline.runs.job import Job, RunOptions
 from floorline.runs.secrets import Redactor
@@ -63,7 +64,8 @@ def _reported(loaded: LoadedSuite, report: Report | None) -> list[Run]:
     suite = report.suites.get(loaded.suite.name) if report else None
     if suite is None:
         return []
-    inputs = {case.id: case.input for case in loaded.cases}
+    hide = _personal(loaded)
+    inputs = {case.id: hide(case.input) for case in loaded.cases}
     runs: list[Records] = [{} for _ in range(suite.runs)]
     for result in suite.cases:
         if result.id in inputs and digest(inputs[result.id]) == digest(result.input):
@@ -87,8 +89,14 @@ def _records(result: CaseResult, runs: int) -> Iterator[tuple[int, Record]]:
         yield attempt.run, Record(whole.output, error, extra=whole.extra)
 
 
+def _personal(loaded: LoadedSuite) -> Callable[[Any], Any]:
+    """Hides what a report hides."""
+    redaction = redaction_of(loaded.project, loaded.project.suites.values())
+    return redaction.value if redaction else lambda value: value
+
+
 def hiding(loaded: LoadedSuite) -> Callable[[Any], Any]:
-    """Gives a JSON value less the project's keys."""
+    """Gives a JSON value less the project's keys and what `redact` hides."""
     job = Job(
         project=loaded.project,
         suite=loaded.suite,
@@ -98,4 +106,5 @@ def hiding(loaded: LoadedSuite) -> Callable[[Any], Any]:
         fingerprint="",
         options=RunOptions(),
     )
-    return Redactor(job).value
+    keys, personal = Redactor(job).value, _personal(loaded)
+    return lambda value: personal(keys(value))

@@ -94,21 +94,22 @@ class Site:
             draft = typed.gold if typed else offered and offered.output
             return {
                 "key": key,
-                "case": self._view(desk.goldless[key], offered or Record()),
+                "case": self._view(desk, desk.goldless[key], offered or Record()),
                 "source": labels.logged[key].source if key in labels.logged else None,
-                "draft": "" if draft is None else desk.editable(draft),
+                "draft": "" if draft is None else desk.editable(desk.hide(draft)),
                 "label": typed,
             }
         if key not in desk.outputs:
             raise UsageError("bad-label", "that output is not among the latest", remedy="")
         output, label = desk.outputs[key], labels.verdicts.get(key)
         case, given = desk.case(output.case.id), desk.grade(output)
-        said = Said.of(given)
-        verdict = {"passed": said and said.passed, "met": said and said.met, "reason": given.reason}
+        view = self._view(desk, case, output.record, desk.before(output), given.context)
+        said, reason = Said.of(given), desk.hide(given.reason)
+        verdict = {"passed": said and said.passed, "met": said and said.met, "reason": reason}
         return {
             "key": key,
-            "case": self._view(case, output.record, desk.before(output), given.context),
-            "criteria": list(desk.criteria(case).items()),
+            "case": view,
+            "criteria": [[name, desk.hide(text)] for name, text in desk.criteria(case).items()],
             "label": label,
             "verdict": verdict if label else None,
         }
@@ -144,7 +145,7 @@ class Site:
         return self.desks[name]
 
     def _view(
-        self, case: Case, record: Record, before: object = None, context: object = None
+        self, desk: Desk, case: Case, record: Record, before: object = None, context: object = None
     ) -> Json:
         """Only what the target did: the rest of `extra` may hold a judge's reply."""
         extra = {k: v for k, v in (record.extra or {}).items() if k in ("steps", "diff")}
@@ -152,12 +153,12 @@ class Site:
             case.id,
             "unscored",
             False,
-            input=case.input,
-            expected=case.expected,
-            output=record.output,
-            extra=extra,
-            before=before,
-            context=context,
+            input=desk.hide(case.input),
+            expected=desk.hide(case.expected),
+            output=desk.hide(record.output),
+            extra=desk.hide(extra),
+            before=desk.hide(before),
+            context=desk.hide(context),
         )
         return self.pages.case(blind)
 

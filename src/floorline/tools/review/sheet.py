@@ -36,7 +36,7 @@ def export(desk: Desk, queue: str, path: Path) -> int:
             remedy="Import it or remove it, or give --export another file.",
         )
     make = _gold_row if queue == "gold" else _label_row
-    rows = [make(desk, key, labels) for key in desk.queue(queue, labels)]
+    rows = [desk.hide(make(desk, key, labels)) | {"key": key} for key in desk.queue(queue, labels)]
     text = io.StringIO()
     writer = csv.DictWriter(
         text, list(dict.fromkeys(name for row in rows for name in row)) or ["key"]
