@@ -1,5 +1,6 @@
 """`cases add`: new cases for a suite, from logged traces, transcripts or a table."""
 
+import json
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
@@ -14,6 +15,7 @@ from floorline.model.suites import Fields
 from floorline.project import labels
 from floorline.project.baselines import fix_command
 from floorline.project.config import StrPath, load_project
+from floorline.project.gold_files import gold_paths
 from floorline.project.locks import exclusive
 from floorline.project.paths import labels_path
 from floorline.project.selection import named
@@ -109,12 +111,14 @@ def _next_step(loaded: LoadedSuite, added: logged.Addition) -> Finding:
     then = f"take them into the floors: {fix_command('calibrate', loaded.project, suite)}"
     if any(case.expected is None for case in added.cases) and loaded.uses_gold:
         then = f"give them gold with `floorline review {suite.family}`, and {then}"
-    if added.path != logged.beside(loaded):
+    if added.path in gold_paths(loaded.project, suite):
         message = f"{suite.family}: the new cases are {listed(ids)}"
         return Finding.note("cases-added", message, f"Now {then}")
+    gold, new = (shown(p, loaded.project.root) for p in (logged.growing_file(loaded), added.path))
+    entries = json.dumps([*suite.gold_entries, new], ensure_ascii=False)
     return Finding.warning(
         "cases-added",
-        f"{suite.family}: {suite.cases} cannot take these rows at its end, so they are in "
-        f"{shown(added.path, loaded.project.root)}, which the suite does not read",
-        f"Copy them into {suite.cases}. Then {then}",
+        f"{suite.family}: {gold} cannot take these rows at its end, so they are in {new}, which "
+        "the suite does not read",
+        f"Copy them into {gold}, or set cases = {entries}. Then {then}",
     )

@@ -15,6 +15,7 @@ from floorline.model.suites import Fields, Project
 from floorline.project import git
 from floorline.project.config import CONFIG, StrPath, load_project, parse_project
 from floorline.project.floors_file import floors_path
+from floorline.project.gold_files import gold_files
 from floorline.project.schema import schema_text
 from floorline.tools.init import first_suite
 from floorline.tools.init.install import stray_folders
@@ -163,7 +164,11 @@ def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Fin
             f"Add to it: include: [{{ local: {shown(first_file, top)} }}]",
         )
     guarded = [project.config, project.evals, first_file]
-    guarded += [project.root / suite.cases for suite in project.suites.values()]
+    guarded += [
+        project.root / name
+        for suite in project.suites.values()
+        for name in gold_files(project, suite)
+    ]
     owned = {
         shown(path, top).replace(" ", "\\ ")
         for path in guarded

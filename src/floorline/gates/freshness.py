@@ -9,7 +9,7 @@ from floorline.errors import DataError, counted, listed
 from floorline.files import shown
 from floorline.gates.calibration import gold_digest, not_yet_due, slices_digest
 from floorline.gates.graded import Graded
-from floorline.gates.recorded_outputs import outdated_by, outputs_file
+from floorline.gates.recorded_outputs import outdated_by, outputs_files
 from floorline.gates.regrading import changed_grades, is_same_grader, regrade
 from floorline.graders.base import OWN_BASELINE
 from floorline.model.baselines import Baseline, Calibrated, same_digest
@@ -84,14 +84,17 @@ def of_outputs(
 ) -> list[Staleness]:
     """What changed under a file of recorded outputs, which has not been made again since."""
     return [
-        replace(stale, problem=f"{stale.problem}, and {outputs_file(loaded)} was not made again")
+        replace(
+            stale,
+            problem=f"{stale.problem}, and {listed(outputs_files(loaded))} was not made again",
+        )
         for stale in _parts(loaded, outdated_by(loaded, baseline, runs), "record")
     ]
 
 
 def check_remade(loaded: LoadedSuite, runs: Sequence[Run], waivers: Sequence[Waiver]) -> None:
     """Refuse to give old outputs today's fingerprint. `runs` are those of `--from`."""
-    if outputs_file(loaded) is None:
+    if not outputs_files(loaded):
         return
     try:
         baseline = load_baseline(loaded.project, loaded.suite)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -53,7 +54,8 @@ from floorline.project.conversations import field_of
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.earlier import Earlier, earlier
 from floorline.project.fingerprints import file_of, grader_parts, listed_by
-from floorline.project.gold import load_cases
+from floorline.project.gold import load_gold
+from floorline.project.gold_files import gold_paths
 from floorline.project.input_warnings import dvc_pointer
 from floorline.project.labels import Labels, parse_labels
 from floorline.project.outputs import load_outputs
@@ -256,8 +258,8 @@ class Pair:
         written = {key: each for key, each in self._carried.items() if key in self.new_limits}
         now = {key: replace(each, limit=self.new_limits[key]) for key, each in written.items()}
         findings += moved_floors(name, self.old_limits, now)
-        pointer = dvc_pointer(self.suites.project.root / self.new.cases)
-        if pointer and not self._calibrated and self.earlier.has_changed(pointer):
+        pointers = filter(None, map(dvc_pointer, self._gold_paths))
+        if not self._calibrated and any(map(self.earlier.has_changed, pointers)):
             findings.append(
                 Finding.warning(
                     "gold-not-compared",
@@ -459,7 +461,7 @@ class Pair:
         try:
             if suite.target.outputs:
                 return load_outputs(root / suite.target.outputs, self._loaded.gold, layout).records
-            inline = load_cases(root / suite.cases, layout).inline
+            inline = load_gold(self._gold_paths, layout).inline
         except DataError as error:
             return None if error.code == "missing-column" else {}
         return inline.records if inline else None
@@ -616,12 +618,15 @@ class Pair:
         return self._layout(self.old)
 
     @cached_property
+    def _gold_paths(self) -> list[Path]:
+        return gold_paths(self.suites.project, self.new)
+
+    @cached_property
     def _has_same_gold(self) -> bool:
-        cases = self.suites.project.root / self.new.cases
         is_read_alike = self._old_layout == replace(
             self._layout(self.new), columns=self._old_layout.columns
         )
-        return is_read_alike and self.earlier.has_same_cases(self.old, cases)
+        return is_read_alike and self.earlier.has_same_cases(self.old, self._gold_paths)
 
     @cached_property
     def _old_gold(self) -> GoldSet | None:
@@ -631,7 +636,7 @@ class Pair:
         """
         pins = self._calibrated.cases if self._calibrated else {}
         try:
-            gold = self.earlier.load(self.old.cases, self._old_layout, load_cases)
+            gold = self.earlier.gold(self.old, self._old_layout)
         except DataError as error:
             if pins and error.code != "base-not-fetched":
                 return None
@@ -644,15 +649,15 @@ class Pair:
         """The base's own file says more than its digests do, so it is used where it can be read."""
         if self._has_same_gold:
             return
-        loaded, layout, root = self._loaded, self._layout(self.new), self.suites.project.root
+        loaded, layout = self._loaded, self._layout(self.new)
         known = set(layout.columns) <= set(loaded.columns)
-        now = loaded.gold if known else load_cases(root / self.new.cases, layout)
+        now = loaded.gold if known else load_gold(self._gold_paths, layout)
         try:
             then = self._old_gold
             if then is None and not self._calibrated:  # all that is left is the file as it is now
-                then = load_cases(self.earlier.project.root / self.old.cases, self._old_layout)
+                then = self.earlier.gold(self.old, self._old_layout, or_as_it_is=True)
         except DataError as error:
-            name = self.old.cases.rpartition("/")[2]
+            name = listed(entry.rpartition("/")[2] for entry in self.old.gold_entries)
             yield Change(kind="cases-replaced", subject=error.code, old=name, new=digest(now.cases))
             return
         if then is None:

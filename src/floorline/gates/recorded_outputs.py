@@ -8,28 +8,30 @@ from floorline.model.cases import Run
 from floorline.model.targets import OutputsSpec
 from floorline.project.dependencies import files_in, ignored
 from floorline.project.fingerprints import Difference, changes
+from floorline.project.gold_files import gold_files
 from floorline.project.suites import LoadedSuite
 
 
-def outputs_file(loaded: LoadedSuite) -> str | None:
-    """The file of outputs, where the suite has `depends_on` and nothing here makes them anew."""
+def outputs_files(loaded: LoadedSuite) -> list[str]:
+    """The files of outputs, where the suite has `depends_on` and nothing here makes them anew."""
     source = loaded.chain[-1].suite
     if not isinstance(source.target, OutputsSpec) or not source.depends_on or source.setup:
-        return None
-    root = loaded.project.root
-    return shown(root / (source.target.outputs or source.cases), root)
+        return []
+    root, named = loaded.project.root, source.target.outputs
+    names = [named] if named else gold_files(loaded.project, source)
+    return [shown(root / name, root) for name in names]
 
 
 def outdated_by(
     loaded: LoadedSuite, baseline: Baseline, runs: Sequence[Run] = ()
 ) -> list[Difference]:
     """The dependencies that changed while the outputs, or any of `runs`, stayed as recorded."""
-    file, root = outputs_file(loaded), loaded.project.root
-    if file is None or ignored(root, [file]):  # each job makes such a file for itself
+    files, root = outputs_files(loaded), loaded.project.root
+    if not files or ignored(root, files) == set(files):  # each job makes such a file for itself
         return []
     source, stored = loaded.chain[-1], baseline.sidecar.fingerprints.target
     suffix = "" if source is loaded else f" of {source.suite.name}"
-    own = {name + suffix for name in files_in(root, file)}
+    own = {name + suffix for file in files for name in files_in(root, file)}
     changed = [each for each in changes(loaded, stored) if not each[0].startswith("(")]
     if source.suite.target == OutputsSpec():
         is_remade = all(map(source.other_outputs, baseline.runs))

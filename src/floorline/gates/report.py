@@ -44,7 +44,7 @@ def attend(
         judgement = Judgement([Finding.from_error(error, suite.name)])
     findings = [
         finding if finding.suite else msgspec.structs.replace(finding, suite=suite.name)
-        for finding in (*judgement.findings, *unrebuildable(suite, root))
+        for finding in (*judgement.findings, *unrebuildable(suites.project, suite))
     ]
     return replace(judgement, findings=findings)
 
@@ -60,8 +60,9 @@ def check_scenarios(loaded: LoadedSuite) -> None:
     """Raises DataError for a prompt or an arm that the cases rule out. It needs no target."""
     project, suite = loaded.project, loaded.suite
     arms = [s.arm for s in project.suites.values() if s.arm and s.family == suite.family]
-    check_prompts(project, suite, loaded.cases)
-    check_arms(loaded.cases, arms, suite.cases)
+    check_prompts(project, suite, loaded.cases, loaded.gold)
+    for file, cases in loaded.gold.by_file(loaded.cases):
+        check_arms(cases, arms, file)
 
 
 def announce_look(loaded: LoadedSuite, command: str, saved: Path | None = None) -> list[Finding]:

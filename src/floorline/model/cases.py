@@ -1,6 +1,6 @@
 """Gold cases, and what a target did with them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -95,7 +95,7 @@ class GoldSet(Struct):
 
     `keyed_by` says what the ids are, and so how outputs are joined to them. `inline` holds the
     outputs that stand in the cases file itself, when it has any. `order` has every row's id as the
-    file has them, for a join by line.
+    file has them, for a join by line. `files` has those ids by the file that they are in.
     """
 
     cases: list[Case]
@@ -105,3 +105,13 @@ class GoldSet(Struct):
     findings: list[Finding] = []
     order: Sequence[str] = ()
     as_read: AsRead | None = None
+    files: dict[str, Sequence[str]] = {}
+
+    def file_of(self, case: str) -> str | None:
+        return next((file for file, ids in self.files.items() if case in ids), None)
+
+    def by_file(self, cases: Sequence[Case]) -> Iterator[tuple[str, Sequence[Case]]]:
+        """These cases, for a check whose error names the file."""
+        for file, ids in self.files.items():
+            own = set(ids) if len(self.files) > 1 else None
+            yield file, cases if own is None else [case for case in cases if case.id in own]

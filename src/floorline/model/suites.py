@@ -90,7 +90,13 @@ class GraderSpec(Struct, frozen=True):
 class SuiteSettings(Table, frozen=True):
     """Every suite key that is a plain value."""
 
-    cases: Annotated[Text, setting("The gold file, relative to floorline.toml.", Weaker.BY_EFFECT)]
+    cases: Annotated[
+        Text | Annotated[tuple[Text, ...], Meta(min_length=1)],
+        setting(
+            "The gold: a file, a glob or a list of them, relative to floorline.toml.",
+            Weaker.BY_EFFECT,
+        ),
+    ]
     encoding: Annotated[
         Text | None,
         setting('The encoding of files that are not Unicode, such as "gbk".', Weaker.BY_EFFECT),
@@ -296,6 +302,16 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
     @property
     def arm(self) -> str | None:
         return self.name.partition("/")[2] or None
+
+    @property
+    def gold_entries(self) -> tuple[str, ...]:
+        """The files and globs of `cases`."""
+        return (self.cases,) if isinstance(self.cases, str) else self.cases
+
+    @property
+    def gold_name(self) -> str:
+        """`cases`, as a message speaks of it."""
+        return ", ".join(self.gold_entries)
 
     @property
     def case_fields(self) -> tuple[str, ...]:

@@ -13,7 +13,7 @@ from msgspec import Struct
 from floorline.errors import DataError, counted, listed
 from floorline.formats.table import folded
 from floorline.graders.support.values import structured
-from floorline.model.cases import Case
+from floorline.model.cases import Case, GoldSet
 from floorline.model.suites import Suite
 from floorline.model.targets import ModelSpec
 
@@ -173,7 +173,9 @@ def is_messages(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(map(is_message, value))
 
 
-def check_conversations(cases: Sequence[Case], suite: Suite, root: Path) -> None:
+def check_conversations(
+    cases: Sequence[Case], suite: Suite, root: Path, gold: GoldSet | None = None
+) -> None:
     """Raise DataError if a conversation would be sent only in part."""
     target = suite.target
     if not target.takes_inputs or target.has_workspace:
@@ -184,7 +186,7 @@ def check_conversations(cases: Sequence[Case], suite: Suite, root: Path) -> None
                 "turns-not-sent",
                 f"{suite.name}: `turns` would not be sent in {counted(len(cut), 'case')} "
                 f"({listed(cut)}), as the target takes one input and no conversation",
-                file=suite.cases,
+                file=gold.file_of(cut[0]) if gold else suite.gold_name,
                 remedy="Add chat = true to the target, which then gets the messages so far. If "
                 "the column means something else, rename it.",
             )
@@ -193,7 +195,7 @@ def check_conversations(cases: Sequence[Case], suite: Suite, root: Path) -> None
         raise DataError(
             "bad-conversation",
             f"{suite.name}: `user` is set, but no case has a `goal`",
-            file=suite.cases,
+            file=suite.gold_name,
             remedy="Give each case a `goal`: what its user wants from the conversation.",
         )
     for case in cases:

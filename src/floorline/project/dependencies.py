@@ -12,6 +12,7 @@ from floorline.files import SCRATCH, shown
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import OutputsSpec, PythonSpec
 from floorline.project import git
+from floorline.project.gold_files import gold_paths
 from floorline.project.paths import own_paths
 from floorline.project.python_text import without_comments
 
@@ -73,7 +74,7 @@ def matches(project: Project, suite: Suite, pattern: str) -> set[str]:
     root = project.root
     if (root / pattern).is_file():
         return {shown(root / pattern, root)}
-    own = {project.config, root / suite.cases, *own_paths(project)}
+    own = {project.config, *gold_paths(project, suite), *own_paths(project)}
     own = {Path(os.path.normpath(path)) for path in own}
     hits = glob.glob(pattern, root_dir=root, recursive=True)  # noqa: PTH207
     paths = {Path(os.path.normpath(root / hit)) for hit in hits}

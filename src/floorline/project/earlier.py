@@ -2,7 +2,7 @@
 
 import contextlib
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TypeVar
@@ -11,6 +11,7 @@ from floorline.errors import DataError
 from floorline.files import read_or_none, shown, writing
 from floorline.formats.text import decode
 from floorline.model.baselines import Baseline, Sidecar
+from floorline.model.cases import GoldSet
 from floorline.model.floors import Floors
 from floorline.model.suites import Project, Suite
 from floorline.project import git
@@ -19,6 +20,8 @@ from floorline.project.columns import Layout
 from floorline.project.config import CONFIG, parse_project
 from floorline.project.floors_file import floors_path, parse_floors
 from floorline.project.git import Snapshot
+from floorline.project.gold import load_gold
+from floorline.project.gold_files import gold_files, is_glob, is_match, matching, split_glob
 from floorline.project.tomls import as_usage_error
 
 T = TypeVar("T")
@@ -67,26 +70,57 @@ class Earlier:
         edited = git.ask(top, "diff", "--name-only", commit, "--", str(path))
         return bool(edited or git.ask(top, "ls-files", "-o", "--exclude-standard", "--", str(path)))
 
-    def has_same_cases(self, suite: Suite, now: Path) -> bool:
-        """Whether the file at `now` is, byte for byte, what the suite had."""
-        path = self.project.root / suite.cases
-        if now.is_dir():
+    def gold_files(self, suite: Suite) -> list[str]:
+        """What `cases` named then. A glob is matched against the files of the commit."""
+        return gold_files(self.project, suite, self._matching)
+
+    def _matching(self, entry: str) -> set[str] | None:
+        root = self.project.root
+        if not is_glob(entry) or self.snapshot.files(root / entry):
+            return None
+        folder, steps = split_glob(entry)
+        inside = self.snapshot.names_in(root / folder)
+        found = {
+            Path(folder, name).as_posix() for name in inside if is_match(steps, name.split("/"))
+        }
+        # Those behind a link, and those that git does not hold.
+        others = set(matching(root, entry) or ()) - found
+        return found | {name for name in others if self.read(name) is not None}
+
+    def has_same_cases(self, suite: Suite, now: Sequence[Path]) -> bool:
+        """Whether the files `now` are, byte for byte, what the suite had."""
+        names = self.gold_files(suite)
+        if len(names) != len(now) or any(path.is_dir() for path in now):
             return False
-        then = self.snapshot.read(path)
-        return then is not None and then == read_or_none(now)
+        contents = (self.snapshot.read(self.project.root / name) for name in names)
+        pairs = zip(contents, now, strict=True)
+        return all(then is not None and then == read_or_none(path) for then, path in pairs)
+
+    def gold(self, suite: Suite, layout: Layout, *, or_as_it_is: bool = False) -> GoldSet | None:
+        """The cases as they were. None if git lacked a file, unless today's may stand for it."""
+        with contextlib.ExitStack() as stack:
+            names = self.gold_files(suite)
+            copies = [stack.enter_context(self._copied(name)) for name in names]
+            if None in copies and not or_as_it_is:
+                return None
+            paths = [copy or self.project.root / n for copy, n in zip(copies, names, strict=True)]
+            return load_gold(paths, replace(layout, root=paths[0].parent))
 
     def load(self, name: str, layout: Layout, read: Callable[[Path, Layout], T]) -> T | None:
         """What `read` makes of a file or folder as it was. None if git did not hold it."""
+        with self._copied(name) as copy:
+            return read(copy, replace(layout, root=copy.parent)) if copy else None
+
+    @contextlib.contextmanager
+    def _copied(self, name: str) -> Iterator[Path | None]:
         path = self.project.root / name
         files = self.snapshot.files(path)
-        if not files:
-            return None
         with writing(path, self.project.root), tempfile.TemporaryDirectory() as folder:
             copy = Path(folder, path.name or "cases")
             for inner, content in files.items():
                 (copy / inner).parent.mkdir(parents=True, exist_ok=True)
                 (copy / inner).write_bytes(content)
-            return read(copy, replace(layout, root=Path(folder)))
+            yield copy if files else None
 
 
 def earlier(project: Project, commit: str) -> Earlier | None:

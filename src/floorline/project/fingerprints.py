@@ -39,6 +39,7 @@ from floorline.project.dependencies import (
     files_in,
     ignored,
 )
+from floorline.project.gold_files import gold_paths
 from floorline.project.python_text import without_comments
 
 if TYPE_CHECKING:
@@ -284,11 +285,11 @@ def _reads_of(loaded: Loaded, key: str) -> list[str]:
 
     root, files = loaded.project.root, ProjectFiles(loaded.project)
     source = Source(reference(written), lambda file: read_or_none(root / file))
-    gold, names = (root / loaded.suite.cases).resolve(), set()
+    gold, names = [path.resolve() for path in gold_paths(loaded.project, loaded.suite)], set()
     for path, is_folder, module, line in grader.code.host.seen():
         name = files.name_of(path, is_folder=is_folder)
         is_needed = not module or source.needs(files.name_of(module), line)
-        if name and is_needed and not (root / name).resolve().is_relative_to(gold):
+        if name and is_needed and not any(map((root / name).resolve().is_relative_to, gold)):
             names.add(name)
     names -= source.files
     return sorted(names - ignored(root, names))

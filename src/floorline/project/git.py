@@ -218,6 +218,13 @@ class Snapshot:
         """Every file with this name, in any folder."""
         return sorted(self.top / path for path in self._listing if path.rpartition("/")[2] == name)
 
+    def names_in(self, folder: Path) -> list[str]:
+        """The paths inside a folder of all its files. One behind a link has to be read for it."""
+        name = self._name(folder)
+        start = "" if name == "." else f"{name}/"
+        inside = [path.removeprefix(start) for path in self._listing if path.startswith(start)]
+        return [] if name is None else inside or list(filter(None, self.files(folder)))
+
     def lacks(self, path: Path) -> bool:
         """Whether there is surely no such file, nor a link or submodule that could lead to one."""
         parts = (self._name(path) or "").split("/")

@@ -10,7 +10,7 @@ from floorline.errors import DataError, counted, listed
 from floorline.files import append_lines, is_there, scratch, shown, writing
 from floorline.graders.support import patterns
 from floorline.graders.support.values import fold, texts_in
-from floorline.model.cases import Case
+from floorline.model.cases import Case, GoldSet
 from floorline.model.findings import Finding
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import ModelSpec, listed_in
@@ -31,24 +31,28 @@ class Use(msgspec.Struct, omit_defaults=True):
     commit: str | None = None
 
 
-def check_prompts(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
+def check_prompts(
+    project: Project, suite: Suite, cases: Sequence[Case], gold: GoldSet | None = None
+) -> None:
     """Refuse prompts that name what is to be discovered, and held-out cases that are not."""
     guarded = cases if suite.never_mention else [c for c in cases if "never_mention" in c.fields]
-    if guarded:
-        _refuse_mentions(project, suite, guarded)
+    for file, own in (
+        (gold.by_file(guarded) if gold else [(suite.gold_name, guarded)]) if guarded else ()
+    ):
+        _refuse_mentions(project, suite, own, file)
     if suite.held_out:
-        _refuse_shared_cases(project, suite, cases)
+        _refuse_shared_cases(project, suite, cases, gold)
 
 
-def _refuse_mentions(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
+def _refuse_mentions(project: Project, suite: Suite, cases: Sequence[Case], file: str) -> None:
     template = _template(project, suite)
-    leaks = [(case, leak) for case in cases if (leak := _mention(suite, case, template))]
+    leaks = [(case, leak) for case in cases if (leak := _mention(suite, case, template, file))]
     if leaks:
         raise DataError(
             "prompt-gives-it-away",
             f"{len(leaks)} of the prompts name{'s' * (len(leaks) == 1)} what is meant to be "
             "discovered unprompted",
-            file=suite.cases,
+            file=file,
             details=[f"{case.id}: {leak}" for case, leak in leaks[:10]],
             remedy="Reword each as someone who has never heard of the thing would ask.",
         )
@@ -63,7 +67,7 @@ def _template(project: Project, suite: Suite) -> list[str]:
     return []
 
 
-def _mention(suite: Suite, case: Case, template: list[str]) -> str | None:
+def _mention(suite: Suite, case: Case, template: list[str], file: str) -> str | None:
     texts = [*_told(case), *template]
     texts += [fold(text) for text in texts]
     for pattern in (*suite.never_mention, *map(str, listed_in(case, "never_mention"))):
@@ -74,7 +78,7 @@ def _mention(suite: Suite, case: Case, template: list[str]) -> str | None:
             raise DataError(
                 "bad-never-mention",
                 f'case "{case.id}" cannot be checked: {error}',
-                file=suite.cases,
+                file=file,
                 remedy="Correct the pattern. A backslash makes the sign after it literal.",
             ) from error
         if found:
@@ -87,9 +91,12 @@ def _told(case: Case) -> list[str]:
     return texts_in([case.input, listed_in(case, "turns")])
 
 
-def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) -> None:
+def _refuse_shared_cases(
+    project: Project, suite: Suite, cases: Sequence[Case], gold: GoldSet | None
+) -> None:
     from floorline.project.columns import Layout
-    from floorline.project.gold import load_cases
+    from floorline.project.gold import load_gold
+    from floorline.project.gold_files import paths_to_read
 
     held: dict[str, list[Case]] = {}
     for case in cases:
@@ -101,18 +108,20 @@ def _refuse_shared_cases(project: Project, suite: Suite, cases: Sequence[Case]) 
         layout = Layout(
             project.root, other.fields, other.exclude, needs_gold=False, encoding=other.encoding
         )
+        theirs = load_gold(paths_to_read(project, other), layout)
         shared = [
-            f'{case.id} (there "{twin.id}")'
-            for twin in load_cases(project.root / other.cases, layout).cases
+            (case.id, twin.id)
+            for twin in theirs.cases
             for case in held.get(_scenario(twin), ())
             if not _in_different_repos(case, twin)
         ]
         if shared:
+            twins = listed(f'{case} (there "{twin}")' for case, twin in shared)
             raise DataError(
                 "held-out-overlap",
                 f'the suite "{other.name}" also has {counted(len(shared), "held-out case")}',
-                file=suite.cases,
-                details=[f"In {other.cases} too: {listed(shared)}"],
+                file=gold.file_of(shared[0][0]) if gold else suite.gold_name,
+                details=[f"In {theirs.file_of(shared[0][1])} too: {twins}"],
                 remedy="A case that was tuned against is not held out. Replace it with a new one.",
             )
 

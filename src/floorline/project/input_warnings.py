@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from floorline.errors import DataError, counted, listed
+from floorline.files import shown
 from floorline.formats.table import folded
 from floorline.formats.text import read_decoded
 from floorline.graders.base import Grader
@@ -17,14 +18,15 @@ from floorline.model.suites import Columns, GraderFields, Project, Suite
 from floorline.model.targets import ModelSpec, OutputsSpec
 from floorline.project import git
 from floorline.project.fingerprints import GOLD_READ, Loaded, changed_reads
+from floorline.project.gold_files import gold_files, gold_paths
 
 # Settings under which a suite is handed its own gold, and so cannot fail.
 
 
-def gold_leaks(suite: Suite, grader: Grader, root: Path) -> list[Finding]:
+def gold_leaks(project: Project, suite: Suite, grader: Grader) -> list[Finding]:
     specs = suite.grader.each()
     with_gold = (specs[name].fields for name, each in grader.each().items() if each.needs_gold)
-    problem = next(filter(None, (_leak(suite, own, root) for own in with_gold)), None)
+    problem = next(filter(None, (_leak(project, suite, own) for own in with_gold)), None)
     if problem is None:
         return []
     return [
@@ -43,7 +45,7 @@ def of_reads(loaded: Loaded, runs: Sequence[Run]) -> list[Finding]:
     read = {part: value for run in runs for part, value in run.read.items()}
     found = []
     if GOLD_READ in read and any(each.needs_gold for each in loaded.built.each().values()):
-        leak = f"the target opened {source.cases}, so it may have copied the gold"
+        leak = f"the target opened {source.gold_name}, so it may have copied the gold"
         remedy = "Give the target only its input. Keep examples for a prompt in another file."
         found.append(Finding.warning("gold-leak", f"{name}: {leak}", remedy, suite=name))
     stored = {p: v for run in runs if run.source != "fresh" for p, v in run.read.items()}
@@ -61,16 +63,17 @@ def of_reads(loaded: Loaded, runs: Sequence[Run]) -> list[Finding]:
     return found
 
 
-def _leak(suite: Suite, own: GraderFields, root: Path) -> str | None:
-    fields, target, cases = suite.fields, suite.target, root / suite.cases
+def _leak(project: Project, suite: Suite, own: GraderFields) -> str | None:
+    fields, target = suite.fields, suite.target
     gold = _names(own.expected or fields.expected or "expected")
     if target.runs and gold <= _names(fields.input or "input"):
         return "the target is given the gold as its input"
     if not isinstance(target, OutputsSpec):
         return None
-    if target.outputs and (root / target.outputs).resolve() != cases.resolve():
+    outputs = (project.root / target.outputs).resolve() if target.outputs else None
+    if outputs and outputs not in map(Path.resolve, gold_paths(project, suite)):
         return None
-    is_bare = target.outputs and not fields.output and cases.suffix.lower() == ".txt"
+    is_bare = outputs and not fields.output and outputs.suffix.lower() == ".txt"
     is_same = is_bare or gold == _names(own.output or fields.output or "output")
     return "the gold is graded against itself" if is_same else None
 
@@ -82,8 +85,12 @@ def _names(columns: Columns) -> set[str]:
 # Whether CI could rebuild a suite's inputs from a fresh clone.
 
 
-def unrebuildable(suite: Suite, root: Path) -> list[Finding]:
-    paths = {"the cases": suite.cases}
+def unrebuildable(project: Project, suite: Suite) -> list[Finding]:
+    root, files = project.root, gold_files(project, suite)
+    paths = {
+        f"the cases in {shown(root / name, root)}" if files[1:] else "the cases": name
+        for name in files
+    }
     if isinstance(suite.target, OutputsSpec) and suite.target.outputs:
         paths["the outputs"] = suite.target.outputs
     problems = {}

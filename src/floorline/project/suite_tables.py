@@ -104,6 +104,8 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         for key, value in table.items()
         if key not in _OWN_KEYS
     }
+    if isinstance(cases := table.get("cases"), list) and len(cases) == 1:
+        plain["cases"] = cases[0]
     if isinstance(table.get("user"), dict):
         plain["user"] = with_params(table["user"], "user")
     if not _has_cases(table):

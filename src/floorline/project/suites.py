@@ -29,7 +29,8 @@ from floorline.project.columns import Layout
 from floorline.project.conversations import check_conversations
 from floorline.project.fingerprints import Fingerprint
 from floorline.project.floors_file import load_floors, quarantines_in_force
-from floorline.project.gold import load_cases
+from floorline.project.gold import load_gold
+from floorline.project.gold_files import paths_to_read
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
 from floorline.project.labels import Labels, load_labels
 from floorline.project.opponents import load_opponent
@@ -100,7 +101,7 @@ class LoadedSuite:
     @property
     def warnings(self) -> list[Finding]:
         """What is doubtful about the cases, whatever a run makes of them."""
-        leaks = gold_leaks(self.suite, self.grader, self.project.root)
+        leaks = gold_leaks(self.project, self.suite, self.grader)
         doubtful = doubtful_directions(self.suite, self.metrics)
         assumed = assumed_encodings(self.project, self.suite, self.built)
         return [*self.gold.findings, *assumed, *leaks, *self.grader.remarks(), *doubtful]
@@ -262,16 +263,18 @@ def load_suite(
     limits = limits or {}
     built = grader or _built(project, suite)
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
-    gold = load_cases(project.root / suite.cases, layout)
+    gold = load_gold(paths_to_read(project, suite), layout)
     labels = load_labels(project, suite)
     labels.give_gold(gold.cases)
     cases = gold.cases
-    check_conversations(cases, suite, project.root)
+    check_conversations(cases, suite, project.root, gold)
     if release:
         check_release(cases, release)
         cases = [case for case in cases if not is_deferred(case, release)]
     if any(link.redact for link in project.chain(suite)):
-        refuse_in_names(redaction_of(project, [suite]), gold.cases, layout.columns, suite.cases)
+        redaction = redaction_of(project, [suite])
+        for file, own in gold.by_file(gold.cases):
+            refuse_in_names(redaction, own, layout.columns, file)
     ready = built.prepare(gold.cases)
     metrics = _metrics(suite, ready, [metric for _, metric in limits], place_of(project, suite))
     return LoadedSuite(

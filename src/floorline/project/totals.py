@@ -18,7 +18,8 @@ CASE = "run"
 def whole_run(path: Path, layout: Layout) -> GoldSet:
     """`path` is the config, where a suite names no cases, or else a run's file."""
     inline = None if path.suffix == ".toml" else load_totals(path, layout)
-    return GoldSet([Case(CASE)], inline=inline, order=[CASE])
+    files: dict[str, Sequence[str]] = {shown(path, layout.root): [CASE]}
+    return GoldSet([Case(CASE)], inline=inline, order=[CASE], files=files)
 
 
 def load_totals(path: Path, layout: Layout) -> Run:

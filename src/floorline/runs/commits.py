@@ -16,7 +16,8 @@ from floorline.model.settings import declared
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import HttpSpec, OutputsSpec, SuiteSpec
 from floorline.project.dependencies import dependencies
-from floorline.project.gold import load_cases
+from floorline.project.gold import load_gold
+from floorline.project.gold_files import gold_paths, paths_to_read
 from floorline.project.suites import LoadedSuite
 from floorline.runs.checkout import ScratchCopy, copying, is_environment, scratch_copy
 from floorline.runs.executor import Executor, job_of
@@ -97,7 +98,7 @@ class CommitExecutor(Executor):
         """The commit's files, and what git ignores unless it is part of the system under test."""
         was = self.loaded.chain[-1].suite
         now, root = self._today[was.name], self._project.root
-        cases = [root / now.suite.cases] if was.target.answers_all else []
+        cases = gold_paths(self._project, now.suite) if was.target.answers_all else []
         own = {was.target.outputs_file, now.suite.target.outputs_file}
         own.update(dependencies(self._project, now.suite))
         copy = self._copies.enter_context(
@@ -141,7 +142,7 @@ class CommitExecutor(Executor):
         loaded = dataclasses.replace(loaded, project=project, layout=layout)
         if loaded.suite.target == OutputsSpec():
             was = self._then.suites.get(loaded.suite.name, loaded.suite)
-            inline = load_cases(project.root / was.cases, layout).inline
+            inline = load_gold(paths_to_read(project, was), layout).inline
             loaded = dataclasses.replace(
                 loaded, gold=msgspec.structs.replace(loaded.gold, inline=inline)
             )

@@ -9,7 +9,7 @@ import msgspec
 
 from floorline.digests import digest
 from floorline.errors import DataError, listed
-from floorline.files import SCRATCH, shown
+from floorline.files import SCRATCH
 from floorline.model.cases import Case, Records, Run, Spend
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
@@ -141,7 +141,7 @@ class Executor:
             raise DataError(
                 "no-outputs",
                 f'has no "{suite.fields.output or "output"}" field, and the suite has no target',
-                file=shown(root / suite.cases, root),
+                file=next(iter(loaded.gold.files)),
                 details=[f"Columns found: {listed(loaded.gold.cases[0].fields, 40)}."],
                 remedy='Name a target, an outputs file, or the column: fields = { output = "..." }',
             )

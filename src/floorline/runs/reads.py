@@ -14,6 +14,7 @@ from pathlib import Path
 from floorline.model.targets import Command
 from floorline.project.dependencies import ProjectFiles, digest_of, ignored
 from floorline.project.fingerprints import GOLD_READ, UNOBSERVED, Fingerprint, file_of, read_part
+from floorline.project.gold_files import gold_paths
 from floorline.runs import redirect
 from floorline.runs.job import Job
 from floorline.runs.process import fill, fill_text
@@ -73,7 +74,7 @@ class Reads:
     def __init__(self, job: Job) -> None:
         self._suite = job.suite
         self._root, self._files = job.project.root, ProjectFiles(job.project)
-        self._gold = Path(os.path.realpath(self._root / job.suite.cases))
+        self._gold = {Path(os.path.realpath(path)) for path in gold_paths(job.project, job.suite)}
         self._parts: Fingerprint = {}
         self._history: list[tuple[str, str | None]] = []
         self._written: set[str] = set()
@@ -139,7 +140,7 @@ class Reads:
             return
         if kind == WRITTEN:
             self._wrote(name)
-        elif Path(os.path.realpath(path)).is_relative_to(self._gold):
+        elif not self._gold.isdisjoint((real := Path(os.path.realpath(path)), *real.parents)):
             if by_target and kind != LISTED and self._suite.target.takes_inputs:
                 self.adopt({GOLD_READ: "opened"})
         elif self._part(name) not in self._parts:

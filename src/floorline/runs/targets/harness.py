@@ -12,6 +12,7 @@ from floorline.model.cases import Case, Record, Run
 from floorline.model.findings import Finding
 from floorline.model.targets import CommandSpec
 from floorline.project import locks
+from floorline.project.gold_files import gold_paths
 from floorline.project.paths import BASELINES, own_paths
 from floorline.runs.job import Job
 from floorline.runs.journal import CODE_SUFFIXES
@@ -96,7 +97,7 @@ def _precious(path: Path, job: Job) -> str | None:
     places |= {project.config: "the config", project.evals / BASELINES: "a baseline"}
     places |= dict.fromkeys(map(project.root.joinpath, job.grader.files()), "read by the grader")
     for suite in (*project.suites.values(), job.suite):
-        places[project.root / suite.cases] = f"the cases of {suite.name}"
+        places |= dict.fromkeys(gold_paths(project, suite), f"the cases of {suite.name}")
         places |= dict.fromkeys(map(project.root.joinpath, suite.target.files()), "a prompt")
     for place, what in places.items():
         if real.is_relative_to(os.path.realpath(place)) or _is_same(real, place):

@@ -14,6 +14,7 @@ from floorline.errors import DataError
 from floorline.model.suites import Project
 from floorline.model.targets import Revision, Workspace
 from floorline.project import git
+from floorline.project.gold_files import gold_files
 from floorline.project.paths import own_paths
 from floorline.runs.checkout import (
     check_out,
@@ -33,7 +34,7 @@ _LITTER = ("__pycache__", ".pytest_cache", ".mypy_cache", ".ruff_cache", "node_m
 
 def gold_paths(project: Project) -> list[Path]:
     """All that could tell an agent the answers, or how it is judged."""
-    names = [suite.cases for suite in project.suites.values()]
+    names = [name for suite in project.suites.values() for name in gold_files(project, suite)]
     names += filter(None, (suite.target.outputs_file for suite in project.suites.values()))
     own = [project.config, project.evals, *own_paths(project)]
     return [path.resolve() for path in (*own, *(project.root / name for name in names))]

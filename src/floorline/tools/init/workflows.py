@@ -20,6 +20,7 @@ from floorline.graders.registry import BUILT_IN, built_in, is_built_in
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import PROVIDERS, VARIABLE, ModelSpec
 from floorline.project import git
+from floorline.project.gold_files import gold_files
 from floorline.project.paths import HISTORY
 from floorline.runs.secrets import endpoints
 from floorline.tools.init.install import Folders, NodeProject, PythonProject
@@ -202,7 +203,11 @@ class Pipelines:
             yield from self._node.steps()
         elif not self.python.home:
             yield "# Install here whatever the system under test needs."
-        extras = {extra for suite in self.project.suites.values() for extra in _extras(suite)}
+        extras = {
+            extra
+            for suite in self.project.suites.values()
+            for extra in _extras(self.project, suite)
+        }
         floorline = requirement(self.source, sorted(extras))
         yield from self.python.steps(floorline, imports_graders=self.imports_graders)
 
@@ -221,13 +226,14 @@ def _names(suites: list[Suite]) -> str:
     return "".join(f" {shlex.quote(suite.name)}" for suite in suites)
 
 
-def _extras(suite: Suite) -> Iterator[str]:
+def _extras(project: Project, suite: Suite) -> Iterator[str]:
     for spec in endpoints(suite):
         if isinstance(spec, ModelSpec) and spec.provider in PROVIDERS:
             yield spec.provider
+    files = [*gold_files(project, suite), suite.target.outputs_file or ""]
     if any(spec.name == "similarity" for spec in suite.grader.each().values()):
         yield "similarity"
-    if suite.cases.lower().endswith(".parquet"):
+    if any(name.lower().endswith(".parquet") for name in files):
         yield "parquet"
 
 

@@ -15,6 +15,7 @@ from floorline.model.findings import Finding
 from floorline.model.suites import Suite
 from floorline.project.concealed import concealed_run
 from floorline.project.dependencies import dependencies
+from floorline.project.gold_files import gold_files
 from floorline.project.suites import LoadedSuite
 from floorline.runs.checkout import ScratchCopy, remove_tree
 from floorline.runs.executor import Executor, job_of
@@ -149,7 +150,7 @@ class SearchExecutor(Executor):
 
 def _gold_needed(suite: Suite, scope: Scope) -> list[Path]:
     """A harness reads the cases itself. Another target gets only what `depends_on` names."""
-    own = [suite.cases] if suite.target.answers_all else []
+    own = gold_files(scope.project, suite) if suite.target.answers_all else []
     paths = ((scope.root / name).resolve() for name in (*dependencies(scope.project, suite), *own))
     return [path for path in paths if scope.is_gold(path) and path.is_relative_to(scope.top)]
 

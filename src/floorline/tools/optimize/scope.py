@@ -12,6 +12,7 @@ from floorline.model.suites import Project, Suite
 from floorline.project import git
 from floorline.project.config import StrPath
 from floorline.project.floors_file import floors_path
+from floorline.project.gold_files import gold_paths
 from floorline.project.paths import own_paths
 from floorline.project.suites import LoadedProject
 from floorline.runs.checkout import NEVER_COPIED
@@ -71,7 +72,7 @@ def _gold(loader: LoadedProject) -> Iterator[tuple[Path, str]]:
         if path != floors_path(project):  # the floors may be read
             yield path, "a record of earlier runs"
     for suite in project.suites.values():
-        yield project.root / suite.cases, f"the gold of {suite.name}"
+        yield from ((path, f"the gold of {suite.name}") for path in gold_paths(project, suite))
         if outputs := suite.target.outputs_file:
             yield project.root / outputs, f"the outputs of {suite.name}"
         for name in loader.grader(suite).files() if loader.tier(suite) else ():

@@ -19,6 +19,7 @@ from floorline.model.targets import AgentSpec, workspace_of
 from floorline.project import git
 from floorline.project.dependencies import dependencies
 from floorline.project.floors_file import floors_path
+from floorline.project.gold_files import gold_files
 from floorline.project.paths import BASELINES
 from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs import process
@@ -73,7 +74,7 @@ def _named(project: Project, suites: Sequence[LoadedSuite]) -> Iterator[Path]:
     yield from (floors_path(project), project.evals / BASELINES, root / SCRATCH / "corpus")
     for loaded in suites:
         suite = loaded.suite
-        names = [suite.cases, *dependencies(project, suite), *loaded.built.files()]
+        names = [*gold_files(project, suite), *dependencies(project, suite), *loaded.built.files()]
         names += [place for c in suite.corpus.values() for place in (c.path, c.git) if place]
         if isinstance(suite.target, AgentSpec):
             workspaces = {workspace_of(case, suite.target) for case in loaded.cases}

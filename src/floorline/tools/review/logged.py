@@ -6,7 +6,7 @@ import io
 import re
 import tempfile
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,10 +26,12 @@ from floorline.model.targets import OutputsSpec
 from floorline.project import columns
 from floorline.project.columns import Layout
 from floorline.project.conversations import turns_of
-from floorline.project.gold import load_cases
+from floorline.project.gold import load_gold
+from floorline.project.gold_files import gold_paths
 from floorline.project.suites import LoadedSuite
 
 Row = dict[str, Any]
+_ADDED = ".added.jsonl"
 _FORMULA = re.compile(r"[=@]|[-+].*[(|]")
 """A logged text that a spreadsheet would run. Escaping it would change the case's input."""
 _LOGS = (".json", ".jsonl", ".ndjson", ".log", ".txt", "")
@@ -167,18 +169,35 @@ class Addition:
     cases: list[Case]
 
 
+def growing_file(loaded: LoadedSuite) -> Path:
+    """Of several files of gold, new cases go into the last that has any, or beside it."""
+    root = loaded.project.root
+    filled = [
+        p for p in gold_paths(loaded.project, loaded.suite) if shown(p, root) in loaded.gold.files
+    ]
+    return next((path for path in reversed(filled) if not path.name.endswith(_ADDED)), filled[-1])
+
+
 def beside(loaded: LoadedSuite) -> Path:
-    gold = loaded.project.root / loaded.suite.cases
-    return gold.with_name(f"{gold.name.partition('.')[0]}.added.jsonl")
+    gold = growing_file(loaded)
+    return gold.with_name(gold.name.partition(".")[0] + _ADDED)
 
 
 def cases_beside(loaded: LoadedSuite) -> list[Case]:
-    return load_cases(beside(loaded), loaded.layout).cases if read_or_none(beside(loaded)) else []
+    path = beside(loaded)
+    paths = [*_other_files(loaded, path), path]
+    return load_gold(paths, loaded.layout).cases if read_or_none(path) else []
+
+
+def _other_files(loaded: LoadedSuite, path: Path) -> list[Path]:
+    """One file of several may not be readable alone, as when `exclude` names another's column."""
+    paths = gold_paths(loaded.project, loaded.suite)
+    return [other for other in paths if other != path] if paths[1:] else []
 
 
 def addition(loaded: LoadedSuite, new: Sequence[Candidate]) -> Addition:
     """To the gold if it reads back as it was, with the new cases. Otherwise to a file beside it."""
-    gold = loaded.project.root / loaded.suite.cases
+    gold = growing_file(loaded)
     header = list(loaded.layout.read(gold, "cases").columns)
     rows = [_row(loaded, header, candidate) for candidate in new]
     for path in (gold, beside(loaded)):
@@ -272,14 +291,14 @@ def _read_back(
     loaded: LoadedSuite, path: Path, content: bytes, new: Sequence[Candidate]
 ) -> list[Case]:
     """The new cases, or none unless they are all there and nothing else has changed."""
+    others = _other_files(loaded, path)
     with tempfile.TemporaryDirectory() as folder:
         copy = Path(folder, path.name)
         copy.write_bytes(content)
         try:
-            before = load_cases(path, loaded.layout).cases if read_or_none(path) else []
-            after = {
-                c.id: c for c in load_cases(copy, replace(loaded.layout, root=copy.parent)).cases
-            }
+            was = [*others, path] if read_or_none(path) else others
+            before = load_gold(was, loaded.layout).cases if was else []
+            after = {case.id: case for case in load_gold([*others, copy], loaded.layout).cases}
         except DataError:
             return []
     for case in before:

@@ -15,6 +15,7 @@ from floorline.model.tool_results import Evidence
 from floorline.project.baselines import sidecar_path
 from floorline.project.config import CONFIG, is_skipped, parse_project
 from floorline.project.floors_file import floors_path, parse_floors
+from floorline.project.gold_files import gold_files
 from floorline.project.paths import BASELINES, METRICS
 from floorline.tools.audit.evals.harness import Floors, Harness, Role
 from floorline.tools.audit.evals.sources import Source
@@ -125,7 +126,7 @@ def as_gate(call: Call, repo: Repo, arguments: list[str], *, judges: bool = True
         return [harness]
     suites = _selected(project, arguments)
     harness.baselines = [file, shown(project.evals / BASELINES, repo.root)]
-    harness.inputs = [path for suite in suites for path in _inputs(suite, config, call)]
+    harness.inputs = [path for suite in suites for path in _inputs(project, suite, config, call)]
     harness.reads_outputs |= any(suite.target.kind == "outputs" for suite in suites)
     if not judges:
         harness.note = "`floorline run` judges health only"
@@ -158,8 +159,8 @@ def _tier(suite: Suite) -> Tier:
     return max(tiers, key=get_args(Tier).index)
 
 
-def _inputs(suite: Suite, config: str, call: Call) -> list[str]:
-    paths = [suite.cases]
+def _inputs(project: Project, suite: Suite, config: str, call: Call) -> list[str]:
+    paths = gold_files(project, suite)
     for corpus in suite.corpus.values():
         if corpus.env in call.env:
             paths.append(call.env[corpus.env or ""])
