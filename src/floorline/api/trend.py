@@ -14,9 +14,9 @@ from floorline.model.floors import OVERALL, Floors, Limit
 from floorline.model.suites import Project
 from floorline.model.tool_results import Point, Trend
 from floorline.project import git
-from floorline.project.baselines import sidecar_path
+from floorline.project.baselines import sidecar_path, stored_name
 from floorline.project.fingerprints import changes
-from floorline.project.floors_file import floors_path, parse_floors
+from floorline.project.floors_file import floors_path, inherited, parse_floors
 from floorline.project.git import Snapshot
 from floorline.project.paths import HISTORY
 from floorline.project.saved_runs import SavedRun, load_saved
@@ -53,14 +53,17 @@ def _committed(project: Project) -> Trend:
     if top is None:
         return {}
     floors_file = floors_path(project).resolve()
-    sidecars = {name: sidecar_path(project.evals, name).resolve() for name in project.suites}
+    sidecars = {
+        name: sidecar_path(project.evals, stored_name(project, name)).resolve()
+        for name in project.suites
+    }
     found: Trend = {}
     floors = Floors()
     means: dict[str, Means] = {}
     for place, commit in enumerate(_commits(top, [floors_file, *sidecars.values()])):
         snapshot = Snapshot(top, commit.id)
         if not place or floors_file in commit.changed:
-            floors = _floors(snapshot, floors_file)
+            floors = inherited(_floors(snapshot, floors_file), project)
         for name, sidecar in sidecars.items():
             if not place or sidecar in commit.changed:
                 means[name] = _means(snapshot, sidecar)

@@ -18,7 +18,13 @@ from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Change, Waiver, unexcused
 from floorline.model.suites import Suite
 from floorline.model.text import figure
-from floorline.project.baselines import baseline_path, fix_command, has_baseline, load_baseline
+from floorline.project.baselines import (
+    baseline_path,
+    fix_command,
+    has_baseline,
+    load_baseline,
+    stored_name,
+)
 from floorline.project.concealed import is_current
 from floorline.project.dependencies import dependencies
 from floorline.project.fingerprints import Difference, changes, grader_changes
@@ -221,7 +227,7 @@ def stale_findings(loaded: LoadedSuite, found: Sequence[Staleness]) -> list[Find
     if not found:
         return []
     project, suite = loaded.project, loaded.suite
-    file = shown(baseline_path(project.evals, suite.name), project.root)
+    file = shown(baseline_path(project.evals, stored_name(project, suite.name)), project.root)
     command = max((stale.command for stale in found), key="calibrate".__eq__)
     problems = [stale.problem for stale in found]
     return [

@@ -9,7 +9,7 @@ from floorline.gates.graded import Graded, grade
 from floorline.model.baselines import Baseline, Calibrated
 from floorline.model.cases import Run
 from floorline.model.floors import Waiver
-from floorline.project.baselines import sidecar_path
+from floorline.project.baselines import sidecar_path, stored_name
 from floorline.project.earlier import Earlier
 from floorline.project.suites import LoadedSuite
 
@@ -48,8 +48,8 @@ def baseline_at(earlier: Earlier, name: str) -> Baseline | None:
 
 def is_rerecorded(earlier: Earlier, loaded: LoadedSuite, name: str) -> bool:
     """Whether the commit has a recording of that suite, and the work tree another."""
-    then = earlier.snapshot.read(sidecar_path(earlier.project.evals, name))
-    now = read_or_none(sidecar_path(loaded.project.evals, name)) or b""
+    then = earlier.sidecar_content(name)
+    now = read_or_none(sidecar_path(loaded.project.evals, stored_name(loaded.project, name))) or b""
     return then is not None and then.split() != now.split()
 
 

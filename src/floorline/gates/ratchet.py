@@ -48,7 +48,7 @@ from floorline.model.suites import GraderSpec, Project, Suite
 from floorline.model.targets import OutputsSpec, UserSpec
 from floorline.model.text import figure
 from floorline.project.base import find_base
-from floorline.project.baselines import load_baseline, load_sidecar, sidecar_path
+from floorline.project.baselines import load_baseline, load_sidecar, sidecar_path, stored_name
 from floorline.project.columns import Layout
 from floorline.project.conversations import field_of
 from floorline.project.dependencies import files_in, matches, own_files
@@ -332,8 +332,8 @@ class Pair:
     @cached_property
     def _recalibrated(self) -> Sidecar | None:
         """Today's sidecar, unless it is the base's."""
-        project, name = self.suites.project, self.new.name
-        content = self.earlier.snapshot.read(sidecar_path(self.earlier.project.evals, name))
+        project, content = self.suites.project, self.earlier.sidecar_content(self.new.name)
+        name = stored_name(project, self.new.name)
         with contextlib.suppress(DataError):
             if content not in (None, read_or_none(sidecar_path(project.evals, name))):
                 return load_sidecar(project, self.new)

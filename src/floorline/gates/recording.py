@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 
 from floorline.errors import DataError, listed
-from floorline.files import read_or_none, remove_drafts, shown, write_whole
+from floorline.files import read_or_none, remove_drafts, shown, write_whole, writing
 from floorline.gates.calibration import gold_digest
 from floorline.gates.graded import Graded, mean
 from floorline.graders.registry import BUILT_IN
@@ -139,9 +139,15 @@ def write_recordings(
     pairs = [list(baselines.files_of(baseline, folder).items()) for baseline in recorded]
     with exclusive(project.root):
         files = dict(pair[0] for pair in pairs)
-        if limits:
+        names = [baseline.sidecar.suite for baseline in recorded]
+        if limits or (suites.floors.suites and project.heirs.keys() & names):
             files[folder / floors_path(project).name] = with_limits(project, limits, suites.floors)
-        return write(project, files | dict(pair[1] for pair in pairs))
+        old = [path for name in names for path in baselines.superseded(project, name)]
+        wrote = write(project, files | dict(pair[1] for pair in pairs))
+        for path in old if folder == project.evals else ():
+            with writing(path, project.root):
+                path.unlink()
+        return wrote
 
 
 def check_floors_file(suites: LoadedProject, folder: Path) -> None:

@@ -84,6 +84,7 @@ class Gate:
             *([] if suite.against_base and past.commit else _unfloored(loaded)),
             *_measured_elsewhere(loaded, terms),
             *_from_cache(suite, given),
+            *_inherited(loaded),
         ]
         rules = [*RULES, can_fail]
 
@@ -141,6 +142,18 @@ def published(loaded: LoadedSuite) -> tuple[Judgement, Baseline]:
     return judge(loaded, runs, terms), files.baseline
 
 
+def _inherited(loaded: LoadedSuite) -> list[Finding]:
+    project, suite = loaded.project, loaded.suite
+    if suite.name not in project.heirs:
+        return []
+    note = Finding.note(
+        "kept-for-arm",
+        f"{suite.name}: it is held to what was committed for {suite.family}, before that had arms",
+        "Nothing needs doing. It gets files of its own when it is next recorded or calibrated.",
+    )
+    return [note]
+
+
 def _from_cache(suite: Suite, given: Sequence[Run]) -> list[Finding]:
     if not any(run.source == "cache" for run in given):
         return []
@@ -170,11 +183,15 @@ def _unfloored(loaded: LoadedSuite) -> list[Finding]:
 def unmatched_floors(suites: LoadedProject) -> list[Finding]:
     project = suites.project
     file = shown(floors_path(project), project.root)
+    arms = {suite.family: suite.name for suite in reversed(project.suites.values())}
     return [
         Finding.unjudged(
             "unmatched-floor",
             f'{file} has limits for "{name}", which is not a suite',
-            f"Correct the name, or remove them. {suggest(name, project.suites)}",
+            "It has arms now. Put them under the arm that is the old target, as in "
+            f'[suites."{arms[name]}".overall].'
+            if name in arms
+            else f"Correct the name, or remove them. {suggest(name, project.suites)}",
             file=file,
         )
         for name, limits in suites.floors.suites.items()

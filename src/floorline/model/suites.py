@@ -343,6 +343,10 @@ class Project(Struct, frozen=True, kw_only=True):
     interpreter: str | None = None
     env_file: Path | None = None
     """Absolute, so that a scratch copy of the project finds it too."""
+    arm_keys: dict[str, tuple[str, ...]] = {}
+    """The keys that each arm's own table sets."""
+    heirs: dict[str, str] = {}
+    """Each arm that holds the floors and baseline of its suite, and that suite's name."""
 
     @property
     def root(self) -> Path:

@@ -40,9 +40,23 @@ def sidecar_path(evals: Path, suite: str) -> Path:
     return evals / BASELINES / f"{suite}.provenance.json"
 
 
+def stored_name(project: Project, suite: str) -> str:
+    """An heir's files have its suite's name, until it has its own."""
+    names = (suite, project.heirs[suite]) if suite in project.heirs else ()
+    return next((name for name in names if _is_ours(sidecar_path(project.evals, name))), suite)
+
+
+def superseded(project: Project, suite: str) -> list[Path]:
+    """The files that the suite's own will replace."""
+    name = stored_name(project, suite)
+    paths = (path(project.evals, name) for path in (sidecar_path, baseline_path))
+    return [] if name == suite else list(filter(_is_ours, paths))
+
+
 def has_baseline(project: Project, suite: Suite) -> bool:
     """Whether either file is there."""
-    paths = (path(project.evals, suite.name) for path in (baseline_path, sidecar_path))
+    name = stored_name(project, suite.name)
+    paths = (path(project.evals, name) for path in (baseline_path, sidecar_path))
     return any(map(_is_ours, paths))
 
 
@@ -54,12 +68,13 @@ def fix_command(command: str, project: Project, suite: Suite) -> str:
 
 def load_sidecar(project: Project, suite: Suite, *, measured: bool = True) -> Sidecar:
     """Raises DataError. Only `calibrate` can replace the sidecar of `measured` floors."""
-    path = sidecar_path(project.evals, suite.name)
+    name = stored_name(project, suite.name)
+    path = sidecar_path(project.evals, name)
     file = shown(path, project.root)
     command = fix_command("calibrate" if measured else "record", project, suite)
-    sidecar = parse_sidecar(read_or_none(path), file, suite.name, command)
+    sidecar = parse_sidecar(read_or_none(path), file, name, command)
     with contextlib.suppress(*_UNREADABLE):
-        content = _plain(read_or_none(baseline_path(project.evals, suite.name)) or b"")
+        content = _plain(read_or_none(baseline_path(project.evals, name)) or b"")
         if lost := unlisted_cases(content, sidecar):
             raise _stale(file, f"was edited: it lacks {listed(lost)}", command)
     return sidecar
@@ -93,7 +108,7 @@ def _refuse_newer(content: bytes, file: str) -> None:
 
 def load_baseline(project: Project, suite: Suite, *, measured: bool = True) -> Baseline:
     """Raises DataError unless both files are there, just as they were written."""
-    path = baseline_path(project.evals, suite.name)
+    path = baseline_path(project.evals, stored_name(project, suite.name))
     file, content = shown(path, project.root), read_or_none(path)
     if content is None and not has_baseline(project, suite):
         first = fix_command("calibrate", project, suite)

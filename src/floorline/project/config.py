@@ -52,7 +52,12 @@ def is_skipped(folder: str, skip: Sequence[str]) -> bool:
 
 def load_project(path: StrPath | None = None) -> Project:
     config = find_config(path)
-    return parse_project(toml_text(config, config.parent), config)
+    project = parse_project(toml_text(config, config.parent), config)
+    if not project.arm_keys:
+        return project
+    from floorline.project.heirs import in_work_tree
+
+    return in_work_tree(project)
 
 
 def parse_project(text: str, config: Path, *, check_version: bool = True) -> Project:
@@ -64,10 +69,16 @@ def parse_project(text: str, config: Path, *, check_version: bool = True) -> Pro
         _refuse_nul(document)
         interpreter = document.get("interpreter")
         env_file = convert(document.get("env_file", ""), str, "env_file")
+        tables = as_table(document.get("suites", {}), "suites")
         return Project(
             env_file=config.parent / os.path.expanduser(env_file) if env_file else None,  # noqa: PTH111
             config=config,
-            suites=suites_of(as_table(document.get("suites", {}), "suites")),
+            suites=suites_of(tables),
+            arm_keys={
+                f"{name}/{arm}": tuple(own)
+                for name, table in tables.items()
+                for arm, own in table.get("arms", {}).items()
+            },
             dir=convert(document.get("dir", "evals"), str, "dir"),
             interpreter=None if interpreter is None else convert(interpreter, str, "interpreter"),
         )

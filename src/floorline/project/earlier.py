@@ -18,10 +18,11 @@ from floorline.project import git
 from floorline.project.baselines import baseline_path, parse_baseline, parse_sidecar, sidecar_path
 from floorline.project.columns import Layout
 from floorline.project.config import CONFIG, parse_project
-from floorline.project.floors_file import floors_path, parse_floors
+from floorline.project.floors_file import floors_path, inherited, parse_floors
 from floorline.project.git import Snapshot
 from floorline.project.gold import load_gold
 from floorline.project.gold_files import gold_files, is_glob, is_match, matching, split_glob
+from floorline.project.heirs import as_named_in, with_heirs
 from floorline.project.tomls import as_usage_error
 
 T = TypeVar("T")
@@ -29,7 +30,10 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Earlier:
-    """`project` has the paths that its files had, and `snapshot` their contents."""
+    """`project` has the paths that its files had, and `snapshot` their contents.
+
+    A suite that has since gained arms has its heir's name.
+    """
 
     snapshot: Snapshot
     project: Project
@@ -52,10 +56,14 @@ class Earlier:
         inside = path.resolve().is_relative_to(self.snapshot.top)
         return inside and not git.ignored(self.snapshot.top, [str(path)])
 
+    def sidecar_content(self, suite: str) -> bytes | None:
+        name = self.project.heirs.get(suite, suite)
+        return self.snapshot.read(sidecar_path(self.project.evals, name))
+
     def sidecar(self, suite: str) -> Sidecar | None:
-        content = self.snapshot.read(sidecar_path(self.project.evals, suite))
+        content = self.sidecar_content(suite)
         with contextlib.suppress(DataError):
-            return parse_sidecar(content, "", suite, "")
+            return parse_sidecar(content, "", self.project.heirs.get(suite, suite), "")
         return None
 
     def baseline(self, sidecar: Sidecar) -> Baseline | None:
@@ -139,7 +147,9 @@ def earlier(project: Project, commit: str) -> Earlier | None:
         return None
     then = parse_project(_text(snapshot, config), config, check_version=False)
     path = floors_path(then)
-    return Earlier(snapshot, then, parse_floors(_text(snapshot, path), shown(path, then.root)))
+    floors = parse_floors(_text(snapshot, path), shown(path, then.root))
+    then = as_named_in(project, with_heirs(then, floors, Earlier(snapshot, then, floors).sidecar))
+    return Earlier(snapshot, then, inherited(floors, then))
 
 
 def _moved_from(snapshot: Snapshot, project: Project) -> Path | None:

@@ -26,6 +26,7 @@ from floorline.model.targets import (
     ModelSpec,
     PythonSpec,
     Revision,
+    SuiteSpec,
     Workspace,
     workspace_of,
 )
@@ -85,6 +86,45 @@ class Loaded(Protocol):
     def grader_fingerprint(self) -> Fingerprint: ...
 
 
+_DECLARED = [key for key, setting in declared(Suite).items() if setting.shapes_outputs]
+SHAPING = ("target", "user", *_DECLARED)
+"""The keys that say which system a suite runs."""
+
+
+def settings_fingerprint(chain: Sequence[Suite]) -> Fingerprint:
+    """The parts that those keys give, of a suite and of the suites that feed it."""
+    parts: Fingerprint = {}
+    for suite, suffix in _with_suffixes(chain):
+        usual = SuiteSettings(cases=suite.cases)
+        settings = {"target": suite.target.identity(), "user": suite.user and suite.user.identity()}
+        settings |= {k: v for k in _DECLARED if (v := getattr(suite, k)) != getattr(usual, k)}
+        parts |= {f"({key}){suffix}": digest(value) for key, value in settings.items() if value}
+    return parts
+
+
+def _with_suffixes(chain: Sequence[Suite]) -> list[tuple[Suite, str]]:
+    return [(link, f" of {link.name}" if at else "") for at, link in enumerate(chain)]
+
+
+def has_settings(chain: Sequence[Suite], stored: Mapping[str, str]) -> bool:
+    """Whether the fingerprint is of this system, though its files may have changed since."""
+    starts = tuple(f"({key})" for key in SHAPING)
+    parts = _with_arms(chain, stored).items()
+    return {p: v for p, v in parts if p.startswith(starts)} == settings_fingerprint(chain)
+
+
+def _with_arms(chain: Sequence[Suite], stored: Mapping[str, str]) -> Mapping[str, str]:
+    """A fingerprint from before a feeding suite gained arms, under the names of today."""
+    for (link, suffix), feeder in zip(_with_suffixes(chain), chain[1:], strict=False):
+        target, old = f"(target){suffix}", f" of {feeder.family}"
+        if feeder.arm and stored.get(target) == digest(SuiteSpec(suite=feeder.family).identity()):
+            stored = {
+                f"{part}/{feeder.arm}" if part.endswith(old) else part: value
+                for part, value in stored.items()
+            } | {target: digest(link.target.identity())}
+    return stored
+
+
 def target_fingerprint(
     project: Project, suite: Suite, corpora: Mapping[str, Path], *, raw: bool = False
 ) -> Fingerprint:
@@ -93,21 +133,17 @@ def target_fingerprint(
     With `raw`, as 0.1.0 had it: comments count, and `interpreter` does not.
     """
     workspace = suite.target.workspace if isinstance(suite.target, AgentSpec) else None
-    shaping = [key for key, setting in declared(Suite).items() if setting.shapes_outputs]
-    usual = SuiteSettings(cases=suite.cases)
     uses_python = isinstance(suite.target, PythonSpec) or suite.setup is not None
     output = None if suite.fields.output == _DEFAULT_OUTPUT else suite.fields.output
     settings = {
-        "target": suite.target.identity(),
-        "user": suite.user and suite.user.identity(),
         "workspace": _revision(workspace, project.root),
-        **{key: value for key in shaping if (value := getattr(suite, key)) != getattr(usual, key)},
         "encoding": _reads_prompts(suite) and suite.encoding,
         "output field": not suite.target.runs and output,
         "columns graded": _columns_graded(suite),
         "interpreter": uses_python and not raw and project.interpreter,
     }
-    parts = {f"({name})": digest(value) for name, value in settings.items() if value}
+    parts = settings_fingerprint([suite])
+    parts |= {f"({name})": digest(value) for name, value in settings.items() if value}
     parts |= {f"(corpus {name})": digest_corpus(place) for name, place in corpora.items()}
     shown_to_a_model = {f for name in suite.target.files() for f in files_in(project.root, name)}
     return parts | {
@@ -153,6 +189,7 @@ def made_by(loaded: Loaded, runs: Iterable[Run]) -> Fingerprint:
 
 def changes(loaded: Loaded, stored: Mapping[str, str]) -> list[Difference]:
     """What keeps a stored fingerprint from being this suite's."""
+    stored = _with_arms([link.suite for link in loaded.chain], stored)
     root, read = loaded.project.root, observed(stored)
     old = {p: v for p, v in stored.items() if p not in read and p not in _SCHEME}
     if not _SCHEME.keys() <= stored.keys():

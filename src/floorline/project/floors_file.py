@@ -44,7 +44,17 @@ def _text(project: Project) -> str:
 
 def load_floors(project: Project) -> Floors:
     """A project with no floors.toml has no floors."""
-    return parse_floors(_text(project), shown(floors_path(project), project.root))
+    file = shown(floors_path(project), project.root)
+    return inherited(parse_floors(_text(project), file), project)
+
+
+def inherited(floors: Floors, project: Project) -> Floors:
+    """With the limits of a suite that has gained arms under its heir's name."""
+    suites = dict(floors.suites)
+    for heir, family in project.heirs.items():
+        if family in suites:
+            suites[heir] = suites.pop(family) | suites.get(heir, {})
+    return msgspec.structs.replace(floors, suites=suites)
 
 
 def parse_floors(text: str, file: str) -> Floors:
@@ -150,6 +160,13 @@ def rewritten(
     text = _text(project) if text is None else text.replace("\r\n", "\n")
     before = parse_floors(text, shown(floors_path(project), project.root))
     document = tomlkit.parse(text)
+    if heirs := {heir: family for heir, family in project.heirs.items() if family in before.suites}:
+        suites = {heir: inherited(before, project).suites[heir] for heir in heirs} | dict(suites)
+        for heir, family in heirs.items():
+            tables = _table(document, "suites")
+            tables.setdefault(heir, tables.pop(family))
+        document = tomlkit.parse(text := tomlkit.dumps(document))
+        before = parse_floors(text, shown(floors_path(project), project.root))
     document["format"] = FORMAT
     for suite, limits in suites.items():
         old = before.suites.get(suite, {})

@@ -39,13 +39,30 @@ def suites_of(tables: dict[str, Any]) -> dict[str, Suite]:
     _check_names(tables, "suites")
     for name, table in tables.items():
         try:
-            suites |= _family(name, as_table(table))
+            followed = {} if as_table(table).get("arms") else _followed_arms(table, tables)
+            suites |= _family(name, table | {"arms": followed} if followed else table)
         except Misfit as misfit:
             raise misfit.under("suites", name) from None
     suites = {name: _linked(suite, suites) for name, suite in suites.items()}
     for suite in suites.values():
         _refuse_loop(suite, suites)
     return suites | validating(suites)
+
+
+def _followed_arms(table: dict[str, Any], tables: dict[str, Any]) -> dict[str, Any]:
+    """A suite with no arms has those of the suite that it grades, gated where they are."""
+    for _ in tables:  # a loop is refused later
+        target = table.get("target")
+        source = tables.get(str(target.get("suite"))) if isinstance(target, dict) else None
+        if not isinstance(source, dict):
+            break
+        table = source
+        if isinstance(arms := table.get("arms"), dict) and arms:
+            is_off = {
+                arm: isinstance(own, dict) and own.get("gate") is False for arm, own in arms.items()
+            }
+            return {arm: {"gate": False} if is_off[arm] else {} for arm in arms}
+    return {}
 
 
 def _check_names(tables: dict[str, Any], *keys: str) -> None:

@@ -71,7 +71,7 @@ def removed_sidecar(gate: SimulatedGate) -> ProbeResult:
         project = msgspec.structs.replace(loader.project, dir=folder)
         write_whole(baselines.files_of(_token_baseline(gate), project.evals), root)
         baselines.load_baseline(project, suite)  # whole, it is accepted
-        baselines.sidecar_path(project.evals, suite.name).unlink()
+        baselines.sidecar_path(project.evals, baselines.stored_name(project, suite.name)).unlink()
         try:
             moved = LoadedProject(project, loader.release, loader.floors).load(suite)
             standing(moved, moved.payer)
