@@ -10,6 +10,8 @@ import pytest
 from ruamel.yaml import YAML
 
 import floorline
+from floorline.project.config import load_project
+from floorline.tools.init.workflows import Pipelines
 from support.github import ACTION, Api, bash, job_environment
 from support.router import add_router, break_router, calibrated_router
 from support.sandbox import REPO, Sandbox
@@ -183,3 +185,32 @@ def test_what_init_writes_audits_at_mechanism_2(box, service):
     floorline.init(box.root, ci=service, source=SOURCE)
     box.commit()
     assert floorline.audit(box.root).repos[0].mechanism == 2
+
+
+def test_the_jobs_have_what_every_grader_metric_and_feeding_suite_needs(box):
+    box.write(
+        "floorline.toml",
+        """
+        interpreter = "env/bin/python"
+        [suites.a]
+        cases = ["a.csv", "more/*"]
+        target.python = "app:f"
+        custom_metrics.mine = "app:metric"
+        graders.words.name = "text"
+        graders.one = { name = "judge", model = "vertex:m" }
+        graders.two = { name = "judge", model = "azure:m" }
+        [suites.b]
+        cases = "a.csv"
+        target.suite = "a"
+        grader = { name = "judge", model = "gemini:m" }
+        arms = { x.grader.model = "bedrock:m", y = {} }
+        """,
+    )
+    box.write("more/b.parquet", "")
+    files = Pipelines(load_project(box.root), box.root, "./floorline").github()
+    live = files[box.root / ".github/workflows/floorline-live.yml"]
+    installs = [line.strip() for line in live.splitlines() if "./floorline[" in line]
+    assert len(installs) == 4 and not any(line.startswith("#") for line in installs)
+    assert all("[azure,bedrock,gemini,parquet,text,vertex]" in line for line in installs)
+    for key in ("AZURE_OPENAI_API_KEY", "GEMINI_API_KEY", "GOOGLE_CLOUD_PROJECT", "AWS_REGION"):
+        assert f"secrets.{key} " in live

@@ -1,22 +1,28 @@
 """`gate`: fail when quality is below a floor, or the gate itself was weakened."""
 
-from collections.abc import Iterable, Sequence
+import contextlib
+import os
+from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Unpack
 
 import msgspec
 
 from floorline.errors import DataError
+from floorline.files import scratch
 from floorline.gates.judgement import Judgement
+from floorline.gates.left_stale import LeftStale, left_stale
 from floorline.gates.ratchet import review_against
 from floorline.gates.report import conclude, dry_run_report, reported
 from floorline.gates.suite import Gate, gate_plan, unmatched_floors
+from floorline.model.cases import Run
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.project import saved_runs
 from floorline.project.concealed import concealed_run
 from floorline.project.config import StrPath, find_config, load_project
 from floorline.project.fingerprints import made_by
+from floorline.project.paths import PAID_RUNS
 from floorline.project.saved_runs import SavedRun
 from floorline.project.selection import Selection, select
 from floorline.project.suites import LoadedProject, LoadedSuite
@@ -57,13 +63,13 @@ def gate(
         selection = selection.without(
             lambda suite: None if suite.name in judgements else "--fail-fast stopped the gate"
         )
-        if kept and (saved := _first_runs(judgements.values())):
-            saved_runs.save_runs(kept, saved, project.project.root)
+        stale_runs = _keep_runs(project, executor, judgements.values(), kept, offered, from_)
         said = [finding for each in judgements.values() for finding in each.findings]
         findings = [
             *review.objections(project.floors.waivers, base),
             *(finding for finding in review.findings if finding not in said),
             *unmatched_floors(project),
+            *(left.finding(review.earlier, files) for left, files in stale_runs),
         ]
         report = conclude(
             "gate", project.project, executor, selection, judgements, findings, strict=strict
@@ -76,18 +82,52 @@ def gate(
     return reported("gate", found.parent, work, found)
 
 
-def _first_runs(judgements: Iterable[Judgement]) -> list[SavedRun]:
-    """The later runs are made only after a miss, so they are no fair sample."""
-    made = (
-        (e.loaded, e.graded.runs[0])
-        for each in judgements
-        if (e := each.evidence) and not e.terms.part_of
-    )
+def _keep_runs(
+    project: LoadedProject,
+    executor: Executor,
+    judgements: Collection[Judgement],
+    kept: Path | None,
+    offered: Offered,
+    from_: StrPath | Sequence[StrPath],
+) -> list[tuple[LeftStale, Sequence[Path]]]:
+    """Gives each recording that is left stale, and the files of the runs that could replace it.
+
+    Those are all the suite's whole runs, as `record` would keep them. Of any other suite only the
+    first is saved: the later ones are made only after a miss, so they are no fair sample.
+    """
+    root, stale = project.project.root, left_stale(judgements, project.floors.waivers)
+    paid = {s.loaded.suite.name: _saved(s.loaded, _whole(executor, s.loaded)) for s in stale}
+    evidence = (e for each in judgements if (e := each.evidence) and not e.terms.part_of)
+    first = {e.loaded.suite.name: _saved(e.loaded, e.graded.runs[:1]) for e in evidence if kept}
+    saved = [run for runs in (first | paid).values() for run in runs]
+    if saved and kept:
+        saved_runs.save_runs(kept, saved, root)
+    elif saved:
+        with contextlib.suppress(OSError, DataError):  # a read-only checkout keeps its verdict
+            scratch(root)
+            saved_runs.save_runs(root / PAID_RUNS, saved, root)
+            kept = root / PAID_RUNS
+
+    def files(loaded: LoadedSuite) -> Sequence[Path]:
+        if offered.link_for([loaded.suite]):
+            return list(map(Path, [from_] if isinstance(from_, str | os.PathLike) else from_))
+        return [kept] if kept and paid[loaded.suite.name] else []
+
+    return [(each, files(each.loaded)) for each in stale]
+
+
+def _whole(executor: Executor, loaded: LoadedSuite) -> list[Run]:
+    """Less the runs that were asked only the cases in doubt."""
+    runs = executor.made(loaded.suite)
+    return [run for run in runs if run.records.keys() >= runs[0].records.keys()]
+
+
+def _saved(loaded: LoadedSuite, runs: Sequence[Run]) -> list[SavedRun]:
     return [
         SavedRun(
             loaded.suite.name, made_by(loaded, [run]), loaded.inputs, concealed_run(loaded, run)
         )
-        for loaded, run in made
+        for run in runs
         if run.source == "fresh" and not any(link.suite.held_out for link in loaded.chain)
     ]
 

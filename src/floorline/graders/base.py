@@ -104,6 +104,8 @@ class Grader:
     """Its options include those of a model, and its suites are in the live lane unless told."""
     reads_context: ClassVar[bool] = False
     """It takes `fields.context`, and finds what that names in the record's `extra`."""
+    needs_extra: ClassVar[str | None] = None
+    """The extra of floorline that has the libraries which it needs."""
     validator_options: ClassVar[Mapping[str, object]] = {}
     """If it takes `validated_by`: the options that go unsaid in the suite which that names."""
 

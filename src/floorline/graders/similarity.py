@@ -138,6 +138,7 @@ class Similarity(Asserting[list[str]]):
     """The score is the cosine with the nearest reference, from 0 to 1."""
 
     name: ClassVar[str] = "similarity"
+    needs_extra: ClassVar[str] = "similarity"
     by_value: ClassVar[bool] = True
 
     model: str = MINILM

@@ -38,6 +38,7 @@ class Text(Grader):
     """
 
     name: ClassVar[str] = "text"
+    needs_extra: ClassVar[str] = "text"
     default_metrics: ClassVar[tuple[str, ...]] = _NAMES
     metric_names: ClassVar[tuple[str, ...]] = _NAMES
 

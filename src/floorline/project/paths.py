@@ -27,6 +27,8 @@ def is_foreign(content: bytes) -> bool:
 
 HISTORY = f"{SCRATCH}/history"
 """From the project's root: saved runs that the trend shows. They are never committed."""
+PAID_RUNS = f"{SCRATCH}/paid-runs.json"
+"""The runs of the last gate that found a recording stale, for `record --from`."""
 
 
 def own_paths(project: Project) -> list[Path]:

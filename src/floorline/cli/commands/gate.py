@@ -16,7 +16,10 @@ from floorline.cli.output import emit
 @options.tier_option
 @options.from_option
 @click.option(
-    "--save-runs", type=options.PATH, metavar="FILE", help="Keep each suite's first fresh run."
+    "--save-runs",
+    type=options.PATH,
+    metavar="FILE",
+    help="Keep the fresh runs, for `record --from`.",
 )
 @click.option(
     "--all-projects", is_flag=True, help="Gate every floorline.toml in this folder or under it."

@@ -16,7 +16,7 @@ from floorline.errors import DataError, UsageError
 from floorline.files import shown
 from floorline.formats import yamls
 from floorline.formats.text import read_text
-from floorline.graders.registry import BUILT_IN, built_in, is_built_in
+from floorline.graders.registry import BUILT_IN, built_in, declared, is_built_in
 from floorline.model.suites import Project, Suite
 from floorline.model.targets import PROVIDERS, VARIABLE, ModelSpec
 from floorline.project import git
@@ -113,8 +113,7 @@ class Pipelines:
 
     @property
     def live(self) -> list[Suite]:
-        source_of = self.project.source_of
-        return [suite for suite in self.suites if "live" in (suite.lane, source_of(suite).lane)]
+        return [suite for suite in self.suites if self.project.payer(suite)]
 
     def github(self) -> dict[Path, str]:
         kinds = {"gate": ""}
@@ -196,7 +195,7 @@ class Pipelines:
 
     @property
     def imports_graders(self) -> bool:
-        return any(not is_built_in(suite.grader) for suite in self.suites)
+        return any(not is_built_in(suite.grader) or suite.custom_metrics for suite in self.suites)
 
     def _install(self) -> Iterator[str]:
         if self._node:
@@ -208,6 +207,8 @@ class Pipelines:
             for suite in self.project.suites.values()
             for extra in _extras(self.project, suite)
         }
+        if "vertex" in extras:
+            yield "# Before a live step, sign in to Google Cloud: Vertex takes no key."
         floorline = requirement(self.source, sorted(extras))
         yield from self.python.steps(floorline, imports_graders=self.imports_graders)
 
@@ -230,9 +231,10 @@ def _extras(project: Project, suite: Suite) -> Iterator[str]:
     for spec in endpoints(suite):
         if isinstance(spec, ModelSpec) and spec.provider in PROVIDERS:
             yield spec.provider
+    yield from filter(
+        None, (declared(spec.name).needs_extra for spec in suite.grader.each().values())
+    )
     files = [*gold_files(project, suite), suite.target.outputs_file or ""]
-    if any(spec.name == "similarity" for spec in suite.grader.each().values()):
-        yield "similarity"
     if any(name.lower().endswith(".parquet") for name in files):
         yield "parquet"
 
@@ -240,13 +242,15 @@ def _extras(project: Project, suite: Suite) -> Iterator[str]:
 def _keys(project: Project, suite: Suite) -> set[str]:
     """The variables that the suite's endpoints name; for the user's own code, the usual ones."""
     keys: set[str] = set()
-    for spec in (*endpoints(suite), *endpoints(project.source_of(suite))):
+    for spec in (spec for link in project.chain(suite) for spec in endpoints(link)):
         if isinstance(spec, ModelSpec) and spec.key_variable:
             keys.add(spec.key_variable)
         if isinstance(spec, ModelSpec) and spec.provider == "azure" and not spec.base_url:
             keys.add(PROVIDERS["azure"].address_variable)
         if isinstance(spec, ModelSpec) and spec.provider == "bedrock" and not spec.key_variable:
             keys.update(("AWS_BEARER_TOKEN_BEDROCK", "AWS_REGION"))
+        if isinstance(spec, ModelSpec) and spec.provider == "vertex" and not spec.base_url:
+            keys.update(PROVIDERS["vertex"].places)
         for text in (spec.url or "", *spec.headers.values()):
             keys.update(found[1] for found in VARIABLE.finditer(text) if found[2] is None)
     named = {key for key in keys if key.isidentifier()}
