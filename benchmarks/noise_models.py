@@ -149,12 +149,20 @@ def simulate(world, trials):
     return np.mean([trial() for _ in range(trials * (10 if cases == 1 else 1))], axis=0)
 
 
-def training(data, seeds=60, calibrations=40):
-    """Forests with `seeds` seeds, on all and on half of the data. Each calibration takes five of
-    them at random, and each of its gates takes others."""
+TRAININGS = [("digits", 0.0), ("breast_cancer", 0.0), ("breast_cancer", 0.01)]
+"""The data, and how far from 0 and 1 the probabilities are kept."""
+
+
+def training(setting, seeds=60, calibrations=200):
+    """Forests with `seeds` seeds, on all and on half of the data. A calibration takes five.
+
+    It gates the unchanged system, which with `seeds` trains those forests again; one that is as
+    good but draws other random numbers; and one with half the data.
+    """
     from sklearn import datasets
     from sklearn.ensemble import RandomForestClassifier
 
+    data, least = setting
     features, labels = getattr(datasets, f"load_{data}")(return_X_y=True)
     rng = np.random.default_rng(0)
     test, train = np.array_split(rng.permutation(len(labels)), 2)
@@ -164,25 +172,36 @@ def training(data, seeds=60, calibrations=40):
 
     def trained(seed, rows):
         forest = RandomForestClassifier(50, random_state=seed).fit(features[rows], labels[rows])
-        return tallies(grader, golds, forest.predict_proba(features[test]).tolist())
+        chances = forest.predict_proba(features[test]).clip(least, 1 - least)
+        return tallies(grader, golds, chances.tolist())
 
     whole = [trained(seed, train) for seed in range(seeds)]
     halves = [trained(seed, rng.permutation(train)[::2]) for seed in range(seeds // 3)]
-    alarms, caught = [], []
+    reds = []
     for _ in range(calibrations):
-        runs, worse = (iter(rng.permutation(len(pool))) for pool in (whole, halves))
-        _, is_red = _calibrated([whole[next(runs)] for _ in range(RUNS)], metrics)
-        alarms += [is_red(lambda runs=runs: whole[next(runs)]) for _ in range(GATES)]
-        caught.append(is_red(lambda worse=worse: halves[next(worse)]))
-    return len(test), len(alarms), np.mean(alarms), np.mean(caught)
+        runs, worse = ([pool[at] for at in rng.permutation(len(pool))] for pool in (whole, halves))
+        _, is_red = _calibrated(runs[:RUNS], metrics)
+        reds.append([is_red(iter(system).__next__) for system in (runs, runs[RUNS:], worse)])
+    return len(test), len(reds), *np.mean(reds, axis=0)
+
+
+def training_misses(setting, unchanged, redrawn, caught):
+    """Only digits has enough to learn for half of it to matter. On breast_cancer some seeds give
+    one gold a probability of 0, which costs 36 in log loss: five runs may not show that."""
+    data, least = setting
+    bounds = {
+        "false alarms are over 3%": unchanged > 0.03,
+        "false alarms with other seeds are over 3%": redrawn > 0.03 and (least or data == "digits"),
+        "half the data is missed": data == "digits" and caught <= 0.5,
+    }
+    return [f"{data}: {miss}" for miss, is_missed in bounds.items() if is_missed]
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=400)
+    parser.add_argument("--trials", type=int, default=200)
     parser.add_argument("--jobs", type=int)
     options, missed = parser.parse_args(), []
-    sets = ("digits", "breast_cancer")
     with ProcessPoolExecutor(options.jobs) as pool:
         results = pool.map(simulate, WORLDS, [options.trials] * len(WORLDS))
         print("| metric | cases | value | false alarms | catches a change of | caught |")
@@ -192,16 +211,14 @@ def main():
             cells = f"{value:.3f} | {alarms:.2%} | {drop:.3f} | {caught:.0%}"
             print(f"| `{name}` | {size} | {cells} |", flush=True)
             missed += [f"{name}, {size}: false alarms are over 1%"] if alarms > 0.01 else []
-        print("\n| data | cases | gates | false alarms | half the training data is caught |")
-        print("|---|---|---|---|---|")
-        for data, (cases, gates, alarms, caught) in zip(
-            sets, pool.map(training, sets), strict=True
-        ):
-            print(f"| {data} | {cases} | {gates} | {alarms:.1%} | {caught:.0%} |", flush=True)
-            missed += [f"{data}: false alarms are over 3%"] if alarms > 0.03 else []
-            missed += (
-                ["digits: half the data is missed"] if data == sets[0] and caught <= 0.5 else []
-            )
+        print("\n| data | cases | gates | red: unchanged | other seeds | half the data |")
+        print("|---|---|---|---|---|---|")
+        results = pool.map(training, TRAININGS)
+        for setting, (cases, gates, *reds) in zip(TRAININGS, results, strict=True):
+            name = f"{setting[0]}, clipped at {setting[1]}" if setting[1] else setting[0]
+            cells = " | ".join(f"{share:.1%}" for share in reds)
+            print(f"| {name} | {cases} | {gates} | {cells} |", flush=True)
+            missed += training_misses(setting, *reds)
     print(*missed, sep="\n")
     return int(bool(missed))
 

@@ -1,10 +1,11 @@
-"""What ROC-AUC, many labels and many slices cost, in CPU seconds: part of `make bench`.
+"""What a batch, ROC-AUC, many labels and many slices cost, in CPU seconds: part of `make bench`.
 
 Each figure is the least of three whole processes. Exits 1 if a bound is missed.
 """
 
 import json
 import os
+import pickle
 import random
 import subprocess
 import sys
@@ -14,15 +15,21 @@ from pathlib import Path
 from benchmarks.measuring import ENVIRONMENT
 
 RUNS = 5
+MODEL = """
+import pickle
+with open("forest.pkl", "rb") as file:
+    predict = pickle.load(file).predict
+"""
+ALONE = "import model, numpy; model.predict(numpy.load('rows.npy'))"
 
 
-def cpu_seconds(folder, *arguments, before=lambda: None):
+def cpu_seconds(folder, *arguments, before=lambda: None, program=("-m", "floorline")):
     def once():
         before()
         began = os.times()
-        command = [sys.executable, "-m", "floorline", *arguments]
+        command = [sys.executable, *program, *arguments]
         done = subprocess.run(command, cwd=folder, env=ENVIRONMENT, capture_output=True, text=True)
-        if done.returncode > 1:
+        if done.returncode > (arguments[0] == "compare"):
             raise SystemExit(done.stdout + done.stderr)
         return sum(os.times()[2:4]) - sum(began[2:4])
 
@@ -72,8 +79,41 @@ def scored(folder, cases, metric):
     return project(folder, golds, answer, f'grader = "probability"\nmetrics = ["{metric}"]')
 
 
+def forest(folder, cases):
+    """A forest on the 64 pixels of digits, and `cases` rows for it, as cases and as an array."""
+    import numpy as np
+    from sklearn.datasets import load_digits
+    from sklearn.ensemble import RandomForestClassifier
+
+    features, labels = load_digits(return_X_y=True)
+    fitted = RandomForestClassifier(random_state=0).fit(features[:800], labels[:800])
+    chosen = np.random.default_rng(0).integers(800, len(labels), cases)
+    folder.mkdir()
+    np.save(folder / "rows.npy", features[chosen])
+    (folder / "forest.pkl").write_bytes(pickle.dumps(fitted))
+    (folder / "model.py").write_text(MODEL)
+    pairs = enumerate(zip(features[chosen].tolist(), labels[chosen].tolist(), strict=True))
+    lines = (json.dumps({"id": n, "input": row, "expected": gold}) for n, (row, gold) in pairs)
+    (folder / "cases.jsonl").write_text("\n".join(lines))
+    (folder / "floorline.toml").write_text(
+        '[suites.s]\ncases = "cases.jsonl"\ngrader = "label"\nbatch = 10000\n'
+        'target = { python = "model:predict" }\n'
+    )
+    return folder
+
+
 def rows(scratch):
     """What was run, its cost, what it is set against, that cost, and the most for their ratio."""
+    trees = forest(scratch / "forest", 100_000)
+    alone = cpu_seconds(trees, ALONE, program=["-c"])
+    batched = cpu_seconds(trees, "run")
+    yield (
+        "`run`, a forest with `batch`, 100,000 rows",
+        batched,
+        "a script that predicts them",
+        alone,
+        1 + 3 / alone,
+    )
     auc = calibrating(scored(scratch / "auc", 10_000, "roc_auc"))
     same = calibrating(scored(scratch / "accuracy", 10_000, "accuracy"))
     plain = calibrating(labelled(scratch / "plain", 10_000, 2, 'metrics = ["accuracy"]'))

@@ -11,6 +11,7 @@ import pytest
 from floorline.errors import DataError
 from floorline.runs import cluster
 from floorline.runs import cluster as visiting
+from floorline.runs.runner import Runner
 from support.jobs import assert_ended, codes, errors, job_of, lines_of, outputs, run_of, wait_until
 
 distributed = pytest.importorskip("distributed")
@@ -114,3 +115,15 @@ def test_a_cluster_with_no_worker_is_not_waited_for(box, monkeypatch):
     with pytest.raises(DataError) as raised:
         run_of(box, [1], options=gone)
     assert raised.value.code == "no-scheduler"
+
+
+def test_a_worker_gets_batches_and_the_model_of_each_seed(box, local):
+    box.write("app.py", "M = open('model').read()\ndef answer(xs): return [M + x for x in xs]")
+    train = ["{python}", "-c", "open('model', 'w').write('{seed}')"]
+    job = job_of(box, "abc", batch=2, seeds=True, setup=train, options=on(local))
+    with Runner(job) as runner:
+        runs = [runner.run(job.gold.cases, index=seed, seed=seed) for seed in (0, 1)]
+    assert list(map(outputs, runs)) == [["0a", "0b", "0c"], ["1a", "1b", "1c"]]
+    errand = cluster.pack(cluster._for_travel(job), ["model"])
+    box.write("model", "0")
+    assert cluster.attempt("stale", errand, "key", job.gold.cases[0]).halt[0] == "unfit-worker"

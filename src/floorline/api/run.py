@@ -13,6 +13,7 @@ from floorline.files import shown
 from floorline.gates.judgement import Judgement, judge
 from floorline.gates.report import announce_look, attend, conclude, dry_run_report, reported
 from floorline.model.report import Report
+from floorline.model.suites import Project
 from floorline.project.concealed import concealed_run
 from floorline.project.config import StrPath, find_config, load_project
 from floorline.project.fingerprints import made_by
@@ -32,11 +33,15 @@ def run(
     cases: Sequence[str] = (),
     save: StrPath | None = None,
     shard: str | None = None,
+    seed: int | None = None,
     dry_run: bool = False,
     strict: bool = False,
     **flags: Unpack[RunFlags],
 ) -> Report:
-    """Run the named suites, or all of the unit tier. `cases` are ids; `shard` is `"I/N"`."""
+    """Run the named suites, or all of the unit tier. `cases` are ids; `shard` is `"I/N"`.
+
+    `seed` is for suites with `seeds`. By default it is 0, as in a gate's first run.
+    """
     part = shards.parse(shard) if shard else None
     path = Path(save).absolute() if save else None
     ids = [cases] if isinstance(cases, str) else list(map(str, cases))
@@ -53,7 +58,9 @@ def run(
                 lambda s: "live; add --live" if project.payer(s) else None
             )
         selection = _with_cases(loader, selection, ids) if ids else selection
-        request = _Request(set(ids), part, path)
+        if seed is not None:
+            _check_seed(seed, project, selection)
+        request = _Request(set(ids), part, path, seed)
         if dry_run:
             return dry_run_report("run", loader, options, selection, lambda s: [request.plan(s)])
         saved: list[SavedRun] = []
@@ -77,9 +84,11 @@ class _Request:
     ids: set[str]
     shard: Shard | None
     path: Path | None
+    seed: int | None
 
     def plan(self, loaded: LoadedSuite) -> PlannedRun:
-        return fresh_run(loaded, 0, self._narrowed(loaded).cases, cache=loaded.payer is not None)
+        cases = self._narrowed(loaded).cases
+        return fresh_run(loaded, 0, cases, cache=loaded.payer is not None, seed=self.seed)
 
     def run(self, executor: Executor, saved: list[SavedRun], whole: LoadedSuite) -> Judgement:
         notes = announce_look(whole, "run", self.path)
@@ -103,6 +112,15 @@ class _Request:
             return loaded
         allowance = loaded.suite.allowance(len(loaded.cases)) if self.shard else 0
         return loaded.narrowed(cases, allowance)
+
+
+def _check_seed(seed: int, project: Project, selection: Selection) -> None:
+    if type(seed) is not int or not 0 <= seed < 2**31:
+        remedy = "Give a whole number from 0 to 2,147,483,647."
+        raise UsageError("bad-setting", f"{seed!r} is not a seed", remedy=remedy)
+    if not any(project.source_of(suite).seeds for suite in selection.suites):
+        remedy = "Set seeds = true in the suite, or leave out --seed."
+        raise UsageError("bad-setting", "none of these suites takes a seed", remedy=remedy)
 
 
 def _with_cases(loader: LoadedProject, selection: Selection, ids: list[str]) -> Selection:

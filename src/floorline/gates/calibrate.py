@@ -30,6 +30,7 @@ from floorline.gates.report import announce_look, attend, conclude
 from floorline.gates.rules import RULES, confirmed_recording
 from floorline.model.baselines import Baseline, Fingerprints, Sidecar
 from floorline.model.cases import Run
+from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL, Basis, Limits
 from floorline.model.report import Report
 from floorline.model.suites import Project, Suite
@@ -90,18 +91,24 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
         then = before.calibrated, old.runs if old else graded.runs
         carried = carry_floors(loaded.limits, loaded, then, (calibrated, graded.runs))
     sample = Sample(graded.sample.ids, graded.sample.runs, slices)
+    basis = _basis(loaded, graded)
     result = calibrate(
         sample,
         {name: loaded.metrics[name] for name in _metrics(loaded)},
         suite,
-        basis=_basis(loaded, graded),
+        basis=basis,
         confirm=suite.confirm if loaded.can_repeat else 1,
         existing=loaded.limits | {key: each.limit for key, each in carried.items()},
         previous=grade(loaded, *old.runs).sample if old else None,
         lower=lower,
     )
     return Recorded(
-        [*health.findings, *moved_floors(suite.name, loaded.limits, carried), *result.findings],
+        [
+            *health.findings,
+            *moved_floors(suite.name, loaded.limits, carried),
+            *result.findings,
+            *([_seeds_unused(suite)] if suite.seeds and basis == "deterministic" else []),
+        ],
         health.evidence,
         _with_floors(health.metrics, result),
         catches=rule_catches(loaded, sample, result.catches),
@@ -132,6 +139,15 @@ def _gather(planned: RunPlan, executor: Executor) -> list[Run]:
         if each.kind != "offered" and not _is_healthy(planned.loaded, runs[-1]):
             break
     return runs
+
+
+def _seeds_unused(suite: Suite) -> Finding:
+    return Finding.note(
+        "seeds-unused",
+        f"{suite.name}: every seed gave the same outputs, so its floors leave no room for noise",
+        "If training is random, pass it {seed} in `setup` or `args`, or read FLOORLINE_SEED.",
+        suite=suite.name,
+    )
 
 
 def _one_run() -> DataError:

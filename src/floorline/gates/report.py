@@ -23,7 +23,7 @@ from floorline.model.report import Grid, Report, SuiteReport, Tiers, Verdict, ve
 from floorline.model.suites import Project, Suite
 from floorline.project.config import load_project
 from floorline.project.held_out import check_prompts, count_use
-from floorline.project.input_warnings import unrebuildable
+from floorline.project.input_warnings import unrebuildable, unseeded
 from floorline.project.redaction import redaction_of
 from floorline.project.selection import Selection
 from floorline.project.suites import LoadedProject, LoadedSuite
@@ -44,7 +44,11 @@ def attend(
         judgement = Judgement([Finding.from_error(error, suite.name)])
     findings = [
         finding if finding.suite else msgspec.structs.replace(finding, suite=suite.name)
-        for finding in (*judgement.findings, *unrebuildable(suites.project, suite))
+        for finding in (
+            *judgement.findings,
+            *unrebuildable(suites.project, suite),
+            *unseeded(suite),
+        )
     ]
     return replace(judgement, findings=findings)
 

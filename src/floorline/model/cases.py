@@ -56,6 +56,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
     Two runs with one `id` are one recording offered twice. `ran` is false for a plain outputs
     file, of which nobody knows how it was made. `date` (ISO) is kept for live runs only.
+    `seed` is that of a suite with `seeds`.
     """
 
     id: str = ""
@@ -63,6 +64,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     platform: str | None = None
     ci: bool | None = None
     date: str | None = None
+    seed: int | None = None
 
 
 class Run(Struct):

@@ -4,10 +4,19 @@ import math
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from floorline.model.settings import Weaker, setting
-from floorline.model.targets import Command, Lane, SuiteSpec, TargetSpec, Text, UserSpec
+from floorline.model.targets import (
+    SEED,
+    Command,
+    Lane,
+    SuiteSpec,
+    TargetSpec,
+    Text,
+    UserSpec,
+    filled,
+)
 
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
@@ -150,6 +159,22 @@ class SuiteSettings(Table, frozen=True):
         Command | None,
         setting("A command that is run once before a run.", Weaker.NEVER, shapes_outputs=True),
     ] = None
+    seeds: Annotated[
+        bool,
+        setting(
+            "Give each run its own {seed} and FLOORLINE_SEED, and run `setup` before each.",
+            Weaker.NEVER,
+            shapes_outputs=True,
+        ),
+    ] = False
+    batch: Annotated[
+        Annotated[int, Meta(ge=1, le=1_000_000)] | None,
+        setting(
+            "A Python target gets a list of up to this many inputs, and gives a list.",
+            Weaker.NEVER,
+            shapes_outputs=True,
+        ),
+    ] = None
     user: Annotated[
         UserSpec | None,
         setting(
@@ -166,7 +191,7 @@ class SuiteSettings(Table, frozen=True):
     ] = "unscored"
     timeout: Annotated[
         Annotated[float, Meta(gt=0, le=1_000_000)] | None,
-        setting("Seconds for one case. By default 60.", Weaker.NEVER),
+        setting("Seconds for one case, or one `batch`. By default 60.", Weaker.NEVER),
     ] = None
     retries: Annotated[
         int,
@@ -326,6 +351,12 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
     @property
     def seconds_per_case(self) -> float:
         return self.timeout or 60.0
+
+    def with_seed(self, seed: int) -> "Suite":
+        """The suite for one run. A function gets the seed as an argument only if `args` say so."""
+        own = {SEED: seed}
+        args = filled(self.args, own) | ({} if self.target.takes_keywords else own)
+        return structs.replace(self, args=args, target=self.target.with_seed(seed))
 
     def allowance(self, cases: int) -> int:
         """How many of `cases` may go without a score."""

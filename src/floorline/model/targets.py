@@ -31,6 +31,8 @@ MaxSteps = Annotated[
     int, Meta(ge=1, le=1000, description="The most calls of the target in one turn's tool loop.")
 ]
 MAX_STEPS = 20
+SEED = "seed"
+"""With `seeds`, `{seed}` stands for the run's own."""
 
 
 class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -42,6 +44,8 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     """False when the outputs are only read, so that a run cannot be repeated."""
     has_workspace: ClassVar[bool] = False
     """Each attempt works in a folder of its own, which a grader may observe."""
+    takes_keywords: ClassVar[bool] = False
+    """It is a function that is called with the suite's `args`."""
 
     @property
     def case_fields(self) -> tuple[str, ...]:
@@ -101,6 +105,10 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
         """The command lines that it runs. A project file that one names is taken to be read."""
         return []
 
+    def with_seed(self, seed: int) -> Self:
+        """For one run. A command or a template gets its seed later, as one of the `args`."""
+        return self
+
     def identity(self) -> dict[str, Any]:
         """The settings that shape the outputs. A change to one makes a recording stale."""
         settings: dict[str, Any] = msgspec.to_builtins(self)
@@ -134,6 +142,7 @@ class PythonSpec(ApplicationSpec, frozen=True):
     """Calls `module:function` on each input, outside the judging process."""
 
     kind = "python"
+    takes_keywords = True
     python: Function
 
 
@@ -141,6 +150,7 @@ class NodeSpec(ApplicationSpec, frozen=True):
     """Calls `file:export`, a JavaScript or TypeScript function, on each input."""
 
     kind = "node"
+    takes_keywords = True
     node: Annotated[str, Meta(pattern=r"^[^\n]+\.(?:[cm]?[jt]s|[jt]sx):[\w$.]+$")]
 
     @property
@@ -381,7 +391,10 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
         templates = {key: table.pop(key) for key in ("body", "system") if key in table}
         if names_file(templates.get("system")):
             table["system"] = templates.pop("system")
-        return msgspec.convert(_filled(table, args) | templates, type(self))
+        return msgspec.convert(filled(table, args) | templates, type(self))
+
+    def with_seed(self, seed: int) -> Self:
+        return RemoteSpec.with_args(self, {SEED: seed})
 
     def identity(self) -> dict[str, Any]:
         settings = super().identity()
@@ -493,16 +506,16 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
 
     def with_args(self, args: Mapping[str, Any]) -> Self:
         """The model or a request field that no `{name}` asks for is a keyword argument."""
-        filled = super().with_args(args)
+        target = super().with_args(args)
         placed = set(ARGUMENT.findall(str(msgspec.to_builtins(self))))
         spare = {name: value for name, value in args.items() if name not in placed}
-        model = str(spare.get("model", filled.model))
+        model = str(spare.get("model", target.model))
         if left := ARGUMENT.search(model):
             raise ValueError(f"the model has {left[0]}, but `args` has no {left[1]}")
         if model.partition(":")[0] not in PROVIDERS:
-            model = f"{filled.provider}:{model}"
-        params = filled.params | {name: spare[name] for name in spare if name in REQUEST_FIELDS}
-        table = msgspec.to_builtins(filled) | {"model": model, "params": params}
+            model = f"{target.provider}:{model}"
+        params = target.params | {name: spare[name] for name in spare if name in REQUEST_FIELDS}
+        table = msgspec.to_builtins(target) | {"model": model, "params": params}
         return msgspec.convert(table, type(self))
 
     def files(self) -> list[str]:
@@ -609,12 +622,12 @@ def _require_json(value: object, what: str) -> None:
         raise ValueError(f"{what} are sent as JSON, which has no dates, nan or inf") from None
 
 
-def _filled(value: Any, args: Mapping[str, Any]) -> Any:
+def filled(value: Any, args: Mapping[str, Any]) -> Any:
     """A text that is only `{name}` takes the argument's own type."""
     if isinstance(value, dict):
-        return {key: _filled(item, args) for key, item in value.items()}
+        return {key: filled(item, args) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_filled(item, args) for item in value]
+        return [filled(item, args) for item in value]
     if not isinstance(value, str):
         return value
     if (whole := ARGUMENT.fullmatch(value)) and whole[1] in args:

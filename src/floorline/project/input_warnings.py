@@ -15,7 +15,7 @@ from floorline.graders.registry import BUILT_IN
 from floorline.model.cases import Run
 from floorline.model.findings import Finding
 from floorline.model.suites import Columns, GraderFields, Project, Suite
-from floorline.model.targets import ModelSpec, OutputsSpec
+from floorline.model.targets import ARGUMENT, SEED, ModelSpec, OutputsSpec
 from floorline.project import git
 from floorline.project.fingerprints import GOLD_READ, Loaded, changed_reads
 from floorline.project.gold_files import gold_files, gold_paths
@@ -83,6 +83,21 @@ def _names(columns: Columns) -> set[str]:
 
 
 # Whether CI could rebuild a suite's inputs from a fresh clone.
+
+
+def unseeded(suite: Suite) -> list[Finding]:
+    """Only a note, as the braces may be those of a script."""
+    settings = str(msgspec.to_builtins([suite.args, suite.setup, suite.target]))
+    is_filled = suite.seeds or suite.args.get(SEED, "{seed}") != "{seed}"
+    if is_filled or SEED not in ARGUMENT.findall(settings):
+        return []
+    return [
+        Finding.note(
+            "seed-not-filled",
+            f"{suite.name}: {{seed}} is passed on as it stands, since the suite has no seeds",
+            "Set seeds = true to give each run its own.",
+        )
+    ]
 
 
 def unrebuildable(project: Project, suite: Suite) -> list[Finding]:

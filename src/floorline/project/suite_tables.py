@@ -10,8 +10,8 @@ from floorline.formats.text import check_encoding
 from floorline.graders.registry import declared
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
 from floorline.model.suites import Concurrency, Suite, SuiteSettings
-from floorline.model.targets import TARGETS as TARGETS
 from floorline.model.targets import (
+    SEED,
     Lane,
     ModelSpec,
     NodeSpec,
@@ -22,6 +22,7 @@ from floorline.model.targets import (
     TargetSpec,
     with_params,
 )
+from floorline.model.targets import TARGETS as TARGETS
 from floorline.project.grader_tables import grader_of, overlaid_grader, validating
 
 _OWN_KEYS = ("target", "grader", "graders", "lane", "concurrency", "validated_by")
@@ -162,7 +163,37 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
         concurrency=concurrency,
     )
     _check_dependencies(suite)
+    _check_seeds(suite)
+    _check_batch(suite)
     return suite
+
+
+def _check_seeds(suite: Suite) -> None:
+    if not suite.seeds:
+        return
+    if not suite.target.runs and not (suite.setup and suite.target.outputs_file):
+        raise Misfit(
+            ["seeds"],
+            "this suite only reads its outputs, so no seed could change them",
+            "Set it on the suite that makes them, or write the file of outputs in `setup`.",
+        )
+    if suite.args.get(SEED, "{seed}") != "{seed}":
+        raise Misfit(
+            ["args", SEED],
+            "this fixes the seed, and `seeds` gives each run its own",
+            'Write seed = "{seed}", or give the argument another name.',
+        )
+
+
+def _check_batch(suite: Suite) -> None:
+    if suite.batch and (not isinstance(suite.target, PythonSpec) or suite.target.chat):
+        what = "a conversation" if suite.target.converses else f"the {suite.target.kind} target"
+        raise Misfit(
+            ["batch"],
+            f"{what} cannot take a list of inputs",
+            "Remove it: it is for a python target without `chat`. A command that `writes` a file "
+            "answers all cases at once.",
+        )
 
 
 def _has_cases(table: dict[str, Any]) -> bool:

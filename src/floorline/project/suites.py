@@ -70,9 +70,10 @@ class LoadedSuite:
 
     @property
     def can_repeat(self) -> bool:
-        """Recorded outputs give the same run every time, unless a grader looks at them anew."""
+        """Recorded outputs are the same run every time, unless reseeded or looked at anew."""
         return any(
-            link.suite.target.runs or link.grader.observes == "output" for link in self.chain
+            link.suite.target.runs or link.suite.seeds or link.grader.observes == "output"
+            for link in self.chain
         )
 
     @property

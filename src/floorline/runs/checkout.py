@@ -180,7 +180,9 @@ class ScratchCopy:
         return dataclasses.replace(
             job,
             project=msgspec.structs.replace(
-                project, config=self.at(project.config), interpreter=interpreter(project)
+                project,
+                config=self.at(project.config),
+                interpreter=project.interpreter and interpreter(project),
             ),
             suite=msgspec.structs.replace(
                 suite,

@@ -38,11 +38,11 @@ from floorline.version import __version__
 # The part of `--scheduler` that runs on a Dask worker.
 
 
-def pack(job: Job) -> bytes:
+def pack(job: Job, built: Iterable[str] = ()) -> bytes:
     """The job, with what a worker must have for its outputs to be this checkout's."""
     root = job.project.root
     code = [shown(path, root) for path in project_files(root) if path.suffix in CODE_SUFFIXES]
-    files = _digests(root, [*code, *dependencies(job.project, job.suite)])
+    files = _digests(root, [*code, *built, *dependencies(job.project, job.suite)])
     return pickle.dumps((__version__, files, job))
 
 
@@ -190,8 +190,9 @@ class Cluster:
             self._client = client
             self._cleanup = stack.pop_all()
 
-    def target(self, job: Job) -> Target:
-        return RemoteTarget(job, self._client)
+    def target(self, job: Job, built: Iterable[str] = ()) -> Target:
+        """`built` are files that `setup` made here, which a worker must see as they are now."""
+        return RemoteTarget(job, self._client, built)
 
     def close(self) -> None:
         self._cleanup.close()
@@ -214,11 +215,11 @@ def local_cluster(workers: int | None = None) -> Any:
 
 
 class RemoteTarget(Target):
-    def __init__(self, job: Job, client: Any) -> None:
+    def __init__(self, job: Job, client: Any, built: Iterable[str] = ()) -> None:
         super().__init__(job)
         self._client = client
         self._token = os.urandom(8).hex()
-        self._errand = pack(_for_travel(job))
+        self._errand = pack(_for_travel(job), built)
         self._closed = False
 
     def width(self) -> int:

@@ -124,7 +124,9 @@ class CommitExecutor(Executor):
             job = dataclasses.replace(job, suite=loaded.suite)
         else:
             project = msgspec.structs.replace(
-                self._project, config=self._then.config, interpreter=interpreter(self._project)
+                self._project,
+                config=self._then.config,
+                interpreter=self._project.interpreter and interpreter(self._project),
             )
             job = self._copy.job(dataclasses.replace(job, project=project, suite=loaded.suite))
         with contextlib.suppress(OSError):  # a read-only checkout only cannot be resumed

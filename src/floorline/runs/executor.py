@@ -10,7 +10,7 @@ import msgspec
 from floorline.digests import digest
 from floorline.errors import DataError, listed
 from floorline.files import SCRATCH
-from floorline.model.cases import Case, Records, Run, Spend
+from floorline.model.cases import Case, Origin, Records, Run, Spend
 from floorline.model.suites import Suite
 from floorline.model.targets import OutputsSpec
 from floorline.project import corpus
@@ -102,7 +102,11 @@ class Executor:
     def _extend(self, key: tuple[str, int], planned: PlannedRun) -> None:
         """Add the cases that an earlier, partial run of this number was not asked."""
         if rest := [case for case in planned.cases if case.id not in self._asked[key]]:
-            more = self._make(fresh_run(planned.loaded, planned.number, rest, cache=planned.cache))
+            more = self._make(
+                fresh_run(
+                    planned.loaded, planned.number, rest, cache=planned.cache, seed=planned.seed
+                )
+            )
             records = {case.id: more.records[case.id] for case in rest if case.id in more.records}
             more = msgspec.structs.replace(more, records=records)
             self._runs[key] = _merged(self._runs[key], more, keep_origin=True)
@@ -129,8 +133,12 @@ class Executor:
         if planned.feeder is not None:
             self._fed.setdefault(planned.feeder.loaded.suite.name, planned.loaded.suite.name)
             return msgspec.structs.replace(self._run(planned.feeder), spend=None)
-        read = self._set_up(loaded) if loaded.suite.setup else {}
-        return msgspec.structs.replace(self._outputs(loaded), read=read)
+        read = self._set_up(loaded, planned.seed) if loaded.suite.setup else {}
+        run = msgspec.structs.replace(self._outputs(loaded), read=read)
+        if not loaded.suite.seeds:
+            return run
+        origin = Origin(ran=True, seed=planned.seed)
+        return msgspec.structs.replace(run, source="fresh", origin=origin)
 
     def _outputs(self, loaded: LoadedSuite) -> Run:
         suite, root = loaded.suite, loaded.project.root
@@ -158,16 +166,18 @@ class Executor:
         more = self._call(planned, due, {case.id: run.records[case.id] for case in due})
         return _merged(run, more, keep_origin=planned.kind == "topped-up")
 
-    def _set_up(self, loaded: LoadedSuite) -> Fingerprint:
+    def _set_up(self, loaded: LoadedSuite, seed: int) -> Fingerprint:
         """The `setup` of a suite that has no target to run may be what writes its outputs."""
         from floorline.runs.process import Processes
         from floorline.runs.reads import Reads
         from floorline.runs.runner import set_up
 
         processes = self._open.enter_context(contextlib.closing(Processes()))
-        job = self._job(loaded)
+        job = self._job(loaded).seeded(seed)
         with contextlib.closing(Reads(job)) as reads:
             set_up(reads.watch(job), processes)
+            if job.suite.seeds:  # the next run's `setup` may want the same port
+                processes.close()
             return reads.parts()
 
     def _job(self, loaded: LoadedSuite) -> Job:
@@ -191,7 +201,9 @@ class Executor:
         for other in runners if planned.loaded.suite.target.runs else ():
             if other is not runner:  # or this arm would talk to the server of another's setup
                 other.rest()
-        run = runner.run(cases, index=planned.number, given=given, replay=planned.cache)
+        run = runner.run(
+            cases, index=planned.number, given=given, replay=planned.cache, seed=planned.seed
+        )
         self.spends += filter(None, [run.spend])
         return run
 
@@ -203,7 +215,7 @@ class CallCounter(Executor):
         super().__init__(options)
         self.calls: Counter[str] = Counter()
 
-    def _set_up(self, loaded: LoadedSuite) -> Fingerprint:
+    def _set_up(self, loaded: LoadedSuite, seed: int) -> Fingerprint:
         return {}
 
     def _call(
@@ -216,12 +228,12 @@ class CallCounter(Executor):
 
 
 def _merged(run: Run, more: Run, *, keep_origin: bool) -> Run:
-
+    origin = run.origin if keep_origin else more.origin
     spends = [part.spend for part in (run, more) if part.spend]
     return Run(
         run.records | more.records,
         "cache" if run.source == "cache" else more.source,
-        run.origin if keep_origin else more.origin,
+        msgspec.structs.replace(origin, seed=run.origin.seed),
         total(spends) if spends else None,
         [*run.findings, *more.findings],
         more.read | run.read,

@@ -1,5 +1,6 @@
 """What the runner is asked to do, and each call on its way through a run."""
 
+import dataclasses
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -8,6 +9,7 @@ from typing import Any, TypedDict
 
 from msgspec import Struct
 
+from floorline.digests import digest
 from floorline.graders.base import Grader
 from floorline.model.cases import Case, GoldSet, Record, Records, Spend
 from floorline.model.extra import extra_of
@@ -18,6 +20,7 @@ Progress = Callable[[str, int, int], None]
 """Told a label, the calls done and the calls in all: first with 0 done, last with all."""
 Log = Callable[[str], None]
 
+SEED_VARIABLE = "FLOORLINE_SEED"
 
 UNMADE = Record("an output that is yet to be made")
 """Stands for each output in a dry run, where every grader is taken to have work to do on it."""
@@ -71,6 +74,19 @@ class Job:
     journal_folder: Path | None = None
     former: Mapping[str, str] = field(default_factory=dict)
     """From a fingerprint to the one under which 0.1.0 kept the same records."""
+    seed: int | None = None
+
+    def seeded(self, seed: int) -> "Job":
+        """The job of one run. The cache and the journal hold its records apart from others'."""
+        if not self.suite.seeds:
+            return self
+        return dataclasses.replace(
+            self,
+            suite=self.suite.with_seed(seed),
+            env={**self.env, SEED_VARIABLE: str(seed)},
+            fingerprint=digest([self.fingerprint, seed]),
+            seed=seed,
+        )
 
     @property
     def fingerprints(self) -> list[str]:

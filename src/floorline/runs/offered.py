@@ -103,6 +103,14 @@ def refuse_replays(runs: Sequence[Run]) -> None:
 
 
 def refuse_repeats(runs: Sequence[Run]) -> None:
+    seeds = [run.origin.seed for run in runs if run.origin.seed is not None]
+    if len(set(seeds)) < len(seeds):
+        raise DataError(
+            "repeated-seed",
+            f"{counted(len(seeds), 'run')} were made with only {counted(len(set(seeds)), 'seed')}",
+            details=["The same seed again says nothing of how much runs differ."],
+            remedy=f"Save each run with its own: floorline run --seed {max(seeds) + 1} --save FILE",
+        )
     ids = [run.origin.id for run in runs if run.origin.id]
     if len(set(ids)) < len(ids):
         raise DataError(

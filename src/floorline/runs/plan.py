@@ -23,6 +23,7 @@ class PlannedRun:
     `have` are the records in hand, and `ask` the cases that still need an output. Those come from
     the target, from a file, or from the run of the `feeder` suite. With `cache`, an earlier
     command's records may stand in for calls. With `observe` off, nothing at all is called.
+    `seed` is for the suites of its chain that have `seeds`.
     """
 
     loaded: LoadedSuite
@@ -34,6 +35,7 @@ class PlannedRun:
     feeder: "PlannedRun | None" = None
     cache: bool = False
     observe: bool = True
+    seed: int = 0
 
 
 @dataclass(frozen=True)
@@ -95,13 +97,15 @@ def fresh_run(
     *,
     reuse: Reuse = "none",
     cache: bool = False,
+    seed: int | None = None,
 ) -> PlannedRun:
     """A new run, or under `reuse` the recorded run of that number with what it lacks."""
+    seed = _seed(loaded, number, reuse) if seed is None else seed
     owns_its_runs = loaded.payer is None or loaded.payer is loaded
     if owns_its_runs and number < len(kept_runs(loaded, reuse)):
-        return _topped_up(loaded, number, reuse)
+        return _topped_up(loaded, number, reuse, seed)
     cases = loaded.cases if cases is None else cases
-    feeder = _feeder(loaded, number, cases, reuse, cache)
+    feeder = _feeder(loaded, number, cases, reuse, cache, seed)
     return PlannedRun(
         loaded=loaded,
         number=number,
@@ -110,11 +114,22 @@ def fresh_run(
         ask=cases,
         feeder=feeder,
         cache=cache,
+        seed=seed,
     )
 
 
+def _seed(loaded: LoadedSuite, number: int, reuse: Reuse) -> int:
+    """The run's number, so that a gate of an unchanged system repeats runs of its calibration.
+
+    A recorded run keeps its seed, and those added to a recording get ones that it lacks.
+    """
+    kept = kept_runs(loaded.payer or loaded, reuse)
+    seeds = [run.origin.seed or 0 for run in kept]
+    return seeds[number] if number < len(kept) else max(seeds, default=-1) + 1 + number - len(kept)
+
+
 def _feeder(
-    loaded: LoadedSuite, number: int, cases: Sequence[Case], reuse: Reuse, cache: bool
+    loaded: LoadedSuite, number: int, cases: Sequence[Case], reuse: Reuse, cache: bool, seed: int
 ) -> PlannedRun | None:
     source, theirs = loaded.source, None
     if source is None:
@@ -122,10 +137,11 @@ def _feeder(
     if cases is not loaded.cases:
         wanted = {case.id for case in cases}
         theirs = [case for case in source.cases if case.id in wanted]
-    return fresh_run(source, number, theirs, reuse=reuse, cache=cache and source.payer is not None)
+    cache = cache and source.payer is not None
+    return fresh_run(source, number, theirs, reuse=reuse, cache=cache, seed=seed)
 
 
-def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
+def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse, seed: int) -> PlannedRun:
     """Asks only for the cases that the recorded run lacks, or got another input for."""
     baseline = loaded.current_baseline
     assert baseline is not None
@@ -143,7 +159,10 @@ def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse) -> PlannedRun:
         cases=loaded.cases,
         have=msgspec.structs.replace(old, records=records),
         ask=ask,
-        feeder=_feeder(loaded, number, loaded.cases, reuse, cache=False) if ask else None,
+        feeder=_feeder(loaded, number, loaded.cases, reuse, cache=False, seed=seed)
+        if ask
+        else None,
+        seed=seed,
     )
 
 

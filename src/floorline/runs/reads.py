@@ -128,6 +128,10 @@ class Reads:
             unwatched = ignored(self._root, filter(None, names.values()))
             return {part: self._parts[part] for part in names if names[part] not in unwatched}
 
+    def written(self) -> list[str]:
+        with self._lock:
+            return sorted(self._written)
+
     def close(self) -> None:
         with self._lock:
             log, self._log = self._log, None

@@ -2,13 +2,15 @@
 
 import contextlib
 import os
+import re
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Self
+from pathlib import Path
+from typing import TYPE_CHECKING, Self, TypeVar
 
 import msgspec
 
@@ -17,9 +19,10 @@ from floorline.graders.base import apply
 from floorline.model.cases import Case, Origin, Record, Records, Run, Spend
 from floorline.model.extra import with_extra
 from floorline.model.findings import Finding
+from floorline.model.targets import SEED, Command
 from floorline.project.ci import in_ci
 from floorline.project.conversations import script_of
-from floorline.runs.batches import BatchCall
+from floorline.runs.batches import BatchCall, Batches, in_batches
 from floorline.runs.budget import Budget, Caller, Stopped, target_callee, unpriced_target
 from floorline.runs.conversation import Conversations, cut_short, most_calls
 from floorline.runs.job import UNMADE, Call, Job, plan, spend_of, total
@@ -28,6 +31,7 @@ from floorline.runs.process import Processes, background, environment, fill, int
 from floorline.runs.reads import Reads
 from floorline.runs.secrets import Scrubber
 from floorline.runs.targets.base import Halt, Target, attempt_one, build_target
+from floorline.runs.worker.pool import interpreter
 
 if TYPE_CHECKING:
     from floorline.runs.cache import Cache
@@ -35,6 +39,8 @@ if TYPE_CHECKING:
     from floorline.runs.effects import Observer
 
 SETUP_SECONDS = 3600.0
+_PYTHON = re.compile(r"^\s*python3?(?=\s|$)")
+T = TypeVar("T")
 
 
 class Dispatch:
@@ -52,6 +58,7 @@ class Dispatch:
         clean: Callable[[Record], Record],
     ) -> None:
         self.halt: DataError | None = None
+        self.findings: list[Finding] = []
         self._job = job
         self._budget = budget
         self._journal = journal
@@ -73,7 +80,9 @@ class Dispatch:
         self._advance(0)
         is_plain = not (observer or self._budget.is_limited or self._job.suite.target.converses)
         try:
-            if target and is_plain and target.streams():
+            if target and self._job.suite.batch:
+                self._make_in_batches(calls, target, self._job.suite.batch, observer)
+            elif target and is_plain and target.streams():
                 self._make_together(calls, target)
             else:
                 with ExitStack() as stack:
@@ -95,6 +104,26 @@ class Dispatch:
             self._keep(finished)
             self._advance(len(finished))
 
+    def _make_in_batches(
+        self, calls: Sequence[Call], target: Target, size: int, observer: "Observer | None"
+    ) -> None:
+        """The grader then takes the cases one by one."""
+        batches = Batches(self._job, target, self._budget)
+        self.findings = batches.findings
+
+        def answer(batch: Sequence[Call]) -> None:
+            for call, record in zip(batch, batches.answer(batch), strict=True):
+                call.record = self._clean(record)
+            self._keep(batch)
+            self._advance(0 if observer else len(batch))
+
+        unanswered = [call for call in calls if call.record is None]
+        width = self._budget.width(target.width(), 1)
+        self._share_out(list(in_batches(unanswered, size)), [answer], width)
+        if observer and not self.halt:
+            with ExitStack() as stack:
+                self._make_singly(calls, None, observer, stack)
+
     def _make_singly(
         self,
         calls: Sequence[Call],
@@ -111,10 +140,14 @@ class Dispatch:
             steps.append(self._observing(observer))
             calls_each += self._job.grader.model_calls()
         wanted = target.width() if target else self._job.suite.concurrency
-        width = self._budget.width(wanted, max(calls_each, 1))
-        queue = iter(calls)
+        steps.append(lambda _: self._advance(1))
+        self._share_out(calls, steps, self._budget.width(wanted, max(calls_each, 1)))
+
+    def _share_out(self, items: Sequence[T], steps: list[Callable[[T], None]], width: int) -> None:
+        """Take each item through the steps, `width` of them at once."""
+        queue = iter(items)
         try:
-            threads = [background(self._work, queue, steps) for _ in calls[:width]]
+            threads = [background(self._work, queue, steps) for _ in items[:width]]
             for thread in threads:
                 while thread.is_alive():  # a wait with no end is deaf to Ctrl-C on Windows
                     thread.join(0.5)
@@ -125,13 +158,12 @@ class Dispatch:
         if self._fault:
             raise self._fault
 
-    def _work(self, queue: Iterator[Call], steps: list[Callable[[Call], None]]) -> None:
+    def _work(self, queue: Iterator[T], steps: list[Callable[[T], None]]) -> None:
         try:
             with contextlib.suppress(Stopped):
-                for call in queue:
+                for item in queue:
                     for step in steps:
-                        step(call)
-                    self._advance(1)
+                        step(item)
         except DataError as error:
             self.halt = self.halt or error
             self._budget.stop()
@@ -194,10 +226,17 @@ def set_up(job: Job, processes: Processes) -> None:
     """Run the suite's `setup`. A server that it leaves lasts until `processes` is closed."""
     if job.suite.setup is None:
         return
+    command, env = job.suite.setup, environment(job)
+    args = job.suite.args | ({} if job.seed is None else {SEED: job.seed})
+    with contextlib.suppress(Halt):  # `setup` may be what makes that environment
+        python = interpreter(job.project)
+        args = {"python": python} | args
+        if job.project.interpreter:
+            command, env = _with_python(command, env, Path(python))
     done = processes.run(
-        fill(job.suite.setup, job.suite.args),
+        fill(command, args),
         cwd=job.project.root,
-        env=environment(job),
+        env=env,
         timeout=max(SETUP_SECONDS, job.suite.seconds_per_case),
         log=job.options.log,
         capture=False,
@@ -209,6 +248,18 @@ def set_up(job: Job, processes: Processes) -> None:
             f"`setup` {failure}",
             remedy="Run it by hand in the folder of floorline.toml. No case was run.",
         )
+
+
+def _with_python(
+    command: Command, env: dict[str, str], python: Path
+) -> tuple[Command, dict[str, str]]:
+    """A leading `python` is the interpreter, and its environment's programs come first."""
+    homes = python.parents[:2]
+    if any((home / mark).exists() for home in homes for mark in ("pyvenv.cfg", "conda-meta")):
+        env = env | {"PATH": os.pathsep.join([str(python.parent), env.get("PATH", os.defpath)])}
+    if isinstance(command, str):
+        return _PYTHON.sub("{python}", command), env
+    return [_PYTHON.sub("{python}", command[0]), *command[1:]], env
 
 
 @dataclass
@@ -229,14 +280,15 @@ class Runner:
 
     def __init__(self, job: Job, budget: Budget | None = None) -> None:
         self._scrubber = Scrubber(job)
-        self._job = self._scrubber.job
+        self._job = self._unseeded = self._scrubber.job
         self._reads = Reads(self._job)
         self._answers_all = job.suite.target.answers_all
         self._observes = job.grader.observes == "output"
         self._budget = budget or Budget(job.suite)
         self._signals, self._cleanup = ExitStack(), ExitStack()
         self._cluster: Cluster | None = None
-        self._is_set_up = False
+        self._set_up_for: tuple[int | None, Processes] | None = None
+        """The seed that `setup` last ran with, and what it left running."""
 
     def __enter__(self) -> Self:
         self._signals.enter_context(interruptible())
@@ -252,7 +304,7 @@ class Runner:
 
         The budget stands. A later run sets up again.
         """
-        self._cluster, self._is_set_up = None, False
+        self._cluster = self._set_up_for = None
         self._cleanup.close()
 
     @property
@@ -268,6 +320,8 @@ class Runner:
         calls = plan(cases, given or {}, self._trials)
         unanswered = sum(most_calls(c.case, self._job.suite) for c in calls if c.record is None)
         answers = min(unanswered, self._trials) if self._answers_all else unanswered
+        if size := self._job.suite.batch:
+            answers = len(list(in_batches([call for call in calls if call.record is None], size)))
         due = self._job.grader.calls_due
         return answers + sum(due(c.case, None if c.record is UNMADE else c.record) for c in calls)
 
@@ -278,12 +332,14 @@ class Runner:
         index: int = 0,
         given: Records | None = None,
         replay: bool = False,
+        seed: int = 0,
     ) -> Run:
         """One pass over `cases`. A run that was halted has a finding that says why.
 
         `index` says which run of the command this is. `given` records are kept, and only the rest
         are run. With `replay`, records may come from the cache.
         """
+        self._job = self._unseeded.seeded(seed)
         making, given = _Pass(index, replay and self._job.options.cache), given or {}
         try:
             if not self._job.suite.target.runs:  # `setup` may be what writes the outputs
@@ -304,7 +360,7 @@ class Runner:
         return Run(
             records,
             source="cache" if spend.replayed else "fresh",
-            origin=_origin(is_live),
+            origin=_origin(is_live, self._job.seed),
             spend=spend if is_live or spend.retries or spend.replayed else None,
             findings=list(map(self._scrubber.finding, making.findings)),
             read=self._reads.parts(),
@@ -360,6 +416,7 @@ class Runner:
             journal.open(resumed)
             dispatch = Dispatch(job, self._budget, journal, cache, self._scrubber.record)
             dispatch.make(left, target, observer)
+        making.findings += dispatch.findings
         if dispatch.halt:
             making.findings.append(self._halted(dispatch.halt, calls, observed))
 
@@ -376,10 +433,17 @@ class Runner:
         return stack.enter_context(closing(Observer(self._job, self._budget)))
 
     def _set_up(self) -> None:
-        if not self._is_set_up:
-            set_up(self._reads.watch(self._job), self._cleanup.enter_context(closing(Processes())))
-            self._reads.poll(by_target=False)
-            self._is_set_up = True
+        if self._set_up_for:
+            seed, earlier = self._set_up_for
+            if seed == self._job.seed:
+                return
+            self._set_up_for = None
+            earlier.close()
+        processes = self._cleanup.enter_context(closing(Processes()))
+        self._reads.poll()
+        set_up(self._reads.watch(self._job), processes)
+        self._reads.poll(by_target=False)
+        self._set_up_for = self._job.seed, processes
 
     def _target(self, stack: ExitStack) -> Target:
         self._set_up()
@@ -391,7 +455,8 @@ class Runner:
             from floorline.runs.cluster import Cluster
 
             self._cluster = self._cleanup.enter_context(closing(Cluster(job.options.scheduler)))
-        return stack.enter_context(closing(self._cluster.target(job)))
+        built = self._reads.written() if job.suite.seeds else ()
+        return stack.enter_context(closing(self._cluster.target(job, built)))
 
     def _not_run(self) -> Record:
         """Never a wrong answer, whatever `on_missing` says: the system was not asked."""
@@ -406,11 +471,12 @@ class Runner:
         return msgspec.structs.replace(finding, details=[*finding.details, *kept])
 
 
-def _origin(is_live: bool) -> Origin:
+def _origin(is_live: bool, seed: int | None) -> Origin:
     return Origin(
         id=os.urandom(8).hex(),
         ran=True,
         platform=sys.platform,
         ci=in_ci(),
         date=time.strftime("%Y-%m-%d", time.gmtime()) if is_live else None,
+        seed=seed,
     )

@@ -73,6 +73,8 @@ def _join(suite: str, parts: list[SavedRun]) -> SavedRun:
     fingerprint = parts[0].fingerprint
     inputs = dict(sorted(pair for part in parts for pair in part.inputs.items()))
     ids = list(inputs)
+    if len({part.run.origin.seed for part in parts}) > 1:
+        raise _foreign(suite, "were made with different seeds")
     for place, part in enumerate(parts):
         alone = observed(fingerprint).keys() ^ observed(part.fingerprint).keys()
         differing = {name for name, _ in fingerprint.items() ^ part.fingerprint.items()} - alone
@@ -99,6 +101,7 @@ def _join_runs(runs: list[Run]) -> Run:
             platform=", ".join(platforms) or None,
             ci=all(origin.ci for origin in origins),
             date=min((origin.date for origin in origins if origin.date), default=None),
+            seed=origins[0].seed,
         ),
         spend=total(spends) if spends else None,
         findings=list(findings.values()),

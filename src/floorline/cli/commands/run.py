@@ -15,6 +15,7 @@ from floorline.cli.output import emit
 @click.option("--case", "cases", multiple=True, metavar="ID", help="Run only this case.")
 @click.option("--save", type=options.PATH, help="Save the runs to this file, for --from.")
 @click.option("--shard", metavar="I/N", help="Run the I-th of N parts of the cases.")
+@click.option("--seed", type=int, metavar="N", help="The seed for suites with `seeds`; else 0.")
 @options.tier_option
 @options.run_options
 @options.dry_run_option

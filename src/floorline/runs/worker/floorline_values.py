@@ -84,6 +84,21 @@ def gathered(items: Iterable[Any]) -> list[Any]:
     return taken
 
 
+def listed(value: Any) -> list[Any] | None:
+    """The items of a list, an array or a series, or the rows of a data frame. Else None."""
+    from collections.abc import Sequence
+
+    kind = type(value)
+    for method in ("to_dicts", "to_pylist", "tolist", "to_list"):
+        if callable(getattr(kind, method, None)):
+            items = getattr(value, method)()
+            return items if isinstance(items, list) else None
+    if hasattr(kind, "columns") and hasattr(kind, "to_dict"):
+        return list(value.to_dict("records"))
+    is_whole = isinstance(value, (str, bytes, bytearray)) or hasattr(kind, "_fields")
+    return list(value) if isinstance(value, Sequence) and not is_whole else None
+
+
 def as_record(result: Any) -> dict[str, Any]:
     """A target reports its own usage by returning a `floorline.Record`, or one in an envelope."""
     value = plain(result)

@@ -66,6 +66,7 @@ def launch_of(job: Job) -> Launch:
     settings = _locate(where, root) | {
         "function": function,
         "tools": isinstance(spec, ToolsSpec),
+        "batch": bool(job.suite.batch),
         "args": msgspec.json.encode(args).decode() if args else None,
         "root": str(root),
         "home": str(_HOME),

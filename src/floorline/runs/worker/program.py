@@ -3,6 +3,8 @@ old as 3.8 and need not have floorline, so it uses the standard library only.
 
 Requests and replies are lines of JSON. The first request holds the settings; each later one is a
 list of `[number, input]`. A reply is `[number, record]`, and number 0 says how the import went.
+With `batch` an input is a list, and the record's output is a list of records. Where the target gave
+no list, it is the name of what it gave.
 """
 
 from __future__ import annotations
@@ -21,11 +23,11 @@ if TYPE_CHECKING:
     from typing import Any
 
     from floorline.runs.worker.floorline_reads import is_installed, watch
-    from floorline.runs.worker.floorline_values import as_record, encode, gathered
+    from floorline.runs.worker.floorline_values import as_record, encode, gathered, listed
 else:
     sys.path.insert(0, os.path.dirname(__file__))  # noqa: PTH120 (pathlib is slow to import)
     from floorline_reads import is_installed, watch
-    from floorline_values import as_record, encode, gathered
+    from floorline_values import as_record, encode, gathered, listed
 
 
 def describe(error: BaseException, root: str) -> str:
@@ -43,6 +45,13 @@ def describe(error: BaseException, root: str) -> str:
             place = f" ({file[len(root) + 1 :].replace(os.sep, '/')}:{step.tb_lineno})"
         step = step.tb_next
     return said + place
+
+
+def recorded(result: Any) -> dict[str, Any]:
+    try:
+        return as_record(result)
+    except (TypeError, ValueError, AttributeError) as error:
+        return {"error": f"what the target returned cannot be recorded: {error}"}
 
 
 def distrust_bytecode() -> None:
@@ -136,17 +145,25 @@ class Host:
 
     def worded(self, result: Any) -> str:
         """The members of the record for what the target returned."""
-        if type(result) is str:
+        is_batch = self.settings.get("batch")
+        if type(result) is str and not is_batch:
             return '"output":' + encode(result)
         if hasattr(type(result), "__await__") or hasattr(type(result), "__anext__"):
             result = self.awaited(result)
         if hasattr(type(result), "__next__"):
             result = gathered(result)
-        try:
-            record = as_record(result)
-        except (TypeError, ValueError, AttributeError) as error:
-            record = {"error": f"what the target returned cannot be recorded: {error}"}
-        return encode(record)[1:-1]
+        if not is_batch:
+            return encode(recorded(result))[1:-1]
+        items = listed(result)
+        if items is None:
+            return '"output":' + encode(type(result).__name__)
+        return '"output":' + encode(list(map(self.recorded_item, items)))
+
+    def recorded_item(self, item: Any) -> dict[str, Any]:
+        """An exception in a batch's list is the failure of that case alone."""
+        if isinstance(item, BaseException):
+            return {"error": describe(item, self.settings["root"])}
+        return recorded(item)
 
     def awaited(self, pending: Any) -> Any:
         """Every case shares one event loop, so a client made by the first serves the rest."""
