@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/.tools/bin:$(PATH)
 export DO_NOT_TRACK := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-pull-requests test-lowest lint schema bench bench-noise bench-optimize test-real test-install
+.PHONY: demo test test-pull-requests test-lowest lint schema docs bench bench-noise bench-optimize test-real test-install
 
 demo: .venv/.floorline
 	$(BIN)/floorline demo
@@ -30,6 +30,9 @@ lint: .venv/.dev
 
 schema: .venv/.floorline
 	$(BIN)/floorline schema > floorline.schema.json
+
+docs: .venv/.dev
+	PYTHONPATH=tests $(BIN)/python -m support.generated
 
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m compileall -q src

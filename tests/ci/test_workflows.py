@@ -102,7 +102,7 @@ def every_workflow(monorepo, tmp_path_factory):
     box = Sandbox(tmp_path_factory.mktemp("linted"))
     shutil.copytree(monorepo / WORKFLOWS, box / WORKFLOWS)
     shutil.copy(REPO / "action.yml", box.root)
-    manual = (REPO / "docs/ci.md").read_text(encoding="utf-8")
+    manual = (REPO / "docs/reference/ci.md").read_text(encoding="utf-8")
     recipes = re.findall(r"```yaml\n(name: .*?)```", manual, re.DOTALL)
     assert len(recipes) >= 3
     inputs = re.findall(r"floorline@REF\n +with:\n((?: {10}.*\n)+)", manual)

@@ -1,4 +1,4 @@
-"""The manual names every key, command, flag, grader, metric and finding code, and nothing gone."""
+"""The manual's tables are current, its prose names what they list, and its examples load."""
 
 import ast
 import dataclasses
@@ -6,86 +6,114 @@ import re
 import shlex
 import tomllib
 
-import click
 import pytest
 
 import floorline
-from floorline.cli.main import COMMANDS, cli
+from floorline.cli.main import COMMANDS
 from floorline.graders.base import Grader
-from floorline.graders.building import SUPPLIED
-from floorline.graders.registry import BUILT_IN, built_in
-from floorline.metrics.common import NAMES
+from floorline.graders.registry import BUILT_IN
+from floorline.model.codes import CODES
 from floorline.model.floors import Limit
 from floorline.model.suites import Corpus, Fields
-from floorline.project.config import TOP_KEYS, parse_project
+from floorline.model.targets import TARGETS
+from floorline.project.config import parse_project
 from floorline.project.floors_file import parse_floors
-from floorline.project.suite_tables import SUITE_KEYS, TARGETS
+from support.generated import PLACE, TABLES, command, options, regenerated, sections
 from support.manual import PAGES, READMES, blocks, name, text, tokens
 from support.sandbox import REPO
 
-MANUAL = "\n".join(map(text, PAGES))
-SOURCES = [text(path) for path in (REPO / "src").rglob("*.py")]
+
+def prose(*pages):
+    """What was written by hand."""
+    return "\n".join(PLACE.sub("", text(REPO / "docs/reference" / page)) for page in pages)
 
 
-def missing(words, where=MANUAL):
-    spans = " ".join(re.findall(r"`([^`\n]+)`", where))
-    return [w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", spans)]
-
-
-def page(path):
-    return text(REPO / "docs" / path)
-
-
-def command(word):
-    return cli.get_command(click.Context(cli), word)
+def missing(words, where):
+    code = " ".join(re.findall(r"(?s)```.*?```|`[^`]+`", where))
+    return [w for w in words if not re.search(rf"(?<![\w-]){re.escape(w)}(?![\w-])", code)]
 
 
 def flags(word):
-    return {flag for p in command(word).params for flag in p.opts if flag.startswith("--")}
+    params = command(word).params
+    return {flag for p in params for flag in (*p.opts, *p.secondary_opts) if flag.startswith("--")}
 
 
-def test_every_key():
-    keys = [*TOP_KEYS, *SUITE_KEYS, *Fields.__struct_fields__, *Corpus.__struct_fields__]
-    assert missing(keys, page("configuration.md")) == []
-    assert missing(Limit.__struct_fields__, page("floors.md")) == []
-    assert missing(key for spec in TARGETS.values() for key in spec.__struct_encode_fields__) == []
+@pytest.mark.parametrize("path", [page for page in PAGES if PLACE.search(text(page))], ids=name)
+def test_what_is_generated_is_current(path):
+    assert text(path) == regenerated(text(path)), "Run `make docs`."
 
 
-def test_every_command_flag_and_public_name():
-    assert missing(COMMANDS, page("commands.md")) == []
-    assert missing(flag for word in COMMANDS for flag in flags(word)) == []
-    assert missing(set(floorline.__all__) - {"__version__"}, page("commands.md")) == []
+def test_each_table_has_one_place():
+    places = [place[2] for path in PAGES for place in PLACE.finditer(text(path))]
+    assert sorted(places) == sorted(TABLES)
+
+
+def test_a_stale_table_is_noticed():
+    page = text(REPO / "docs/reference/findings.md")
+    stale = page.replace("`below-floor` |", "`under-floor` |")
+    assert stale != regenerated(stale) == regenerated(page)
+
+
+def test_every_inner_key_is_explained():
+    assert missing(Fields.__struct_fields__, prose("files.md")) == []
+    assert missing(Corpus.__struct_fields__, prose("configuration.md")) == []
+    assert missing(Limit.__struct_fields__, prose("floors.md")) == []
+    keys = (key for spec in TARGETS.values() for key in spec.__struct_encode_fields__)
+    assert missing(keys, prose("targets.md", "live.md", "agents.md")) == []
+    assert missing((f.name for f in dataclasses.fields(Grader)), prose("graders.md")) == []
+
+
+def test_every_flag_and_public_name():
+    page = text(REPO / "docs/reference/commands.md")
+    assert missing((flag for word in COMMANDS for flag in flags(word)), page) == []
+    assert missing(set(floorline.__all__) - {"__version__"}, prose("library.md")) == []
 
 
 @pytest.mark.parametrize("grader", BUILT_IN)
-def test_every_grader_with_its_options_and_metrics(grader):
-    link = re.search(rf"\[`{grader}`\]\(([^#)]+)", page("graders.md"))[1]
-    kind = built_in(grader)
-    options = {field.name for field in dataclasses.fields(kind) if field.init} - {
-        *(field.name for field in dataclasses.fields(Grader)),
-        *SUPPLIED,
-    }
-    assert missing(options, page(link)) == []
-    stems = {re.split(r"[\[@^]", metric)[0] for metric in (*kind.metric_names, *NAMES)}
-    assert missing(stems, page("metrics.md")) == []
+def test_every_option_of_a_grader_is_explained(grader):
+    _, section = sections()[grader]
+    assert missing((option.name for option in options(grader)), section) == []
 
 
 def raised_codes():
-    makers = re.compile(r"UsageError|DataError|Halt|Doubt|Finding\.\w+")
-    for node in (node for source in SOURCES for node in ast.walk(ast.parse(source))):
-        if isinstance(node, ast.Call) and node.args and makers.fullmatch(ast.unparse(node.func)):
-            parts = (
-                part.value for part in ast.walk(node.args[0]) if isinstance(part, ast.Constant)
-            )
-            yield from (part for part in parts if re.fullmatch(r"[a-z]+(-[a-z]+)+", str(part)))
+    """Each literal that the source passes or assigns as a `code`."""
+    sources = (text(path) for path in (REPO / "src").rglob("*.py"))
+    nodes = [node for source in sources for node in ast.walk(ast.parse(source))]
+    places = {"UsageError": 0, "DataError": 0, "Halt": 0}
+    for node in nodes:
+        if isinstance(node, ast.FunctionDef):
+            names = [arg.arg for arg in node.args.args if arg.arg not in ("self", "cls")]
+        elif isinstance(node, ast.ClassDef):
+            names = [ast.unparse(f.target) for f in node.body if isinstance(f, ast.AnnAssign)]
+        else:
+            continue
+        if "code" in names:
+            places[node.name] = names.index("code")
+    for node in nodes:
+        for literal in (part for value in given_as_code(node, places) for part in ast.walk(value)):
+            if isinstance(literal, ast.Constant) and isinstance(literal.value, str):
+                yield from re.findall(r"^[a-z]+(?:-[a-z]+)*$", literal.value)
+        if isinstance(node, ast.Constant) and isinstance(node.value, str):
+            yield from re.findall(r"^error\[([a-z-]+)\]", node.value)
 
 
-def test_every_finding_code_has_a_row_and_every_row_a_code():
-    tables = "\n".join(text(path).partition("\n## Findings\n")[2] for path in PAGES)
-    cells = " ".join(re.findall(r"(?m)^\| (`.+?) \|", tables))
-    documented = set(re.findall(r"`([a-z0-9-]+)`", cells))
-    assert set(raised_codes()) - documented == set()
-    assert [code for code in documented if not any(code in source for source in SOURCES)] == []
+def given_as_code(node, places):
+    if isinstance(node, ast.Call):
+        called = node.func.body if isinstance(node.func, ast.IfExp) else node.func
+        at = places.get(getattr(called, "attr", None) or getattr(called, "id", None))
+        return [] if at is None else node.args[at : at + 1]
+    if isinstance(node, ast.keyword) and (node.arg or "").endswith("code"):
+        return [node.value]
+    if isinstance(node, ast.Assign) and re.search(r"\bcode\b", ast.unparse(node.targets[0])):
+        return [node.value]
+    return []
+
+
+def test_the_declared_finding_codes_are_those_that_are_raised():
+    declared = [code for codes in CODES.values() for code in codes]
+    assert len(declared) == len(set(declared))
+    raised = set(raised_codes()) - {"code", "html"}  # an HTTP error's key, and a report's format
+    assert raised == set(declared), "Update src/floorline/model/codes.py."
 
 
 @pytest.mark.parametrize("path", [*PAGES, *READMES], ids=name)
@@ -128,5 +156,12 @@ def test_each_link_leads_somewhere(path):
 
 
 def test_the_readme_lists_every_page():
-    readme = text(PAGES[0])
-    assert [p.name for p in (REPO / "docs").glob("*.md") if f"docs/{p.name}" not in readme] == []
+    listed = (page for page in PAGES[1:] if page.parent.name != "graders")
+    assert [name(page) for page in listed if name(page) not in text(PAGES[0])] == []
+
+
+def test_each_page_that_the_code_names_exists():
+    files = [*REPO.glob("src/**/*.py"), *REPO.glob("src/**/*.j2"), *REPO.glob("benchmarks/*.py")]
+    named = {page for path in files for page in re.findall(r"docs/[\w/-]+\.md", text(path))}
+    examples = {"docs/table.md", "docs/adr/0007-money.md"}
+    assert {page for page in named - examples if not (REPO / page).exists()} == set()

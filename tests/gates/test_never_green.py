@@ -1,4 +1,4 @@
-"""No way in the table ends in exit 0, each remedy works, and docs/green.md lists them all."""
+"""No way in the table ends in exit 0, each remedy works, and docs/green.md counts them all."""
 
 import re
 import shlex
@@ -6,20 +6,11 @@ from itertools import chain
 
 import pytest
 
+from support.generated import WAYS, ways
 from support.projects import call, codes, expect, said
 from support.sandbox import REPO
-from support.ways_unjudged import NO_SCORE, NOTHING, OTHERS, STALE
-from support.ways_weakened import HIDDEN, WEAKER
-
-PAGE = REPO / "docs" / "green.md"
-WAYS = {
-    "A case has no score": NO_SCORE,
-    "There is nothing to judge": NOTHING,
-    "A live suite's baseline is stale": STALE,
-    "The runs are not this system's, or the base is unknown": OTHERS,
-    "The gate is weakened": WEAKER,
-    "A regression is hidden in the mean": HIDDEN,
-}
+from support.ways_unjudged import STALE
+from support.ways_weakened import WEAKER
 
 
 @pytest.mark.parametrize("way", list(chain(*WAYS.values())), ids=lambda way: way.what)
@@ -55,11 +46,4 @@ def waive(box, way):
 
 
 def test_the_manual_shows_the_same_table():
-    sections = dict(re.findall(r"(?ms)^## (.+?)\n(.*?)(?=^## |\Z)", PAGE.read_text("utf-8")))
-    shown = {
-        title: re.findall(r"(?m)^\| (.+) \| (\d) \| `([a-z-]+)` \|$", section)
-        for title, section in sections.items()
-    }
-    assert {title: rows for title, rows in shown.items() if rows} == {
-        title: [(way.what, str(way.exit), way.code) for way in ways] for title, ways in WAYS.items()
-    }
+    assert ways() in (REPO / "docs/green.md").read_text("utf-8"), "Run `make docs`."

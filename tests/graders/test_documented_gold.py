@@ -1,43 +1,31 @@
-"""The manual's pages on graders stay true."""
+"""The gold that the manual shows for a grader works."""
 
-import dataclasses
 import json
 import re
 
 import pytest
 
-from floorline.graders.base import Grader
-from floorline.graders.building import SUPPLIED
 from floorline.graders.registry import BUILT_IN, built_in
 from floorline.model.cases import Case
+from support.generated import sections
 from support.grading import graded_as, grader, minilm_folder
-from support.sandbox import REPO
 
-INDEX = (REPO / "docs/graders.md").read_text(encoding="utf-8")
-SECTIONS = {
-    section.partition("\n")[0]: section
-    for page in ("answers", "checks", "extraction", "reviews")
-    for section in (REPO / f"docs/graders/{page}.md").read_text(encoding="utf-8").split("\n## ")
+SHOWN = {
+    name: section
+    for name, (page, section) in sections().items()
+    if name in BUILT_IN and page.stem in ("answers", "extraction")
 }
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
-def test_the_index_leads_to_each_grader(name):
-    row = re.search(rf"\[`{name}`\]\(([^#)]+)#?(\w*)\).* (\w+) \|$", INDEX, re.MULTILINE)
-    page, anchor, tier = row.groups()
-    assert tier == built_in(name).tier
-    text = (REPO / "docs" / page).read_text(encoding="utf-8")
-    assert not anchor or re.search(rf"^#+ `?{anchor}`?$", text, re.MULTILINE)
+def test_the_tiers_are_those_that_the_glossary_gives():
+    tiers = {name: built_in(name).tier for name in BUILT_IN if built_in(name).tier != "unit"}
+    assert tiers == {"integration": "integration", "choreography": "acceptance"}
 
 
-@pytest.mark.parametrize("name", [name for name in BUILT_IN if name in SECTIONS])
-def test_a_section_has_every_option_and_gold_that_works(name):
-    shared = [field.name for field in dataclasses.fields(Grader)]
-    assert all(f"`{option}" in INDEX for option in shared)
-    options = {field.name for field in dataclasses.fields(built_in(name))} - {*shared, *SUPPLIED}
-    assert [option for option in options if f"`{option}`" not in SECTIONS[name]] == []
+@pytest.mark.parametrize("name", SHOWN)
+def test_a_section_has_gold_that_works(name):
     if name == "similarity":
         minilm_folder()
-    case = Case(**json.loads(re.search("```json\n(.*?)```", SECTIONS[name], re.DOTALL)[1]))
+    case = Case(**json.loads(re.search("```json\n(.*?)```", SHOWN[name], re.DOTALL)[1]))
     prepared = grader(name).prepare([case])
     assert graded_as(prepared, case, prepared.ideal(case)).ok

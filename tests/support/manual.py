@@ -5,6 +5,7 @@ from markdown_it import MarkdownIt
 from support.sandbox import REPO
 
 PAGES = [REPO / "README.md", *sorted((REPO / "docs").rglob("*.md"))]
+GUIDE = sorted(REPO.glob("docs/guide/*.md"))
 READMES = sorted(REPO.glob("examples/*/README.md"))
 
 

@@ -1,4 +1,4 @@
-"""The ways that must end in exit 1. docs/green.md shows them."""
+"""The ways that must end in exit 1. docs/green.md counts them."""
 
 import re
 

@@ -13,7 +13,7 @@ from floorline.model.findings import Finding
 Row = dict[str, Any]
 Lines = Callable[[int], int | None]
 
-# How much a data file may hold. docs/files.md lists the same figures.
+# How much a data file may hold. docs/reference/files.md lists the same figures.
 MIB = 1 << 20
 FILE_BYTES = 1024 * MIB
 LINE_BYTES = 32 * MIB

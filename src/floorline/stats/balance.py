@@ -1,4 +1,4 @@
-"""Whether losses outweigh gains, over cases and over runs. See docs/rules.md."""
+"""Whether losses outweigh gains, over cases and over runs. See docs/reference/rules.md."""
 
 import math
 import statistics

@@ -1,4 +1,7 @@
-"""Run-to-run noise, and the room that a limit needs beyond the mean. See docs/statistics.md."""
+"""Run-to-run noise, and the room that a limit needs beyond the mean.
+
+See docs/reference/statistics.md.
+"""
 
 import itertools
 import math

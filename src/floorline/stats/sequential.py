@@ -1,4 +1,4 @@
-"""When one case has failed often enough to be called broken. See docs/rules.md."""
+"""When one case has failed often enough to be called broken. See docs/reference/rules.md."""
 
 from dataclasses import dataclass
 

@@ -13,7 +13,7 @@ from itertools import pairwise
 from floorline.tools.audit.expressions import is_key_variable
 from floorline.tools.audit.repo import Repo, joined
 
-# The words by which an eval is told from other code. docs/audit.md lists them.
+# The words by which an eval is told from other code. See docs/reference/audit.md.
 
 EVAL = {"eval", "evals", "evaluate", "evaluation", "evaluations", "promptfoo", "deepeval"}
 METRICS = {
