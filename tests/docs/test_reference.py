@@ -13,7 +13,9 @@ from floorline.cli.main import COMMANDS
 from floorline.graders.base import Grader
 from floorline.graders.registry import BUILT_IN
 from floorline.model.codes import CODES
+from floorline.model.findings import Finding
 from floorline.model.floors import Limit
+from floorline.model.report import CaseResult, Measurement, Report, SuiteReport
 from floorline.model.suites import Corpus, Fields
 from floorline.model.targets import TARGETS
 from floorline.project.config import parse_project
@@ -61,6 +63,11 @@ def test_every_inner_key_is_explained():
     keys = (key for spec in TARGETS.values() for key in spec.__struct_encode_fields__)
     assert missing(keys, prose("targets.md", "live.md", "agents.md")) == []
     assert missing((f.name for f in dataclasses.fields(Grader)), prose("graders.md")) == []
+
+
+@pytest.mark.parametrize("part", [Report, SuiteReport, Measurement, CaseResult, Finding])
+def test_every_key_of_the_json_report_is_explained(part):
+    assert missing(part.__struct_encode_fields__, prose("reports.md")) == []
 
 
 def test_every_flag_and_public_name():
