@@ -59,7 +59,7 @@ def peers(scratch):
     ours, theirs = side_by_side([(command, scratch) for command in commands], 15)
     ratio = theirs.seconds / ours.seconds
     yield row(["`--help`, against the import", ours, theirs, "", f"{ratio:.1f}x", "8x"], ratio >= 8)
-    for count, bar, share in ((100, 4, 1), (10_000, 8, 1 / 3)):
+    for count, bar, share in ((100, 4, 1), (10_000, 15, 1 / 3)):
         folder = project(scratch / f"echo{count}", echoes(count))
         commands = [[FLOORLINE, "run", "--out", "ours.json"]]
         commands += [
@@ -123,6 +123,18 @@ def growth(scratch):
         yield row(cells, max(ratios) <= 12)
 
 
+def baseline(scratch):
+    header("100,000 steady cases", "`gate`", "`run`", "figure", "bar")
+    folder = project(scratch / "steady", echoes(100_000))
+    seconds([FLOORLINE, "calibrate"], folder)
+    size = sum(path.stat().st_size for path in (folder / "evals/baselines").iterdir()) / 100_000
+    yield row(["baseline and sidecar", "", "", f"{size:.0f} bytes a case", "100"], size <= 100)
+    gate, run = side_by_side([([FLOORLINE, job], folder) for job in ("gate", "run")], 5)
+    ratio = gate.seconds / run.seconds
+    holds = ratio <= 1.6 and gate.mebibytes <= 250
+    yield row(["time and memory", gate, run, f"{ratio:.2f}x", "1.6x, 250 MiB"], holds)
+
+
 def node(scratch):
     header("1,000 cases", "`node`", "`python`", "ratio", "bar")
     for concurrency in (1, 8):
@@ -138,7 +150,7 @@ def node(scratch):
 
 
 def main():
-    parts = {part.__name__: part for part in (peers, million, growth, node)}
+    parts = {part.__name__: part for part in (peers, million, growth, baseline, node)}
     print(
         f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}", end=""
     )

@@ -4,15 +4,16 @@ import heapq
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, count
 from typing import Literal
 
 from floorline.digests import digest
-from floorline.gates.graded import Graded, Sample
+from floorline.gates.graded import Graded, Sample, distinct
 from floorline.metrics.metric import amount
 from floorline.model.cases import Case, Record, Run
 from floorline.model.findings import MOST_CASES
 from floorline.model.floors import OVERALL
-from floorline.model.grades import Grade
+from floorline.model.grades import Grade, Tally
 from floorline.model.report import Attempt, CaseResult
 
 Flip = Literal["broken", "flaky", "fixed", "added"]
@@ -46,13 +47,20 @@ class Casebook:
         if self.added:
             flips = {at: "added" for at, case in enumerate(cases) if case.id in self.added}
         if self.before is not None:
-            tallies = {tally for run in self.before.sample.runs for tally in run}
-            passed = {tally: amount(tally, "passed") for tally in tallies if tally}
-            for at, earlier in enumerate(zip(*self.before.sample.runs, strict=True)):
-                shares = [passed[tally] for tally in earlier if tally]
+            runs = self.before.sample.runs
+            for at in sorted(self._changed(runs)):
+                shares = [amount(tally, "passed") for run in runs if (tally := run[at])]
                 if shares and at not in flips and (flip := self._flip(at, shares)):
                     flips[at] = flip
         return flips
+
+    def _changed(self, before: Sequence[Sequence[Tally | None]]) -> set[int]:
+        """Where a flip can be: a case that has always passed has none."""
+        changed = set(self.failing)
+        for run in distinct(before):
+            failed = {tally for tally in set(run) if tally and amount(tally, "passed") == 0}
+            changed.update(compress(count(), map(failed.__contains__, run)) if failed else ())
+        return changed
 
     def ids(self, flip: Flip) -> list[str]:
         return [self.graded.cases[at].id for at in sorted(self.flips) if self.flips[at] == flip]

@@ -4,15 +4,15 @@ import datetime
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
-from floorline.digests import digest
+from floorline.digests import digest, digests
 from floorline.errors import DataError, counted, listed
 from floorline.files import shown
-from floorline.gates.calibration import gold_digest, not_yet_due, slices_digest
+from floorline.gates.calibration import not_yet_due, slices_digest
 from floorline.gates.graded import Graded
 from floorline.gates.recorded_outputs import outdated_by, outputs_files
 from floorline.gates.regrading import changed_grades, is_same_grader, regrade
 from floorline.graders.base import OWN_BASELINE
-from floorline.model.baselines import Baseline, Calibrated, same_digest
+from floorline.model.baselines import Baseline, Calibrated, differing
 from floorline.model.cases import Case, Run
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Change, Waiver, unexcused
@@ -25,6 +25,7 @@ from floorline.project.baselines import (
     load_baseline,
     stored_name,
 )
+from floorline.project.collector import paused
 from floorline.project.concealed import is_current
 from floorline.project.dependencies import dependencies
 from floorline.project.fingerprints import Difference, changes, grader_changes
@@ -150,19 +151,23 @@ def of_calibration(
     if calibrated is None:
         never = Staleness("its measured floors were not calibrated on it", "calibrate")
         return [never] if loaded.has_measured_floors else []
-    pins = [(case, pin) for case in loaded.cases if (pin := calibrated.cases.get(case.id))]
-    gone = calibrated.cases.keys() - loaded.inputs.keys() - not_yet_due(loaded, calibrated)
+    cases = [case for case in loaded.cases if case.id in calibrated.cases]
+    ids, gone = [case.id for case in cases], set()
+    pins = list(map(calibrated.cases.__getitem__, ids))
+    if len(pins) < len(calibrated.cases):
+        gone = calibrated.cases.keys() - loaded.inputs.keys() - not_yet_due(loaded, calibrated)
+    slices = (slices_digest(case, calibrated.columns) for case in cases)
     changed = {
         "calibrated, and now removed, excluded or deferred": sorted(gone),
-        "calibrated with another input": [
-            case.id for case, pin in pins if not same_digest(loaded.inputs[case.id], pin.input)
-        ],
-        "calibrated with other gold": [
-            case.id for case, pin in pins if not same_digest(gold_digest(loaded, case), pin.gold)
-        ],
-        "calibrated in other slices": [
-            case.id for case, pin in pins if pin.slices != slices_digest(case, calibrated.columns)
-        ],
+        "calibrated with another input": differing(
+            ids, map(loaded.inputs.__getitem__, ids), (pin.input for pin in pins)
+        ),
+        "calibrated with other gold": differing(
+            ids, digests(map(loaded.grader.gold, cases)), (pin.gold for pin in pins)
+        ),
+        "calibrated in other slices": differing(ids, slices, (pin.slices for pin in pins))
+        if calibrated.columns
+        else [],
     }
     found = _of_grader(loaded, baseline, regraded)
     return found + [_of_cases(what, ids, "calibrate") for what, ids in changed.items() if ids]
@@ -269,6 +274,7 @@ class Standing:
         return [finding for each in left for finding in stale_findings(*each)]
 
 
+@paused()
 def standing(
     loaded: LoadedSuite, recorded: LoadedSuite | None, *, is_offered: bool = False
 ) -> Standing:

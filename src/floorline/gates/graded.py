@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property, partial
 from typing import TypeVar
@@ -82,6 +82,11 @@ class Sample:
         return self._sums[run, slice]
 
 
+def distinct(runs: Iterable[T]) -> Iterable[T]:
+    """Runs that were stored once are one object, and need one look."""
+    return {id(run): run for run in runs}.values()
+
+
 def mean(values: Sequence[float | None]) -> float | None:
     """The mean over runs; undefined if any run's value is."""
     known = [value for value in values if value is not None]
@@ -105,16 +110,15 @@ class Graded:
 
     @cached_property
     def sample(self) -> Sample:
-        tallies = [[grade.tally for grade in grades] for grades in self.grades]
-        return Sample([case.id for case in self.cases], tallies, self.slices)
+        tallies = {id(grades): [g.tally for g in grades] for grades in distinct(self.grades)}
+        runs = [tallies[id(grades)] for grades in self.grades]
+        return Sample([case.id for case in self.cases], runs, self.slices)
 
     def only(self, ids: Collection[str] | None) -> "Graded":
         """The same runs on those of the cases that have these ids; with None, on all."""
-        if ids is None:
+        if ids is None or all(map(ids.__contains__, self.sample.ids)):
             return self
         kept = [at for at, case in enumerate(self.cases) if case.id in ids]
-        if len(kept) == len(self.cases):
-            return self
         moved = {old: new for new, old in enumerate(kept)}
         return Graded(
             [self.cases[at] for at in kept],
@@ -151,9 +155,10 @@ def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> G
 def as_calibrated(calibrated: Calibrated, graded: Graded) -> Sample:
     """How these cases did when the floors were measured."""
     pins = [calibrated.cases.get(case.id) for case in graded.cases]
-    count = max(len(pin.tallies) for pin in calibrated.cases.values())
-    places = ([pin.tallies[run] if pin else None for pin in pins] for run in range(count))
-    runs = [[None if at is None else calibrated.tallies[at] for at in run] for run in places]
+    never = [None] * calibrated.runs
+    tallies: dict[int | None, Tally] = dict(enumerate(calibrated.tallies))
+    places = zip(*(pin.tallies if pin else never for pin in pins), strict=True)
+    runs = [list(map(tallies.get, run)) for run in places] or [[] for _ in never]
     return Sample(graded.sample.ids, runs, graded.slices)
 
 

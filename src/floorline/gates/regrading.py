@@ -33,8 +33,7 @@ class Regrading:
 
 def regrade(loaded: LoadedSuite, baseline: Baseline) -> Graded:
     """The baseline's runs as today's grader sees them, on the cases whose input is the same."""
-    same = {case for case, now in loaded.inputs.items() if baseline.has_input(case, now)}
-    return grade(loaded, *baseline.runs_of(same))
+    return grade(loaded, *baseline.runs_for(loaded.inputs))
 
 
 def changed_grades(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrading | None:
@@ -55,7 +54,8 @@ def changed_grades(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> R
 def _by_cases(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrading | None:
     assert baseline.grades is not None and baseline.calibrated is not None
     stored, moves = baseline.grades, {}
-    for case, *did in zip(graded.sample.ids, *graded.sample.runs, strict=True):
+    histories = map(list, zip(*graded.sample.runs, strict=True))
+    for case, did in zip(graded.sample.ids, histories, strict=True):
         if stored.get(case, did) != did and case not in loaded.labels.ever_overruled:
             moves[case] = [
                 move for pair in zip(stored[case], did, strict=True) for move in _moves(*pair)

@@ -1,6 +1,8 @@
 """A suite's committed runs, and the sidecar that says what made them."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress, repeat
+from operator import not_
 from typing import Any
 
 from msgspec import Struct
@@ -13,6 +15,11 @@ from floorline.model.grades import Tally
 def same_digest(one: str, other: str) -> bool:
     """A stored digest may be only the start of a whole one."""
     return one.startswith(other) or other.startswith(one)
+
+
+def differing(ids: Iterable[str], whole: Iterable[str], stored: Iterable[str]) -> list[str]:
+    """The ids whose digest today is not the stored one."""
+    return list(compress(ids, map(not_, map(str.startswith, whole, stored))))
 
 
 class Pinned(Struct, array_like=True, gc=False):
@@ -109,6 +116,12 @@ class Baseline(Struct):
     def has_input(self, case: str, digest: str) -> bool:
         """Whether the case was recorded, and for this very input."""
         return case in self.inputs and same_digest(digest, self.inputs[case])
+
+    def runs_for(self, inputs: Mapping[str, str]) -> list[Run]:
+        """The runs with only the cases that were recorded for these inputs."""
+        today = map(inputs.get, self.inputs, repeat(""))
+        others = differing(self.inputs, today, self.inputs.values())
+        return self.runs_of(self.inputs.keys() - others) if others else self.runs
 
     def runs_of(self, cases: set[str]) -> list[Run]:
         """The runs with only these cases."""

@@ -7,8 +7,11 @@ two branches' cases, and an edited or missing line is still noticed.
 import base64
 import functools
 import hashlib
+import itertools
+import struct
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
+from operator import itemgetter
 from typing import Any, TypeVar
 
 import msgspec
@@ -28,8 +31,10 @@ _encode = msgspec.json.Encoder(order="deterministic").encode
 _HEAD = ("format", "suite", "fingerprints", "runs", "calibration")
 _NO_SCORE = "~"
 # An entry starts with 15 bytes in base 64: of the input's digest, the gold's, and two checks.
-_INPUT, _GOLD, _OWN_CHECK, _LINE_CHECK = slice(0, 12), slice(12, 22), slice(22, 26), slice(26, 30)
-_PACKED = 20
+_START, _PACKED = struct.Struct(">6s5sHH"), 20
+_INPUT, _GOLD = 12, 10
+"""How many hexadecimal digits of each digest that keeps."""
+_CHECKED = 0xFFFF
 _EDITED = "was edited after floorline wrote it"
 
 
@@ -61,7 +66,7 @@ def read_sidecar(content: bytes) -> Sidecar:
         raise Damaged(_EDITED)
     try:
         sidecar.calibrated = _calibrated(sidecar)
-    except (KeyError, ValueError):
+    except (KeyError, ValueError, struct.error):
         raise Damaged(_EDITED) from None
     return sidecar
 
@@ -70,13 +75,13 @@ def _head_seal(sidecar: Sidecar) -> str:
     return digest([getattr(sidecar, key) for key in _HEAD])
 
 
-def _entries(sidecar: Sidecar) -> Iterable[tuple[str, str, str]]:
-    """Each case's id, the start of its entry in hexadecimal, and the rest of the entry."""
-    entries = [(case, entry) for case, entry in sidecar.cases.items() if entry]
-    starts = "".join(entry[:_PACKED] for _, entry in entries)
-    packed = base64.urlsafe_b64decode(starts).hex()
-    for at, (case, entry) in enumerate(entries):
-        yield case, packed[at * 30 : at * 30 + 30], entry[_PACKED:]
+def _entries(sidecar: Sidecar) -> Iterable[tuple[str, tuple[bytes, bytes, int, int], str]]:
+    """Each case's id, the start of its entry unpacked, and the rest of the entry."""
+    entries = list(filter(None, sidecar.cases.values()))
+    starts = base64.urlsafe_b64decode("".join([entry[:_PACKED] for entry in entries]))
+    cases = itertools.compress(sidecar.cases, sidecar.cases.values())
+    rests = map(itemgetter(slice(_PACKED, None)), entries)
+    return zip(cases, _START.iter_unpack(starts), rests, strict=True)
 
 
 def _calibrated(sidecar: Sidecar) -> Calibrated | None:
@@ -95,12 +100,13 @@ def _calibrated(sidecar: Sidecar) -> Calibrated | None:
         return _meaning_check(sidecar, rest), slices, tallies, group.since
 
     cases = {}
-    for case, packed, rest in _entries(sidecar):
+    for case, (asked, answer, check, _), rest in _entries(sidecar):
         start, slices, tallies, since = meaning(rest)
-        if packed[_OWN_CHECK] != _check(f"{case}{packed[: _GOLD.stop]}".encode(), start):
+        given, gold = asked.hex(), answer.hex()
+        if check != zlib.crc32(f"{case}{given}{gold}".encode(), start) & _CHECKED:
             raise Damaged(f'{_EDITED}, at the case "{case}"')
         if tallies:
-            cases[case] = Pinned(packed[_INPUT], packed[_GOLD], slices, tallies, since)
+            cases[case] = Pinned(given, gold, slices, tallies, since)
     if head is None or not cases:
         return None
     return Calibrated(head.ci, head.columns, list(sidecar.tallies.values()), cases, members)
@@ -129,13 +135,11 @@ def _recording_check(sidecar: Sidecar) -> int:
     return zlib.crc32(_encode([sidecar.fingerprints.target, len(sidecar.runs)]))
 
 
-def _check(content: bytes, start: int) -> str:
-    return f"{zlib.crc32(content, start) & 0xFFFF:04x}"
-
-
 def unlisted_cases(content: bytes, sidecar: Sidecar) -> list[str]:
     """The calibrated cases of a baseline that its sidecar has lost. Raises the decoder's error."""
-    lines = msgspec.json.Decoder(_Named).decode_lines(content) if sidecar.format > 1 else ()
+    if sidecar.format == 1 or content.count(b"\n") == len(sidecar.cases) - 1:
+        return []
+    lines = msgspec.json.Decoder(_Named).decode_lines(content)
     return [line.id for line in lines if line.input is None and line.id not in sidecar.cases]
 
 
@@ -153,12 +157,10 @@ def read_baseline(content: bytes, sidecar: Sidecar) -> Baseline:
         return Baseline(
             sidecar, {line.id: line.input or "" for line in lines}, _runs(lines, sidecar)
         )
-    texts = _unnumbered(content).splitlines()
+    texts, start = _unnumbered(content).splitlines(), _recording_check(sidecar)
     lines = list(map(msgspec.json.Decoder(Line).decode, texts))
-    start = _recording_check(sidecar)
-    found = {
-        line.id: (line.input, _check(text, start)) for line, text in zip(lines, texts, strict=True)
-    }
+    found = {line.id: zlib.crc32(text, start) for line, text in zip(lines, texts, strict=True)}
+    del texts
 
     @functools.cache
     def grades_of(rest: str) -> list[Tally | None] | None:
@@ -166,16 +168,18 @@ def read_baseline(content: bytes, sidecar: Sidecar) -> Baseline:
         return list(map(sidecar.tallies.get, _each_run(keys, len(sidecar.runs)))) if keys else None
 
     inputs, grades = {}, {}
-    for case, packed, rest in _entries(sidecar):
+    for case, (asked, _, _, check), rest in _entries(sidecar):
         if (tallies := grades_of(rest)) is not None:
-            given, check = found.get(case, (None, None))
-            if check != packed[_LINE_CHECK]:
+            if case not in found or found[case] & _CHECKED != check:
                 raise Damaged(
                     f'was edited or cut short: the case "{case}" is not as it was recorded'
                 )
-            inputs[case], grades[case] = given or packed[_INPUT], tallies
-    if len(inputs) != len(lines):
+            inputs[case], grades[case] = asked.hex(), tallies
+    inputs |= {line.id: line.input for line in lines if line.input}
+    if len(grades) != len(lines):
         raise Damaged("was edited: it has lines that its sidecar does not know")
+    del found
+    sidecar = msgspec.structs.replace(sidecar, cases={})  # all that they say has been read
     return Baseline(sidecar, inputs, _runs(lines, sidecar), grades)
 
 
@@ -188,8 +192,11 @@ def _runs(lines: Sequence[Line], sidecar: Sidecar) -> list[Run]:
     """Where no case differs between the runs, they share their records, and so are graded once."""
 
     def records(run: int) -> Records:
-        each = ((line.id, line.runs[run if len(line.runs) > 1 else 0]) for line in lines)
-        return {case: got if isinstance(got, list) else [got] for case, got in each if got != []}
+        return {
+            line.id: got if isinstance(got, list) else [got]
+            for line in lines
+            if (got := line.runs[run if len(line.runs) > 1 else 0]) != []
+        }
 
     read = observed(sidecar.fingerprints.target)
     shared = records(0) if all(len(line.runs) == 1 for line in lines) else None
@@ -243,9 +250,11 @@ def written(baseline: Baseline) -> tuple[bytes, bytes]:
             lines.append(line)
         rest = f",{group_keys.get(groups.get(case, Group()), '')},{then}"
         rest += "" if now == then else f",{now}"
-        packed = pin.input[: _INPUT.stop] + pin.gold[:10] if pin else "0" * _GOLD.stop
-        packed += _check(f"{case}{packed}".encode(), meaning(rest)) + _check(line, start)
-        sidecar.cases[case] = base64.urlsafe_b64encode(bytes.fromhex(packed)).decode() + rest
+        given, gold = (pin.input[:_INPUT], pin.gold[:_GOLD]) if pin else ("0" * _INPUT, "0" * _GOLD)
+        own = zlib.crc32(f"{case}{given}{gold}".encode(), meaning(rest))
+        checks = own & _CHECKED, zlib.crc32(line, start) & _CHECKED
+        packed = _START.pack(bytes.fromhex(given), bytes.fromhex(gold), *checks)
+        sidecar.cases[case] = base64.urlsafe_b64encode(packed).decode() + rest
     content = b'{"format":%d,' % FORMAT + b"\n".join(lines)[1:] + b"\n"
     return content, _laid_out(sidecar)
 
@@ -261,7 +270,7 @@ def _line(baseline: Baseline, case: str, pin: Pinned | None) -> bytes:
     if len(set(map(_encode, runs))) == 1:
         runs = runs[:1]
     is_calibrated_input = pin is not None and baseline.has_input(case, pin.input)
-    given = None if is_calibrated_input else baseline.inputs[case][: _INPUT.stop]
+    given = None if is_calibrated_input else baseline.inputs[case][:_INPUT]
     return _encode(Line(id=case, input=given, runs=runs))
 
 

@@ -181,7 +181,9 @@ def check_conversations(
     if not target.takes_inputs or target.has_workspace:
         return
     if not target.converses:
-        if cut := [case.id for case in cases if turns_of(case, suite)]:
+        columns = set[str]().union(*(case.fields for case in cases))
+        has_turns = _column("turns", tuple(columns)) in columns
+        if has_turns and (cut := [case.id for case in cases if turns_of(case, suite)]):
             raise DataError(
                 "turns-not-sent",
                 f"{suite.name}: `turns` would not be sent in {counted(len(cut), 'case')} "

@@ -12,7 +12,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
-from floorline.digests import digest, digest_bytes
+from floorline.digests import digest, digest_bytes, digests
 from floorline.files import read_or_none
 from floorline.graders.base import Grader, apply
 from floorline.graders.custom import Custom, reference
@@ -371,7 +371,8 @@ def input_digests(cases: Sequence[Case], suite: Suite, root: Path) -> dict[str, 
     """For each case, all of it that the target gets, a golden repo of its own included."""
     target = suite.target
     if not isinstance(target, AgentSpec):
-        return {id: digest(given) for id, given in inputs_given(cases, suite, root).items()}
+        inputs = inputs_given(cases, suite, root)
+        return dict(zip(inputs, digests(inputs.values()), strict=True))
 
     @functools.cache
     def content(workspace: Workspace | None) -> object:

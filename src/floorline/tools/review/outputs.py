@@ -6,7 +6,6 @@ from typing import Any
 
 from floorline.digests import digest
 from floorline.errors import DataError, FloorlineError
-from floorline.model.baselines import Baseline
 from floorline.model.cases import Record, Records, Run
 from floorline.model.report import CaseResult, Report
 from floorline.project.base import likely_base
@@ -38,7 +37,7 @@ def latest_runs(loaded: LoadedSuite, report: Report | None) -> list[Run]:
 
 def recorded_runs(loaded: LoadedSuite) -> list[Run]:
     try:
-        return _on_todays_inputs(loaded, load_baseline(loaded.project, loaded.suite))
+        return load_baseline(loaded.project, loaded.suite).runs_for(loaded.inputs)
     except DataError:
         return []
 
@@ -50,14 +49,8 @@ def base_runs(loaded: LoadedSuite) -> list[Run]:
         then = earlier(loaded.project, commit) if commit else None
         sidecar = then and then.sidecar(loaded.suite.name)
         if then and sidecar and (baseline := then.baseline(sidecar)):
-            return _on_todays_inputs(loaded, baseline)
+            return baseline.runs_for(loaded.inputs)
     return recorded_runs(loaded)
-
-
-def _on_todays_inputs(loaded: LoadedSuite, baseline: Baseline) -> list[Run]:
-    return baseline.runs_of(
-        {id for id, now in loaded.inputs.items() if baseline.has_input(id, now)}
-    )
 
 
 def _reported(loaded: LoadedSuite, report: Report | None) -> list[Run]:
