@@ -84,8 +84,9 @@ def test_a_pull_request_gets_one_comment_that_follows_the_verdict(hub):
     assert (outputs["verdict"], outputs["exit-code"]) == ("regression", "1")
     assert len(list(Path(outputs["reports"]).glob("report.*"))) == 4
     ours = "::error title=floorline%3A below-floor"
-    assert ours in result.out
-    assert_safe_in_a_log((result.out + result.err).replace(ours, "annotation"))
+    changed = "::notice title=floorline%3A what changed"
+    assert ours in result.out and changed in result.out
+    assert_safe_in_a_log((result.out + result.err).replace(ours, "ours").replace(changed, "ours"))
 
     hub.origin.git("rm", "-q", "app/floorline.toml")
     hub.run().expect(2)

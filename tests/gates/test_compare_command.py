@@ -110,7 +110,7 @@ def test_the_baseline_and_saved_runs_against_changed_code(project):
     floorline.calibrate(runs=2).raise_for_verdict()
     floorline.run(save="old.json")
     project.write("broken", "")
-    project.edit("app.py", "import pathlib", "import pathlib  # changed")
+    project.edit("app.py", "import pathlib", "import os, pathlib")
     floorline.run(save="new.json")
     for sides in (("baseline", "t"), ("baseline", "new.json"), ("old.json", "new.json")):
         report = floorline.compare(*sides)
@@ -143,7 +143,7 @@ def test_a_live_arm_is_its_baseline_unless_that_is_stale(project):
     report = floorline.compare("good", "bad")
     assert report.verdict == "regression"
     assert {suite.source for suite in report.suites.values()} == {"baseline"}
-    project.edit("app.py", "import pathlib", "import pathlib  # changed")
+    project.edit("app.py", "import pathlib", "import os, pathlib")
     assert set(codes(floorline.compare("good", "bad"))) == {"stale-baseline"}
     assert floorline.compare("good", "bad", live=True).verdict == "regression"
 

@@ -107,9 +107,9 @@ def test_a_judge_is_asked_about_the_answer_and_a_reply_about_the_whole_still_sta
     options = {"model": "openai:m", "criteria": "It is polite."}
     judge, before = grader("judge", **options), grader("judge", keep_reasoning=True, **options)
     case, output = Case("c", "Hello"), "<think>how dull</think>Good day"
-    assert "how dull" not in json.dumps(judge.question(case, Record(output)).messages)
+    assert "how dull" not in json.dumps(judge.hearing(case, Record(output)).questions[0].messages)
     for asker in (judge, before):
-        entry = {"asked": asker.question(case, Record(output)).digest, "reply": "true"}
+        entry = {"asked": asker.hearing(case, Record(output)).questions[0].digest, "reply": "true"}
         record = Record(output, extra={"judge": entry})
         assert apply(judge, case, record).ok and not judge.is_due(case, record)
 

@@ -101,6 +101,7 @@ USES = {
     "gepa": ("", "", ["optimize", "tickets", "--edit", "app.py", "--gepa", *KEYLESS, "--live"]),
     "parquet": ("tickets.jsonl", "tickets.parquet", ["run"]),
     "similarity": ('"label"\nmetrics = ["accuracy"]', '"similarity"', ["run"]),
+    "text": ('"label"\nmetrics = ["accuracy"]', '"text"', ["run"]),
 }
 
 
@@ -117,8 +118,15 @@ def test_a_missing_extra_gives_the_line_that_installs_its_packages(installed, bo
     assert set(map(Requirement, shlex.split(line))) == set(map(Requirement, EXTRAS[extra]))
 
 
+def test_review_without_its_extra_gives_the_line_that_installs_it(installed, box):
+    call(router(box), "run").raise_for_verdict()
+    said = installed.run("floorline", "review", "--no-open", cwd=box.root).expect(2).err
+    (line,) = re.findall(r": pip install (.*)", said)
+    assert set(map(Requirement, shlex.split(line))) == set(map(Requirement, EXTRAS["review"]))
+
+
 def test_every_extra_is_tried_without():
-    assert USES.keys() == EXTRAS.keys() - {"test", "dev"}
+    assert {*USES, "review"} == EXTRAS.keys() - {"test", "dev"}
 
 
 USER = """\

@@ -17,10 +17,10 @@ CONFIG = """
     slices = ["channel"]
 """
 ROUTER = """
-    from pathlib import Path
+    import os
 
     def route(text):
-        return "no" if int(text) < int(Path("wrong").read_text()) else "yes"
+        return "no" if int(text) < int(os.environ["WRONG"]) else "yes"
 """
 
 
@@ -33,11 +33,9 @@ def calibrated(tmp_path_factory):
     rows = [{"id": n, "input": str(n), "expected": "yes", "channel": "<a&b>"} for n in range(40)]
     box.write("cases.jsonl", rows)
     for wrong in (2, 4, 9):
-        box.write("wrong", str(wrong))
-        box.cli("run", "--save", f"runs/{wrong}.jsonl").expect(0)
+        box.cli("run", "--save", f"runs/{wrong}.jsonl", env={"WRONG": str(wrong)}).expect(0)
     box.cli("calibrate", *(f"--from=runs/{wrong}.jsonl" for wrong in (2, 4, 9))).expect(0)
-    (box / "wrong").unlink()  # from here on the target would crash: publish must not run it
-    return box.root
+    return box.root  # with no WRONG the target would crash: publish must not run it
 
 
 @pytest.fixture

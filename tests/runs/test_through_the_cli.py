@@ -47,7 +47,9 @@ def project(box, target='python = "app:answer"', settings="", cases=20):
 
 
 def journalled(box):
-    return sum(len(lines_of(path)) - 1 for path in (box / ".floorline/runs").glob("*.jsonl"))
+    """A call is a list. The header and the files that were read are objects."""
+    journals = (box / ".floorline/runs").glob("*.jsonl")
+    return sum(line.startswith("[") for path in journals for line in lines_of(path))
 
 
 @contextlib.contextmanager

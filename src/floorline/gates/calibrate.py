@@ -16,7 +16,6 @@ from floorline.gates.floors import Calibration, calibrate
 from floorline.gates.graded import Graded, Sample, grade
 from floorline.gates.judgement import Judgement, judge, more_of
 from floorline.gates.limits import Table
-from floorline.gates.past import comparable
 from floorline.gates.recording import (
     baseline_of,
     check_floors_file,
@@ -235,7 +234,7 @@ def record_suite(planned: RunPlan, executor: Executor) -> Judgement:
         away,
         limits=loaded.limits,
         calibrated=calibrated if loaded.has_measured_floors else None,
-        earlier=grade(loaded, *comparable(replaced, loaded)) if replaced else None,
+        earlier=grade(loaded, *replaced.runs_for(loaded.inputs)) if replaced else None,
     )
     gated = judge(loaded, runs, terms, more_of(planned, executor), [*RULES, confirmed_recording])
     assert gated.graded is not None

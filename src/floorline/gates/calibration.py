@@ -259,8 +259,8 @@ def moved_floors(suite: str, limits: Limits, carried: Mapping[Key, Carried]) -> 
     moves = [
         f"{named(key)}: from {limit_figure(old)} to {limit_figure(new)}"
         for key, each in carried.items()
-        if (old := getattr(limits[key], each.side.name))
-        != (new := getattr(each.limit, each.side.name))
+        if (new := getattr(each.limit, each.side.name)) is not None
+        and (old := getattr(limits[key], each.side.name)) != new
     ]
     if not moves:
         return []

@@ -194,8 +194,8 @@ class _Judge:
         if all(run == runs[0] for run in runs[1:]):
             return False
         known = [(slice, self.metrics[name]) for slice, name in self.limits if name in self.metrics]
-        noises = (self._noises.of(slice, metric) for slice, metric in known if not metric.usage)
-        return any(noise is not None and noise.variance > 0 for noise in noises)
+        noises = ((m, self._noises.of(slice, m)) for slice, m in known if not m.usage)
+        return any(n and (n.between if m.per_run else n.within) > 0 for m, n in noises)
 
     @cached_property
     def _baseline_remainders(self) -> list[Sample]:

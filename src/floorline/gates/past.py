@@ -7,7 +7,6 @@ from floorline.errors import DataError
 from floorline.files import read_or_none
 from floorline.gates.graded import Graded, grade
 from floorline.model.baselines import Baseline, Calibrated
-from floorline.model.cases import Run
 from floorline.model.floors import Waiver
 from floorline.project.baselines import sidecar_path, stored_name
 from floorline.project.earlier import Earlier
@@ -53,13 +52,6 @@ def is_rerecorded(earlier: Earlier, loaded: LoadedSuite, name: str) -> bool:
     return then is not None and then.split() != now.split()
 
 
-def comparable(baseline: Baseline, recorded: LoadedSuite) -> list[Run]:
-    """The runs, on the cases whose input is what it was."""
-    return baseline.runs_of(
-        {id for id, now in recorded.inputs.items() if baseline.has_input(id, now)}
-    )
-
-
 def recording_at(earlier: Earlier, loaded: LoadedSuite, recorded: LoadedSuite) -> Past | None:
     """The commit's recording of `recorded`, with today's gold and grader."""
     baseline = baseline_at(earlier, recorded.suite.name)
@@ -67,7 +59,7 @@ def recording_at(earlier: Earlier, loaded: LoadedSuite, recorded: LoadedSuite) -
         return None
     own = baseline.sidecar if recorded is loaded else earlier.sidecar(loaded.suite.name)
     return Past(
-        recorded=grade(loaded, *comparable(baseline, recorded)),
+        recorded=grade(loaded, *baseline.runs_for(recorded.inputs)),
         calibrated=own.calibrated if own else None,
         is_of_base=True,
     )

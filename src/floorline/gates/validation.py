@@ -95,9 +95,10 @@ def _not_shown(validator: Suite, metric: str, gate_suite: GateSuite) -> Objectio
             "Read the cases on which the judge and the labels differ, and fix the criteria or "
             f"the model: floorline gate {validator.name}",
         )
-    if errors:
+    has_floor = kappa and kappa.holds and kappa.floor and kappa.floor > 0
+    if errors and (has_floor or any(error.code != "gate-cannot-fail" for error in errors)):
         return f"does not pass ({listed(dict.fromkeys(e.code for e in errors))})", errors[0].remedy
-    if not (kappa and kappa.holds and kappa.floor and kappa.floor > 0):
+    if not has_floor:
         return (
             "has no floor above 0 on kappa",
             f"Set one in floors.toml: {dotted([metric])} = 0.6 under "

@@ -179,7 +179,6 @@ def read_baseline(content: bytes, sidecar: Sidecar) -> Baseline:
     if len(grades) != len(lines):
         raise Damaged("was edited: it has lines that its sidecar does not know")
     del found
-    sidecar = msgspec.structs.replace(sidecar, cases={})  # all that they say has been read
     return Baseline(sidecar, inputs, _runs(lines, sidecar), grades)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import msgspec
 
-from floorline.errors import DataError
+from floorline.errors import DataError, suggest
 from floorline.files import is_there, read_or_none, shown
 from floorline.model.floors import (
     LONGEST_QUARANTINE,
@@ -99,7 +99,7 @@ def _limit(value: object, keys: tuple[str, ...]) -> Limit:
             raise Misfit(
                 (*keys, next(iter(value))),
                 f'unknown key "{next(iter(value))}"',
-                f"A limit takes floor and ceiling. If the metric is {name}, "
+                f"{suggest(next(iter(value)), ('floor', 'ceiling'))} If the metric is {name}, "
                 f'write "{name}" in quotes.',
             )
         limit = convert(value, Limit, *keys)

@@ -67,7 +67,8 @@ def config_schema() -> Schema:
         {"required": needed} for needed in (["cases", "grader"], ["cases", "graders"], ["arms"])
     ]
     totals = [{"const": "scores"}, {"type": "object", "properties": {"name": {"const": "scores"}}}]
-    suite["anyOf"].append({"required": ["grader"], "properties": {"grader": {"anyOf": totals}}})
+    only_totals = {"properties": {"grader": {"anyOf": totals}}}
+    suite["anyOf"].append({"required": ["grader"], "allOf": [only_totals]})
     top = {
         "requires": {"type": "string"},
         "dir": {"type": "string", "default": "evals"},

@@ -75,7 +75,7 @@ class SearchExecutor(Executor):
         made = [self.run_version(version, loaded, cases, number) for number in range(runs)]
         return grade(dataclasses.replace(loaded, cases=cases), *made)
 
-    def run(self, planned: PlannedRun) -> Run:
+    def _run(self, planned: PlannedRun) -> Run:
         """Nothing is remembered here: the step log has every record, by version."""
         return self._make(planned)
 
