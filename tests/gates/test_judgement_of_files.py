@@ -327,7 +327,7 @@ def test_it_is_not_sought_in_an_unhealthy_run_or_under_a_floor_that_is_gone(dilu
     diluted.write(OUTPUTS, answers(range(20), 400))
     floors = re.sub("floor = [0-9.]+", "ceiling = 1", diluted.read(FLOORS))
     diluted.write(FLOORS, floors.replace("kappa = 0.5", "kappa = 0.1"))
-    assert set(codes(call(diluted, "gate", base="main"))) == {"gate-weakened"}
+    assert set(codes(call(diluted, "gate", base="main"))) == {"gate-weakened", "limit-wrong-way"}
 
 
 def test_a_floor_lowered_over_a_fall_is_waived_by_the_two_figures(diluted):

@@ -114,9 +114,9 @@ def test_a_waiver_gets_a_baseline_past_the_gate_but_not_published(project):
     assert not (project / METRICS).exists()
 
 
-def test_an_unhealthy_baseline_is_refused(project):
+def test_an_unhealthy_baseline_is_refused(project, monkeypatch):
     project.edit("floorline.toml", "metrics =", "max_unjudged = 1\nmetrics =")
-    project.write("wrong", "2")
+    monkeypatch.setenv("WRONG", "2")
     project.edit("router.py", "int(text) <", "0 / int(text) + int(text) <")
     floorline.record().raise_for_verdict()
     project.edit("floorline.toml", "max_unjudged = 1", "")
