@@ -23,6 +23,7 @@ Locate = Callable[[Steps], int | None]
 _SEARCH_DEPTH = 4
 
 
+_NOT_OPENING = bytes(set(range(256)) - set(b"[{\n"))
 _CHUNK = 1 << 16
 _GAP = re.compile(r"(?:[\s,\x1e]+|(?:#|//)[^\n]*)*+")
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|[{}\[\]]|[^\s,:{}\[\]"]+', re.DOTALL)
@@ -273,7 +274,7 @@ def _one_a_line(content: bytes, file: str) -> list[Any] | None:
         except (msgspec.DecodeError, RecursionError):
             return None
         nested = chunk.count(b"{") > len(rows) or b"[" in chunk
-        if len(rows) != chunk.count(b"\n") + 1 or (nested and limits.is_too_deep(rows)):
+        if len(rows) != chunk.count(b"\n") + 1 or (nested and _is_too_deep(chunk, rows)):
             return None
         if _lost_a_member(chunk, rows):
             return None
@@ -282,6 +283,12 @@ def _one_a_line(content: bytes, file: str) -> list[Any] | None:
         values += rows
         start = end + 1
     return values
+
+
+def _is_too_deep(chunk: bytes, rows: list[Any]) -> bool:
+    """A line with few brackets cannot be, and counting them is quicker than a walk."""
+    brackets = chunk.translate(None, _NOT_OPENING).split(b"\n")
+    return max(map(len, brackets)) >= limits.DEPTH and limits.is_too_deep(rows)
 
 
 def _lost_a_member(chunk: bytes, rows: list[Any]) -> bool:

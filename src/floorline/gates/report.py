@@ -21,6 +21,7 @@ from floorline.model.floors import OVERALL
 from floorline.model.grades import Tier
 from floorline.model.report import Grid, Report, SuiteReport, Tiers, Verdict, verdict_of
 from floorline.model.suites import Project, Suite
+from floorline.project.collector import rarely
 from floorline.project.config import load_project
 from floorline.project.held_out import check_prompts, count_use
 from floorline.project.input_warnings import unrebuildable, unseeded
@@ -254,7 +255,7 @@ def reported(
         with contextlib.suppress(OSError):  # in a read-only folder, the file may still be emptied
             os.truncate(last, 0)
     try:
-        with reaching(root):
+        with reaching(root), rarely():
             report = work()
     except DataError as error:
         report = Report.of(command, [Finding.from_error(error)])

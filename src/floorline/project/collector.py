@@ -19,6 +19,17 @@ def paused() -> Iterator[None]:
             gc.enable()
 
 
+@contextlib.contextmanager
+def rarely() -> Iterator[None]:
+    """For work that may make cycles, and beside them a great many rows that live on."""
+    usual = gc.get_threshold()
+    gc.set_threshold(usual[0] and max(usual[0], 1_000_000), *usual[1:])
+    try:
+        yield
+    finally:
+        gc.set_threshold(*usual)
+
+
 def exit_is_near() -> None:
     """For a process that ends with this command: from now on `leave_to_exit` holds on."""
     gc.disable()

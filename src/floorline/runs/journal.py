@@ -113,9 +113,10 @@ class Journal:
         try:
             scratch(self._job.project.root)
             self._folder.mkdir(exist_ok=True)
-            head = _encoder.encode(self._header) + b"\n" + self._newly_read()
+            head = [_encoder.encode(self._header), b"\n", self._newly_read()]
             begun = b"".join(_step_line(c, n) for c in self._calls for n in range(len(c.steps)))
-            draft.write_bytes(head + _lines(finished) + begun)
+            with draft.open("wb") as file:
+                file.writelines([*head, _lines(finished), begun])
             if os.name == "nt":  # an open file cannot be renamed there
                 draft = draft.replace(path)
             self._file = draft.open("ab", buffering=0)

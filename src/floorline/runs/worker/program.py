@@ -1,5 +1,5 @@
 """The script that hosts a Python target. It runs in the project's interpreter, which may be as
-old as 3.8 and need not have floorline, so it uses the standard library only.
+old as 3.8 and need not have floorline, so it needs the standard library only.
 
 Requests and replies are lines of JSON. The first request holds the settings; each later one is a
 list of `[number, input]`. A reply is `[number, record]`, and number 0 says how the import went.
@@ -96,6 +96,19 @@ def answering_tools(function: Any) -> Any:
     return lambda call: function(call["name"], call["arguments"], **{k: call[k] for k in asked})
 
 
+def batch_decoder() -> Callable[[bytes], Any]:
+    """Reading rows of numbers can take longer than the model does, and so can collecting them."""
+    import gc
+
+    gc.freeze()
+    gc.set_threshold(100_000)
+    try:
+        from msgspec.json import decode
+    except Exception:
+        return json.loads
+    return decode
+
+
 class Host:
     """Takes stdin and stdout for the protocol, and leaves the target nothing and stderr."""
 
@@ -131,8 +144,9 @@ class Host:
         return None
 
     def calls(self) -> Iterator[Any]:
+        decode = batch_decoder() if self.settings.get("batch") else json.loads
         for line in self.requests:
-            yield from json.loads(line)
+            yield from decode(line)
 
     def answer(self, number: int, given: Any, now: Callable[[], float] = time.perf_counter) -> None:
         began = now()
@@ -161,6 +175,8 @@ class Host:
 
     def recorded_item(self, item: Any) -> dict[str, Any]:
         """An exception in a batch's list is the failure of that case alone."""
+        if type(item) in (str, int):
+            return {"output": item}
         if isinstance(item, BaseException):
             return {"error": describe(item, self.settings["root"])}
         return recorded(item)
