@@ -66,3 +66,13 @@ def test_regulation(example):
     box.git("apply", "evals/no-exemption.patch")
     slices = {name for _, name, _ in red(box.json("gate", "--release", "1.0"))}
     assert slices == {"overall", "category=exemption"}
+
+
+def test_model(example):
+    box = example("model")
+    box.edit("train.py", "int(sys.argv[1])", "int(sys.argv[1]) + 100")
+    box.json("gate", "--strict").expect(0)
+    box.edit("train.py", "max_depth=8", "max_depth=1")
+    result = box.json("gate").expect(1)
+    assert result.finding("above-ceiling")["metric"] == "log_loss"
+    assert len(set(result.metric("diagnosis", "log_loss")["runs"])) == 3
