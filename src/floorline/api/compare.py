@@ -5,7 +5,9 @@ from typing import Any, Unpack
 
 import msgspec
 
+from floorline.api.in_memory import Data, InMemory, OwnGrader
 from floorline.errors import UsageError
+from floorline.formats.frames import CASES
 from floorline.gates.compare import compare_sides, scope_of, side_in_project, side_of_file
 from floorline.gates.report import reported
 from floorline.model.floors import Floors
@@ -20,14 +22,14 @@ from floorline.runs.job import RunFlags, RunOptions
 
 
 def compare(
-    a: StrPath,
-    b: StrPath,
-    *more: StrPath,
+    a: Data,
+    b: Data,
+    *more: Data,
     runs: int = 1,
     suite: str | None = None,
     config: StrPath | None = None,
-    cases: StrPath | None = None,
-    grader: str | None = None,
+    cases: Data | None = None,
+    grader: OwnGrader | None = None,
     options: Mapping[str, Any] | None = None,
     fields: Mapping[str, str | Sequence[str]] | None = None,
     exclude: Mapping[str, Any] | None = None,
@@ -43,11 +45,12 @@ def compare(
 
     Every later side is compared with `a`, and one that is run is run `runs` times.
     They are graded as `suite` says, or else against `cases` with the arguments of `score`.
-    `metrics` and `slices` serve both ways.
+    `metrics` and `slices` serve both ways. A side or `cases` may be a data frame or a list.
     """
-    words = [a, b, *more]
+    given = InMemory()
+    words = [given.file(side, f"table {n}") for n, side in enumerate([a, b, *more], 1)]
     grading: dict[str, Any] = {
-        "grader": grader,
+        "grader": given.grader(grader),
         "options": options,
         "fields": fields,
         "exclude": exclude,
@@ -58,7 +61,7 @@ def compare(
     if cases is None:
         if any(value not in (None, {}) for value in grading.values()):
             raise _mixed("the flags that say how to grade need --cases")
-        project = _reporting(load_project(config), metrics, slices)
+        project = given.given_to(_reporting(load_project(config), metrics, slices))
         return reported(
             "compare",
             project.root,
@@ -67,7 +70,9 @@ def compare(
         )
     if suite is not None or config is not None:
         raise _mixed("--cases cannot be given with --suite or --config")
-    project, only = ad_hoc_project(cases, slices=slices, metrics=metrics, **grading)
+    gold = given.file(cases, CASES)
+    project, only = ad_hoc_project(gold, slices=slices, metrics=metrics, **grading)
+    project = given.given_to(project)
 
     @paused()
     def work() -> Report:

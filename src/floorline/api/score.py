@@ -8,7 +8,9 @@ from typing import Any
 
 import msgspec
 
+from floorline.api.in_memory import Data, InMemory, OwnGrader
 from floorline.errors import DataError, UsageError
+from floorline.formats.frames import CASES
 from floorline.gates.evidence import Terms
 from floorline.gates.judgement import judge
 from floorline.gates.report import reported, suite_report, tiers_of
@@ -26,10 +28,10 @@ from floorline.runs.plan import fresh_run
 
 @paused()
 def score(
-    cases: StrPath,
-    outputs: StrPath | None = None,
+    cases: Data,
+    outputs: Data | None = None,
     *more: StrPath,
-    grader: str | None = None,
+    grader: OwnGrader | None = None,
     options: Mapping[str, Any] | None = None,
     fields: Mapping[str, str | Sequence[str]] | None = None,
     exclude: Mapping[str, Any] | None = None,
@@ -46,12 +48,16 @@ def score(
 ) -> Report:
     """Grade `outputs` against `cases`; with no `outputs`, the cases' own `output` field.
 
+    Either may be a data frame or a list in place of a file, and `grader` a function.
     With `more`, all the files are another tool's results, and each is judged as a suite.
     A key of `floors` or `ceilings` is a metric, or `COLUMN=VALUE:METRIC` for one slice.
     """
+    given = InMemory()
+    cases = given.file(cases, CASES)
+    outputs = None if outputs is None else given.file(outputs, "outputs table")
     project_of = partial(
         ad_hoc_project,
-        grader=grader,
+        grader=given.grader(grader),
         options=options,
         fields=fields,
         exclude=exclude,
@@ -72,7 +78,7 @@ def score(
         findings, suites, tiers = _two_results(cases, None if more else outputs), {}, set()
         for project, suite in projects:
             try:
-                loaded = load_suite(project, suite, release, limits)
+                loaded = load_suite(given.given_to(project), suite, release, limits)
                 with Executor(RunOptions(release=release, live=live)) as executor:
                     run = executor.run(fresh_run(loaded, 0))
                     judgement = judge(loaded, [run], Terms(limits=limits))

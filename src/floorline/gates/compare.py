@@ -143,7 +143,7 @@ def judge_side(
 
 
 def _file(word: StrPath, project: Project, suites: Sequence[Suite]) -> Side:
-    path = Path(word).absolute()
+    path = project.root / word if str(word) in project.in_memory else Path(word).absolute()
     saved = merge(load_saved(path, project.root)) if is_saved_run(path) else []
     return Side(shown(path, project.root), suites, path, saved)
 

@@ -48,11 +48,15 @@ Reply = list[Any]
 
 @dataclass(frozen=True)
 class Place:
-    """Where a user's code runs: the project, its `interpreter`, and the seconds for one call."""
+    """Where a user's code runs: the project, its `interpreter`, and the seconds for one call.
+
+    What is `in_memory` under its name runs in this process.
+    """
 
     root: Path
     interpreter: str | None = None
     seconds: float = 60.0
+    in_memory: Mapping[str, object] = field(default_factory=dict, compare=False)
 
 
 class Seen(NamedTuple):

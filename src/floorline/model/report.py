@@ -3,6 +3,7 @@
 It holds no clock and no absolute path, so the same results give the same bytes.
 """
 
+import importlib
 from collections.abc import Sequence
 from typing import Any, Literal
 
@@ -281,12 +282,35 @@ class Report(Struct, kw_only=True, omit_defaults=True):
     def to_dict(self) -> dict[str, Any]:
         return msgspec.json.decode(msgspec.json.encode(self), type=dict[str, Any])
 
+    def cases_frame(self) -> Any:
+        """A pandas frame with a row for each suite and case."""
+        return _notebook().cases_frame(self)
+
+    def metrics_frame(self) -> Any:
+        """A pandas frame with a row for each suite, slice and metric."""
+        return _notebook().metrics_frame(self)
+
+    def deltas_frame(self) -> Any:
+        """Of `compare`: a pandas frame with a row for each slice and metric, B against A."""
+        return _notebook().deltas_frame(self)
+
+    def _repr_html_(self) -> Any:
+        return _notebook().as_html(self)
+
+    def _repr_pretty_(self, printer: Any, _cycle: bool) -> None:
+        printer.text(_notebook().as_text(self))
+
     def raise_for_verdict(self) -> None:
         """Raise `VerdictError`, with the gate's own messages, unless the exit code is 0."""
         __tracebackhide__ = True
         if self.exit_code:
             grave = [finding for finding in self.findings if finding.level != "note"]
             raise VerdictError("\n".join(line for finding in grave for line in finding.lines()))
+
+
+def _notebook() -> Any:
+    """Rendering belongs to a layer above this one, so the module is named and not imported."""
+    return importlib.import_module("floorline.reports.notebook")
 
 
 def verdict_of(

@@ -374,6 +374,8 @@ class Project(Struct, frozen=True, kw_only=True):
     interpreter: str | None = None
     env_file: Path | None = None
     """Absolute, so that a scratch copy of the project finds it too."""
+    in_memory: dict[str, Any] = {}
+    """Tables and graders that the caller gave as objects, by the names that its suites use."""
     arm_keys: dict[str, tuple[str, ...]] = {}
     """The keys that each arm's own table sets."""
     heirs: dict[str, str] = {}

@@ -2,7 +2,7 @@
 
 import difflib
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import repeat
 from pathlib import Path
 from typing import Any, Literal
@@ -49,6 +49,7 @@ class Layout:
     """The gold of each of several graders."""
     extract_gold: str | None = None
     has_cases: bool = True
+    in_memory: Mapping[str, Table] = field(default_factory=dict)
 
     def named(self, role: str) -> list[str]:
         """The columns that `fields` gives a role; none if it leaves the role alone."""
@@ -61,6 +62,8 @@ class Layout:
     def read(
         self, path: Path, side: Literal["cases", "outputs"], ids: Collection[str] = ()
     ) -> Table:
+        if table := self.in_memory.get(path.name):
+            return replace(table, findings=[])
         more = (*self.gold_columns, *self.gold_paths, *self.output_paths, *self.context_paths)
         names = {*self.role_columns(), "id", *map(folded, more)}
         names |= {name.partition(".")[0] for name in names}

@@ -11,6 +11,7 @@ from typing import Any, Literal, TypeVar, get_args
 from floorline.digests import digest
 from floorline.errors import DataError, counted, listed
 from floorline.formats.cells import cell_text, input_key
+from floorline.formats.frames import index_of
 from floorline.formats.table import Table
 from floorline.graders.base import gold_answer
 from floorline.model.cases import AsRead, Case, GoldSet, Origin, Run
@@ -234,6 +235,8 @@ def _keys(
         return "id", named_ids(table, names, "id")
     if (ids := own_ids(table, layout, "expected")) is not None:
         return "id", ids
+    if (index := index_of(table)) and (index.names or index.is_unique):
+        return "id", index.labels
     if inputs is not None:
         return "input", list(map(input_key, inputs))
     return "line", list(map(str, range(earlier_rows + 1, earlier_rows + len(table.rows) + 1)))

@@ -8,6 +8,7 @@ from typing import Any
 
 from floorline.errors import DataError, counted, listed
 from floorline.formats.cells import id_keys, input_key
+from floorline.formats.frames import CASES, index_of
 from floorline.formats.table import Table, folded
 from floorline.model.cases import GoldSet, Run
 from floorline.model.findings import Finding
@@ -112,7 +113,10 @@ def join(table: Table, gold: GoldSet, layout: Layout, known: Set[str]) -> tuple[
     ids = _ids(table, layout)
     if ids is not None and gold.keyed_by == "id":
         return "id", ids
-    if (keys := _by_input(table, gold, layout)) is not None:
+    by_input = _by_input(table, gold, layout)
+    if keys := _by_index(table, gold, layout, known, has_inputs=by_input is not None):
+        return "index", keys
+    if (keys := by_input) is not None:
         return "input", keys
     if table.keys is not None:
         return "id", list(map(input_key, table.keys))
@@ -120,6 +124,42 @@ def join(table: Table, gold: GoldSet, layout: Layout, known: Set[str]) -> tuple[
         what = "has ids that are out of order, and the cases have none to match them with"
         raise _cannot_join(table, what, 'Give the cases those ids: fields = { id = "..." }')
     return "id", _by_line(table, gold, layout)
+
+
+def _by_index(
+    table: Table, gold: GoldSet, layout: Layout, known: Set[str], *, has_inputs: bool
+) -> list[str] | None:
+    """A frame's labels are those of the cases' frame, or else their ids.
+
+    An index of 0, 1, 2 ... may be no more than a count of the rows.
+    """
+    ours, cases = index_of(table), index_of(layout.in_memory.get(CASES))
+    if ours is None:
+        return None
+    theirs = cases if cases and cases.names == ours.names else None
+    if ours == theirs:
+        return list(gold.order)
+    if ours.only_counts:
+        if theirs and set(theirs.labels) == set(ours.labels) and not has_inputs:
+            raise _cannot_join(
+                table,
+                "has the index 0, 1, 2 ..., which the cases have in another order",
+                "If it follows the cases row by row, give it their index. If not, sort the cases "
+                "by theirs.",
+            )
+        return None
+    if theirs and not theirs.is_unique:
+        what = "has another index than the cases, whose labels repeat"
+        raise _cannot_join(table, what, "Give both an id column, or the same index.")
+    ids = dict(zip(theirs.labels, gold.order, strict=True)) if theirs else {}
+    if not ids.keys().isdisjoint(ours.labels):
+        keys = [ids.get(label, f"(row {label})") for label in ours.labels]
+        could_be_ids = known >= set(ours.labels) and keys != ours.labels
+        if theirs and theirs.only_counts and could_be_ids:
+            what = "has an index that could hold the cases' ids or their row numbers"
+            raise _cannot_join(table, what, 'Give it an id column, or name its index "id".')
+        return keys
+    return ours.labels if gold.keyed_by == "id" else None
 
 
 def by_lost_quotes(strangers: Set[str], unanswered: Set[str]) -> dict[str, str]:

@@ -8,6 +8,7 @@ from typing import Any
 from floorline.digests import digest, digest_file
 from floorline.errors import DataError, counted
 from floorline.formats.cells import cell_number, cell_text, composite_keys, id_keys
+from floorline.formats.frames import Frame
 from floorline.formats.table import Table, folded
 from floorline.model.cases import Origin, Record, Records
 from floorline.model.extra import extra_of
@@ -212,4 +213,6 @@ def with_trials(records: Trials, groups: dict[str, list[int]]) -> Records:
 
 
 def origin_of(path: Path, table: Table) -> Origin:
+    if isinstance(table, Frame):
+        return Origin()
     return Origin(id=digest([table.keys, table.rows]) if path.is_dir() else digest_file(path))

@@ -264,6 +264,7 @@ def load_suite(
     limits = limits or {}
     built = grader or _built(project, suite)
     layout = layout_of(project.root, suite, built, (slice for slice, _ in limits))
+    layout = replace(layout, in_memory=project.in_memory)
     gold = load_gold(paths_to_read(project, suite), layout)
     labels = load_labels(project, suite)
     labels.give_gold(gold.cases)
@@ -341,4 +342,4 @@ def _metrics(
 
 
 def place_of(project: Project, suite: Suite) -> Place:
-    return Place(project.root, project.interpreter, suite.seconds_per_case)
+    return Place(project.root, project.interpreter, suite.seconds_per_case, project.in_memory)

@@ -24,8 +24,13 @@ MOST_ROWS = 2000
 """In one table, and of findings. A browser lays every row out; cases are paged instead."""
 
 
-def render(report: Report, trend: Trend | None = None, *, served: bool = False) -> str:
-    """A page that is `served` by `floorline review` links to the page for labelling."""
+def render(
+    report: Report, trend: Trend | None = None, *, served: bool = False, framed: bool = False
+) -> str:
+    """A page that is `served` by `floorline review` links to the page for labelling.
+
+    One that is `framed` is a frame's `srcdoc`, where a link would lead to the outer page.
+    """
     data = case_data(report)
     return _page(
         "report.html",
@@ -33,6 +38,7 @@ def render(report: Report, trend: Trend | None = None, *, served: bool = False) 
         styles=("report.css", "plots.css"),
         data=data | {"served": served},
         served=served,
+        framed=framed,
         report=report,
         trend=trend or {},
         sections=[each for each in sections(report) if not each.is_of_cases],
@@ -80,6 +86,7 @@ def _page(
     styles: tuple[str, ...],
     data: object,
     connects: str = "'none'",
+    framed: bool = False,
     **values: object,
 ) -> str:
     import jinja2
@@ -109,13 +116,15 @@ def _page(
         VERDICTS=VERDICTS,
     )
     script, style = ("\n".join(map(_part, names)) for names in (scripts, styles))
+    bases = "about:" if framed else "'none'"
     return environment.get_template(template).render(
         **values,
         data=_in_script(data),
+        framed=framed,
         script=script,
         style=style,
         policy=(
-            "default-src 'none'; img-src data:; base-uri 'none'; form-action 'none'; "
+            f"default-src 'none'; img-src data:; base-uri {bases}; form-action 'none'; "
             f"connect-src {connects}; script-src {_allowed(script)}; style-src {_allowed(style)}"
         ),
     )

@@ -31,8 +31,8 @@ _OF_METRIC = ("name", "is_mean", "over", "usage", "lower_is_better", "scale")
 class Session:
     """`graders` are the user's object and those that its `prepare` gave, each with its options."""
 
-    def __init__(self) -> None:
-        self._found: Any = None
+    def __init__(self, found: Any = None) -> None:
+        self._found = found
         self._graders: list[tuple[Any, list[str], dict[str, Any]]] = []
         self._metrics: dict[tuple[int, str], Any] = {}
         self._loop: AbstractEventLoop | None = None
@@ -110,7 +110,12 @@ class Session:
         import asyncio
 
         self._loop = self._loop or asyncio.new_event_loop()
-        return self._loop.run_until_complete(result)
+        if asyncio._get_running_loop() is None:
+            return self._loop.run_until_complete(result)
+        from concurrent.futures import ThreadPoolExecutor
+
+        with ThreadPoolExecutor(1) as pool:  # a notebook's own loop holds this thread
+            return pool.submit(self._loop.run_until_complete, result).result()
 
 
 def _module(name: str) -> Any:

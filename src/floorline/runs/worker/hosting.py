@@ -31,6 +31,8 @@ def host(reference: str, place: Place) -> "tuple[InWorker | InProcess, Reply]":
     Where the project's Python cannot import it, floorline's own is tried, as it may have been
     written for that.
     """
+    if reference in place.in_memory:
+        return InProcess(place.in_memory[reference]), ["value", None]
     if reference.startswith("__main__:"):
         here = InProcess()
         return here, here.keep(json.dumps(["load", reference, []]))
@@ -180,8 +182,8 @@ class InWorker:
 class InProcess:
     """For a grader in the calling script or notebook, which no other process can import."""
 
-    def __init__(self) -> None:
-        self._session = Session()
+    def __init__(self, found: object = None) -> None:
+        self._session = Session(found)
 
     def keep(self, request: str) -> Reply:
         reply: Reply = json.loads(self._session.serve(request))
