@@ -165,3 +165,14 @@ def test_the_base_runs_as_the_heir(repo):
     commit(repo)
     regress(gain(repo, NAMED))
     assert "worse-than-base" in codes(gate(repo, 1))
+
+
+def test_the_other_commands_find_the_heirs_files(live_repo, calls):
+    expect(call(gain(live_repo, NAMED), "record", "tickets/new", live=True), 0)
+    assert (live_repo / SIDECAR).exists()
+    expect(call(live_repo, "check"), 0)
+    expect(call(live_repo, "publish"), 0)
+    assert "tickets/old" in live_repo.read("evals/metrics.json")
+    expect(call(live_repo, "prove", "tickets/old"), 0)
+    expect(call(live_repo, "compare", "main", "tickets/new", suite="tickets/old"), 0)
+    assert calls() == 0

@@ -88,6 +88,8 @@ class Grader:
     """The spellings that `metric` adds to the common ones, for messages and the docs."""
     gold_columns: ClassVar[tuple[str, ...]] = ()
     """When the cases have no `expected` column, those of these that they have make it up."""
+    guard_columns: ClassVar[tuple[str, ...]] = ()
+    """Those of them that can mean nothing else, so that leaving one unread lets faults pass."""
     needs_gold: ClassVar[bool] = True
     """A case with no gold is unscorable, and `grade` is not called for it."""
     has_cases: ClassVar[bool] = True

@@ -184,6 +184,7 @@ class Checks(Asserting[Gold]):
 
     name: ClassVar[str] = "checks"
     version: ClassVar[int] = 2
+    guard_columns: ClassVar[tuple[str, ...]] = ("contains", "lacks")
     needs_gold: ClassVar[bool] = False
     gold_columns: ClassVar[tuple[str, ...]] = _COLUMNS
     names: ClassVar[tuple[str, ...]] = ()

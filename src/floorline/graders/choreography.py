@@ -258,6 +258,7 @@ class Choreography(Rules, Grader):
     tier: ClassVar[Tier] = "acceptance"
     default_metrics: ClassVar[tuple[str, ...]] = ("pass_rate",)
     gold_columns: ClassVar[tuple[str, ...]] = _KEYS
+    guard_columns: ClassVar[tuple[str, ...]] = ("forbidden",)
     needs_gold: ClassVar[bool] = False
 
     def __post_init__(self) -> None:

@@ -21,7 +21,7 @@ from floorline.model.plots import Plot
 from floorline.model.suites import Columns, GraderFields, names_of
 
 _TRAITS = (
-    *("name", "version", "tier", "metric_names", "gold_columns", "needs_gold"),
+    *("name", "version", "tier", "metric_names", "gold_columns", "guard_columns", "needs_gold"),
     *("observes", "asks_model", "extract_gold", "has_cases"),
 )
 

@@ -571,6 +571,7 @@ class Trajectory(Grader):
     name: ClassVar[str] = "trajectory"
     metric_names: ClassVar[tuple[str, ...]] = ("precision", "recall", "f1")
     gold_columns: ClassVar[tuple[str, ...]] = KEYS
+    guard_columns: ClassVar[tuple[str, ...]] = ("forbidden",)
     needs_gold: ClassVar[bool] = False
     version: ClassVar[int] = 2
     reads_transcript: ClassVar[bool] = True

@@ -24,6 +24,11 @@ _WORDS = {
 }
 
 
+_REMOVE = "Remove it."
+_MOVE = "Remove it, or set it on the suite that makes the outputs."
+_CALIBRATE = "Remove it, or measure floors with `floorline calibrate`."
+
+
 class Weaker(enum.Enum):
     """Which change to a setting makes the gate weaker."""
 
@@ -42,17 +47,60 @@ class Weaker(enum.Enum):
     """The ratchet compares what it leads to, such as the cases, and not how it is written."""
 
 
+class Needs(enum.Enum):
+    """What a suite must have for a key to have an effect: why one lacks it, and the remedy."""
+
+    NOTHING = ("", "")
+    CHECKED = ("it is refused where it would have none", "")
+    CALLS = ("this suite calls no target and no model", _MOVE)
+    NETWORK = (
+        "only a call that floorline itself makes over the network is tried again",
+        "Remove it, and retry inside the target.",
+    )
+    WORK = ("this suite runs nothing", _MOVE)
+    WORK_BY_CASE = ("nothing in this suite is run case by case", _MOVE)
+    START = ("this suite only grades another's outputs", _MOVE)
+    PLACEHOLDER = (
+        "nothing in the target or `setup` takes it",
+        "Write {NAME} where the value belongs, or correct the name.",
+    )
+    INPUTS = ("the target is not handed each case", _REMOVE)
+    CONVERSATION = (
+        "the target takes no conversation, so no tool call is answered",
+        "Add chat = true to the target, or rename the column.",
+    )
+    USER = ("no model plays the user", 'Add user = { model = "..." }, or rename the column.')
+    WORKSPACE = ("only an agent works in a copy of a repo", "Use an agent target, or rename it.")
+    PROMPTS = (
+        "the cases have no input, so there is no prompt to check",
+        'Name the column with the prompts: fields = { input = "..." }',
+    )
+    LIVE = ("this suite is in the offline lane", 'Set it on a suite with lane = "live".')
+    OWN_RECORDING = ("the outputs, and their recording, are another suite's", _MOVE)
+    RECORDING = ("the outputs are made anew on every gate", _REMOVE)
+    PAID_FEEDER = ("no live suite feeds this one", _REMOVE)
+    GATE = ("with gate = false nothing is judged", "Remove one of the two.")
+    REPEATS = ("recorded outputs are the same on every run", _REMOVE)
+    MEASURED_FLOOR = ("every limit of this suite is declared", _CALIBRATE)
+    CHANCE = ("every limit of this suite is declared, and holds exactly", _CALIBRATE)
+
+
 class Setting(NamedTuple):
     """The schema, the fingerprints and the ratchet are all derived from this.
 
     A change to one that `shapes_outputs` makes a recording stale. `matters` narrows or widens where
     the ratchet looks: only under `measured` floors, or also in a suite that `feeds` a gated one.
+
+    A suite's key has an effect only where it has all that it `needs`. One that `guards` leaves
+    something unprotected if it has none in a suite that has this.
     """
 
     help: str
     weaker: Weaker
     shapes_outputs: bool = False
     matters: Literal["always", "measured", "feeds"] = "always"
+    needs: tuple[Needs, ...] = ()
+    guards: Needs | None = None
 
     def is_weakened(self, old: Any, new: Any) -> bool:
         """Choices rank by their spelling, and no limit at all is the highest."""
@@ -73,12 +121,13 @@ class Setting(NamedTuple):
 def setting(
     help: str,
     weaker: Weaker,
-    *,
+    *needs: Needs,
+    guards: Needs | None = None,
     shapes_outputs: bool = False,
     matters: Literal["always", "measured", "feeds"] = "always",
 ) -> msgspec.Meta:
     """For a field: `retries: Annotated[int, setting("Further attempts.", Weaker.NEVER)] = 3`."""
-    declared = Setting(help, weaker, shapes_outputs, matters)
+    declared = Setting(help, weaker, shapes_outputs, matters, needs, guards)
     return msgspec.Meta(description=help, extra={"setting": declared})
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct, structs
 
-from floorline.model.settings import Weaker, setting
+from floorline.model.settings import Needs, Weaker, setting
 from floorline.model.targets import (
     SEED,
     Command,
@@ -21,6 +21,7 @@ from floorline.model.targets import (
 Columns = Text | Annotated[list[Text], Meta(min_length=1)]
 Count = Annotated[int, Meta(ge=1)]
 Concurrency = Annotated[int, Meta(ge=1, le=10_000)]
+USUAL_CONCURRENCY = {"offline": 1, "live": 8}
 Allowance = Annotated[int, Meta(ge=0)] | Annotated[str, Meta(pattern=r"^\d+(\.\d+)? ?%$")]
 
 
@@ -104,66 +105,96 @@ class SuiteSettings(Table, frozen=True):
         setting(
             "The gold: a file, a glob or a list of them, relative to floorline.toml.",
             Weaker.BY_EFFECT,
+            Needs.CHECKED,
         ),
     ]
     encoding: Annotated[
         Text | None,
-        setting('The encoding of files that are not Unicode, such as "gbk".', Weaker.BY_EFFECT),
+        setting(
+            'The encoding of files that are not Unicode, such as "gbk".',
+            Weaker.BY_EFFECT,
+            Needs.NOTHING,
+        ),
     ] = None
     fields: Annotated[
         Fields,
         setting(
             "The columns for id, input, expected and output, where they have other names.",
             Weaker.BY_EFFECT,
+            Needs.CHECKED,
         ),
     ] = Fields()
     exclude: Annotated[
-        dict[str, Any], setting('Rows that are not cases: { label = ["na"] }.', Weaker.BY_EFFECT)
+        dict[str, Any],
+        setting('Rows that are not cases: { label = ["na"] }.', Weaker.BY_EFFECT, Needs.CHECKED),
     ] = {}
     metrics: Annotated[
         tuple[Text, ...],
-        setting("What to report and calibrate. By default the grader's.", Weaker.NEVER),
+        setting(
+            "What to report and calibrate. By default the grader's.", Weaker.NEVER, Needs.NOTHING
+        ),
     ] = ()
     custom_metrics: Annotated[
         dict[Text, Annotated[str, Meta(pattern=r"^.+:.+$")]],
         setting(
             'Metrics of your own, as NAME = "module:function" of (expected, outputs).',
             Weaker.NARROWED,
+            Needs.CHECKED,
         ),
     ] = {}
     lower_is_better: Annotated[
         tuple[Text, ...],
-        setting("Metrics, parts and scores of your own that get a ceiling.", Weaker.BY_EFFECT),
+        setting(
+            "Metrics, parts and scores of your own that get a ceiling.",
+            Weaker.BY_EFFECT,
+            Needs.CHECKED,
+        ),
     ] = ()
     slices: Annotated[
         tuple[Text, ...],
-        setting("Columns whose values each get their own metrics and floors.", Weaker.NEVER),
+        setting(
+            "Columns whose values each get their own metrics and floors.",
+            Weaker.NEVER,
+            Needs.CHECKED,
+        ),
     ] = ()
     args: Annotated[
         dict[str, Any],
         setting(
             "Keyword arguments for a Python target, or {name} values for any other.",
             Weaker.NEVER,
+            Needs.PLACEHOLDER,
             shapes_outputs=True,
         ),
     ] = {}
     depends_on: Annotated[
         tuple[Text, ...],
-        setting("Globs of the files whose change makes a recording stale.", Weaker.BY_EFFECT),
+        setting(
+            "Globs of the files whose change makes a recording stale.",
+            Weaker.BY_EFFECT,
+            Needs.OWN_RECORDING,
+            guards=Needs.RECORDING,
+        ),
     ] = ()
     corpus: Annotated[
         dict[str, Corpus],
-        setting("Data outside the cases that the target reads.", Weaker.BY_EFFECT),
+        setting("Data outside the cases that the target reads.", Weaker.BY_EFFECT, Needs.NOTHING),
     ] = {}
     setup: Annotated[
         Command | None,
-        setting("A command that is run once before a run.", Weaker.NEVER, shapes_outputs=True),
+        setting(
+            "A command that is run once before a run.",
+            Weaker.NEVER,
+            Needs.START,
+            shapes_outputs=True,
+        ),
     ] = None
     seeds: Annotated[
         bool,
         setting(
             "Give each run its own {seed} and FLOORLINE_SEED, and run `setup` before each.",
             Weaker.NEVER,
+            Needs.CHECKED,
             shapes_outputs=True,
         ),
     ] = False
@@ -172,6 +203,7 @@ class SuiteSettings(Table, frozen=True):
         setting(
             "A Python target gets a list of up to this many inputs, and gives a list.",
             Weaker.NEVER,
+            Needs.CHECKED,
             shapes_outputs=True,
         ),
     ] = None
@@ -180,24 +212,30 @@ class SuiteSettings(Table, frozen=True):
         setting(
             "A model that plays the user, from each case's goal and persona.",
             Weaker.CHANGED,
+            Needs.CHECKED,
         ),
     ] = None
     max_unjudged: Annotated[
-        Allowance, setting('How many cases may have no score: a count, or "2%".', Weaker.BY_EFFECT)
+        Allowance,
+        setting(
+            'How many cases may have no score: a count, or "2%".', Weaker.BY_EFFECT, Needs.NOTHING
+        ),
     ] = 0
     on_missing: Annotated[
         Literal["unscored", "fail"],
-        setting('With "fail", a missing output is scored as wrong.', Weaker.RAISED),
+        setting('With "fail", a missing output is scored as wrong.', Weaker.RAISED, Needs.NOTHING),
     ] = "unscored"
     timeout: Annotated[
         Annotated[float, Meta(gt=0, le=1_000_000)] | None,
-        setting("Seconds for one case, or one `batch`. By default 60.", Weaker.NEVER),
+        setting("Seconds for one case, or one `batch`. By default 60.", Weaker.NEVER, Needs.WORK),
     ] = None
     retries: Annotated[
         int,
         Meta(ge=0, le=100),
         setting(
-            "Further attempts after a passing fault, never after a wrong answer.", Weaker.NEVER
+            "Further attempts after a passing fault, never after a wrong answer.",
+            Weaker.NEVER,
+            Needs.NETWORK,
         ),
     ] = 3
     trials: Annotated[
@@ -206,6 +244,7 @@ class SuiteSettings(Table, frozen=True):
         setting(
             "Attempts at each case in a run, for pass@K and pass^K.",
             Weaker.NEVER,
+            Needs.CHECKED,
             shapes_outputs=True,
         ),
     ] = 1
@@ -215,6 +254,7 @@ class SuiteSettings(Table, frozen=True):
         setting(
             "How many runs in all decide, once one has missed a measured floor.",
             Weaker.LOWERED,
+            Needs.REPEATS,
             matters="measured",
         ),
     ] = 3
@@ -223,6 +263,8 @@ class SuiteSettings(Table, frozen=True):
         setting(
             'With "worse", a missed measured floor is red only if losses outweigh gains.',
             Weaker.RAISED,
+            Needs.GATE,
+            Needs.MEASURED_FLOOR,
             matters="measured",
         ),
     ] = "floor"
@@ -231,52 +273,86 @@ class SuiteSettings(Table, frozen=True):
         setting(
             "Red if a steady case is confirmed to fail: true, or slices such as tags=critical.",
             Weaker.NARROWED,
+            Needs.GATE,
         ),
     ] = False
     against_base: Annotated[
         bool,
-        setting("Run the base commit's code too, and be red if this is worse.", Weaker.LOWERED),
+        setting(
+            "Run the base commit's code too, and be red if this is worse.",
+            Weaker.LOWERED,
+            Needs.GATE,
+        ),
     ] = False
     false_alarm: Annotated[
         float,
         Meta(ge=1e-9, le=0.5),
-        setting("The suite's chance of a false red.", Weaker.LOWERED, matters="measured"),
+        setting(
+            "The suite's chance of a false red.", Weaker.LOWERED, Needs.CHANCE, matters="measured"
+        ),
     ] = 0.01
     margin: Annotated[
-        float, Meta(ge=0, lt=1), setting("Extra room under every measured floor.", Weaker.NEVER)
+        float,
+        Meta(ge=0, lt=1),
+        setting("Extra room under every measured floor.", Weaker.NEVER, Needs.MEASURED_FLOOR),
     ] = 0.0
     max_cost: Annotated[
         Annotated[float, Meta(ge=0)] | None,
-        setting("Stop a run before it spends more than this.", Weaker.NEVER),
+        setting(
+            "Stop a run before it spends more than this.",
+            Weaker.NEVER,
+            Needs.CALLS,
+            guards=Needs.PAID_FEEDER,
+        ),
     ] = None
     max_calls: Annotated[
         Annotated[int, Meta(ge=0)] | None,
-        setting("Stop a run before it makes more calls than this.", Weaker.NEVER),
+        setting(
+            "Stop a run before it makes more calls than this.",
+            Weaker.NEVER,
+            Needs.CALLS,
+            guards=Needs.PAID_FEEDER,
+        ),
     ] = None
     max_age_days: Annotated[
         Count | None,
-        setting("How old a live suite's recording may grow.", Weaker.RAISED, matters="feeds"),
+        setting(
+            "How old a live suite's recording may grow.",
+            Weaker.RAISED,
+            Needs.LIVE,
+            guards=Needs.RECORDING,
+            matters="feeds",
+        ),
     ] = None
     min_kappa: Annotated[
         Annotated[float, Meta(ge=0, le=1)],
         setting(
             "Give no verdict unless the grader agrees this well with people's labels.",
             Weaker.LOWERED,
+            Needs.NOTHING,
         ),
     ] = 0.0
     live_on_pull_request: Annotated[
-        bool, setting("Let this live suite run on a pull request.", Weaker.NEVER)
+        bool, setting("Let this live suite run on a pull request.", Weaker.NEVER, Needs.LIVE)
     ] = False
     held_out: Annotated[
-        bool, setting("Run only when named, and count each use.", Weaker.RAISED)
+        bool, setting("Run only when named, and count each use.", Weaker.RAISED, Needs.NOTHING)
     ] = False
     never_mention: Annotated[
-        tuple[Text, ...], setting("Words that the prompts must not give away.", Weaker.NARROWED)
+        tuple[Text, ...],
+        setting(
+            "Words that the prompts must not give away.",
+            Weaker.NARROWED,
+            Needs.PROMPTS,
+            guards=Needs.NOTHING,
+        ),
     ] = ()
     rehearsals: Annotated[
         tuple[Rehearsal, ...],
         setting(
-            "Patches that must turn the gate red; `floorline prove` tries them.", Weaker.NARROWED
+            "Patches that must turn the gate red; `floorline prove` tries them.",
+            Weaker.NARROWED,
+            Needs.NOTHING,
         ),
     ] = ()
     redact: Annotated[
@@ -285,14 +361,20 @@ class SuiteSettings(Table, frozen=True):
             'What to hide in all that is stored or printed: "email", "phone", "card", a pattern, '
             "or module:function.",
             Weaker.NEVER,
+            Needs.NOTHING,
         ),
     ] = ()
     store: Annotated[
         Literal["outputs", "scores"],
-        setting('With "scores", the baseline holds grades and no output.', Weaker.NEVER),
+        setting(
+            'With "scores", the baseline holds grades and no output.', Weaker.NEVER, Needs.NOTHING
+        ),
     ] = "outputs"
     gate: Annotated[
-        bool, setting("With false, the suite is reported and never judged.", Weaker.LOWERED)
+        bool,
+        setting(
+            "With false, the suite is reported and never judged.", Weaker.LOWERED, Needs.NOTHING
+        ),
     ] = True
 
 
@@ -305,18 +387,30 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
         setting(
             "The system under test. With none, the `output` field of the cases is graded.",
             Weaker.BY_EFFECT,
+            Needs.NOTHING,
         ),
     ]
     grader: Annotated[
         GraderSpec,
-        setting("A grader's name, a table with its options, or module:Name.", Weaker.BY_EFFECT),
+        setting(
+            "A grader's name, a table with its options, or module:Name.",
+            Weaker.BY_EFFECT,
+            Needs.NOTHING,
+        ),
     ]
     lane: Annotated[
-        Lane, setting("A live suite costs money, and runs only under --live.", Weaker.BY_EFFECT)
+        Lane,
+        setting(
+            "A live suite costs money, and runs only under --live.", Weaker.BY_EFFECT, Needs.NOTHING
+        ),
     ] = "offline"
     concurrency: Annotated[
         Concurrency,
-        setting("Cases in flight at once. By default 1 offline and 8 live.", Weaker.NEVER),
+        setting(
+            "Cases in flight at once. By default 1 offline and 8 live.",
+            Weaker.NEVER,
+            Needs.WORK_BY_CASE,
+        ),
     ] = 1
 
     @property

@@ -42,6 +42,8 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     lane: ClassVar[Lane] = "offline"
     runs: ClassVar[bool] = True
     """False when the outputs are only read, so that a run cannot be repeated."""
+    is_remote: ClassVar[bool] = False
+    """floorline itself calls it over the network, and tries again after a passing fault."""
     has_workspace: ClassVar[bool] = False
     """Each attempt works in a folder of its own, which a grader may observe."""
     takes_keywords: ClassVar[bool] = False
@@ -108,6 +110,11 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     def with_seed(self, seed: int) -> Self:
         """For one run. A command or a template gets its seed later, as one of the `args`."""
         return self
+
+    def takes_arg(self, name: str, value: object, templates: str) -> bool:
+        """Whether one of the suite's `args` reaches it. `templates` is the text of its files."""
+        lines = [*self.commands(), self.runs and self.outputs_file]
+        return self.takes_keywords or f"{{{name}}}" in str(lines)
 
     def identity(self) -> dict[str, Any]:
         """The settings that shape the outputs. A change to one makes a recording stale."""
@@ -372,6 +379,7 @@ class Price(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknow
 class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
     """What model and HTTP targets share. A header's value may hold `${NAME}`."""
 
+    is_remote = True
     headers: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -384,6 +392,13 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
     @property
     def url(self) -> str | None:
         raise NotImplementedError
+
+    def takes_arg(self, name: str, value: object, templates: str) -> bool:
+        """Its places have been filled by now, so the value is looked for too."""
+        settings = msgspec.to_builtins(self)
+        is_named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", f"{settings} {templates}")
+        is_filled = str(value) in str(settings)
+        return bool(is_named or is_filled or self.tool_function)
 
     def with_args(self, args: Mapping[str, Any]) -> Self:
         """This target with each `{name}` of `args` filled in. Raises ValueError."""
@@ -582,6 +597,9 @@ class HttpSpec(RemoteSpec, frozen=True, kw_only=True):
     @property
     def url(self) -> str:
         return self.http
+
+    def takes_arg(self, name: str, value: object, templates: str) -> bool:
+        return self.body is None or super().takes_arg(name, value, templates)
 
 
 TARGETS: dict[str, type[TargetSpec]] = {

@@ -9,7 +9,7 @@ from floorline.errors import listed, suggest
 from floorline.formats.text import check_encoding
 from floorline.graders.registry import declared
 from floorline.model.settings import Misfit, as_table, convert, refuse_unknown
-from floorline.model.suites import Concurrency, Suite, SuiteSettings
+from floorline.model.suites import USUAL_CONCURRENCY, Concurrency, Suite, SuiteSettings
 from floorline.model.targets import (
     SEED,
     Lane,
@@ -150,7 +150,7 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
     if lane not in get_args(Lane):
         raise Misfit(["lane"], f"{lane!r} is not a lane", suggest(str(lane), get_args(Lane)))
     concurrency: int = convert(
-        table.get("concurrency", 8 if lane == "live" else 1),
+        table.get("concurrency", USUAL_CONCURRENCY[lane]),
         Concurrency,
         "concurrency",
     )

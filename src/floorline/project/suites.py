@@ -33,6 +33,7 @@ from floorline.project.gold import load_gold
 from floorline.project.gold_files import paths_to_read
 from floorline.project.input_warnings import assumed_encodings, gold_leaks
 from floorline.project.labels import Labels, load_labels
+from floorline.project.no_effect import without_effect
 from floorline.project.opponents import load_opponent
 from floorline.project.own_metrics import doubtful_directions, metric_of
 from floorline.project.redaction import Redaction, redaction_of, refuse_in_names
@@ -105,7 +106,18 @@ class LoadedSuite:
         leaks = gold_leaks(self.project, self.suite, self.grader)
         doubtful = doubtful_directions(self.suite, self.metrics)
         assumed = assumed_encodings(self.project, self.suite, self.built)
-        return [*self.gold.findings, *assumed, *leaks, *self.grader.remarks(), *doubtful]
+        return [
+            *self.gold.findings,
+            *assumed,
+            *leaks,
+            *self.grader.remarks(),
+            *doubtful,
+            *self._idle,
+        ]
+
+    @cached_property
+    def _idle(self) -> list[Finding]:
+        return without_effect(self.project, self.suite, self.built, self.gold.cases, self.limits)
 
     def measuring(self, runs: Sequence[Run]) -> "LoadedSuite":
         """A suite with no cases that names no metrics has each number that these runs give."""
