@@ -119,14 +119,14 @@ def test_compare_takes_frames_with_or_without_a_config(box):
 
 
 def test_frames_hold_every_case_and_metric(box):
-    cases = pd.DataFrame({"expected": np.arange(10_000) % 2, "output": 1})
+    cases = pd.DataFrame({"expected": np.arange(10_001) % 2, "output": 1})
     cases["kind"] = cases.expected
     report = floorline.score(cases, slices=["kind"])
     frame, metrics = report.cases_frame(), report.metrics_frame().set_index(["slice", "metric"])
-    assert (len(frame), frame.passed.sum(), frame.id[0]) == (10_000, 5000, "0")
-    assert metrics.value["kind=1", "accuracy"] == 1 and metrics.n["overall", "accuracy"] == 10_000
+    assert (len(frame), frame.passed.sum(), frame.id[0]) == (10_001, 5000, "0")
+    assert metrics.value["kind=1", "accuracy"] == 1 and metrics.n["overall", "accuracy"] == 10_001
     assert len(report._repr_html_()) < 500_000
-    pd.concat([cases, cases[:1]]).to_csv("cases.csv", index=False)
+    cases.to_csv("cases.csv")
     with pytest.warns(UserWarning, match="1 case"):
         assert len(floorline.score("cases.csv").cases_frame()) == 10_000
 

@@ -75,15 +75,15 @@ class Casebook:
             return "broken"
         return "flaky" if max(before) > 0 else None
 
-    def results(self) -> list[CaseResult]:
+    def results(self, most: int = MOST_CASES) -> list[CaseResult]:
         urgent = {*self.failing, *self.flips}
-        if len(urgent) > MOST_CASES and not self.flips:
+        if len(urgent) > most and not self.flips:
             scored = self.graded.grades[0]
-            urgent = {*[at for at in self.failing if not scored[at].tally][:MOST_CASES]}
-            urgent.update(self.failing[:MOST_CASES])
-        chosen = heapq.nsmallest(MOST_CASES, urgent, key=self._urgency)
+            urgent = {*[at for at in self.failing if not scored[at].tally][:most]}
+            urgent.update(self.failing[:most])
+        chosen = heapq.nsmallest(most, urgent, key=self._urgency)
         rest = (at for at in range(len(self.graded.cases)) if at not in urgent)
-        chosen += (at for _, at in zip(range(MOST_CASES - len(chosen)), rest, strict=False))
+        chosen += (at for _, at in zip(range(most - len(chosen)), rest, strict=False))
         slices = self._slices_of(set(chosen))
         return [self._result(at, slices.get(at, [])) for at in chosen]
 

@@ -96,6 +96,8 @@ def mean(values: Sequence[float | None]) -> float | None:
 
 
 _NOTHING = Record()
+_LABELS = (str, int)
+"""Not float or bool: as keys, 1, 1.0 and true would be one."""
 _MOST_REMEMBERED = 50_000
 
 
@@ -195,16 +197,16 @@ def _unless_kept(
 
 def _gold_repeats(cases: Sequence[Case]) -> bool:
     """Where it does not, looking a grade up only costs time."""
-    some = [case.expected for case in cases[:_MOST_REMEMBERED] if type(case.expected) is str]
+    some = [case.expected for case in cases[:_MOST_REMEMBERED] if type(case.expected) in _LABELS]
     return len(set(some)) * 2 < len(some)
 
 
 def _remembering(grade: Callable[[Case, Record], Grade]) -> Callable[[Case, Record], Grade]:
-    known: dict[tuple[str, str], Grade] = {}
+    known: dict[tuple[object, object], Grade] = {}
 
     def remembered(case: Case, record: Record) -> Grade:
         gold, output = case.expected, record.output
-        if type(gold) is not str or type(output) is not str or record.error is not None:
+        if type(gold) not in _LABELS or type(output) not in _LABELS or record.error is not None:
             return grade(case, record)
         result = known.get((gold, output))
         if result is None:

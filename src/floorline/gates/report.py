@@ -16,7 +16,7 @@ from floorline.gates.agreement import agreement, agreement_note
 from floorline.gates.arms import check_arms, expected_failures_marked, grids_of
 from floorline.gates.judgement import Judgement
 from floorline.model.cases import Spend
-from floorline.model.findings import Finding
+from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Tier
 from floorline.model.report import Grid, Report, SuiteReport, Tiers, Verdict, verdict_of
@@ -93,7 +93,7 @@ def suite_report(
     evidence = judgement.evidence
     assert evidence is not None
     loaded, suite, graded = evidence.loaded, evidence.loaded.suite, evidence.graded
-    cases = evidence.casebook.results()
+    cases = evidence.casebook.results(len(graded.cases) if loaded.project.in_memory else MOST_CASES)
     for grid in grids:
         if suite.arm and grid.suite == suite.family:
             cases = expected_failures_marked(cases, grid, suite.arm)
