@@ -1,6 +1,7 @@
 """Running a version in a copy of its own, and grading it with the checkout's grader and gold."""
 
 import dataclasses
+import math
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -35,7 +36,8 @@ _SURROUNDINGS = ("bad-key", "bad-endpoint", "quota-spent", "unknown-price", "clu
 def calls_of(loaded: LoadedSuite, cases: int) -> Calls:
     """What one run of so many cases takes from each suite of its chain, with no retry."""
     source, calls = loaded.chain[-1].suite, Counter[str]()
-    calls[source.name] = source.trials * (min(cases, 1) if source.target.answers_all else cases)
+    batches = math.ceil(cases / (source.batch or 1))
+    calls[source.name] = source.trials * (min(cases, 1) if source.target.answers_all else batches)
     for link in loaded.chain:
         calls[link.suite.name] += source.trials * cases * link.grader.model_calls()
     return calls
