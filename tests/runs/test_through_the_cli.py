@@ -66,6 +66,8 @@ def stalled(box, *args, **popen):
 
 def killed_at(box, call, *args):
     box.write("stall", str(call))
+    box.write(".gitignore", "stall\n")  # or it is a file that the target read, and that changed
+    box.git("init", "-q")
     with stalled(box, *args) as process:
         wait_until(lambda: journalled(box) == call - 1)
         process.kill()

@@ -41,7 +41,9 @@ def render(
         framed=framed,
         report=report,
         trend=trend or {},
-        sections=[each for each in sections(report) if not each.is_of_cases],
+        sections=[
+            each for each in sections(report) if not (each.is_of_cases and report.paired_cases)
+        ],
         has_cases=bool(data["suites"]),
         changes=_changes(report),
     )
