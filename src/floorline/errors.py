@@ -3,6 +3,9 @@
 from collections.abc import Iterable, Sequence
 from typing import ClassVar
 
+MOST_KNOWN = 12
+"""`suggest` lists all the known names only if there are this few."""
+
 
 class FloorlineError(Exception):
     """What went wrong, where, and the next thing to do."""
@@ -54,7 +57,7 @@ def newer_format(file: str, found: int, known: int, said: str = "has format") ->
 
 
 def suggest(name: str, known: Iterable[str]) -> str:
-    """A remedy for a misspelt name: the nearest known one, then all of them."""
+    """A remedy for a misspelt name: the nearest known one, or else a short list of them."""
     import difflib
 
     choices = sorted(known)
@@ -63,8 +66,12 @@ def suggest(name: str, known: Iterable[str]) -> str:
     # `relative_tolerance` means `relative`, though `tolerance` is as near by its letters.
     nearest = nearest or [word for word in name.split("_") if word in choices]
     nearest = nearest or difflib.get_close_matches(name, choices, n=1)
-    hint = f'Did you mean "{nearest[0]}"? ' if nearest else ""
-    return f"{hint}Known: {listed(choices, 40) or 'none'}."
+    if nearest:
+        return f'Did you mean "{nearest[0]}"?'
+    if len(choices) <= MOST_KNOWN:
+        return f"Known: {', '.join(choices) or 'none'}."
+    closest = difflib.get_close_matches(name, choices, n=5, cutoff=0)
+    return f"The closest of the {len(choices):,} known names: {', '.join(closest)}."
 
 
 def listed(names: Iterable[str], most: int = 5) -> str:

@@ -153,11 +153,15 @@ def test_10000_cases_are_all_searched_but_only_a_page_is_laid_out(show):
     assert ids(page) == ["t-9999"]
 
 
-def test_a_suites_further_misses_are_folded_before_the_warnings(show):
+def test_a_suites_further_misses_join_the_first_and_keep_their_cases(show):
     report = red()
     report.findings.insert(1, below_floor(metric="kappa"))
-    shown = show(report).locator("#findings > details > summary .message").all_inner_texts()
-    assert shown[1:] == ["1 more missed limit", "agent/a: 1 errored", "2 cases are new"]
+    page = show(report)
+    shown = page.locator("#findings > details > summary .message").all_inner_texts()
+    assert shown[1:] == ["agent/a: 1 errored", "2 cases are new"]
+    assert "Also: kappa is 0.840" in page.locator("#findings").inner_text()
+    page.get_by_role("link", name="Show 1 case for kappa").click()
+    assert ids(page) == ["t-1"]
 
 
 def test_a_report_with_no_suite_has_its_summary(show):

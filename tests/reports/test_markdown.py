@@ -56,10 +56,11 @@ def test_the_verdict_comes_first_and_every_part_is_shown():
     assert "left out" not in text
 
 
-def test_a_suites_further_misses_are_folded_away():
+def test_a_suites_further_misses_join_the_first():
     findings = [below_floor(), below_floor(metric="kappa"), below_floor("other")]
-    shown, folded = markdown.render(Report.of("gate", findings)).split("1 more missed limit")
-    assert ("other: accuracy" in shown, "kappa" in shown, "kappa" in folded) == (True, False, True)
+    _, own, other = markdown.render(Report.of("gate", findings)).split("**Error**")
+    assert "Also: kappa is 0.840" in own
+    assert "other: accuracy" in other
 
 
 def test_a_value_just_under_its_floor_does_not_print_as_the_floor():

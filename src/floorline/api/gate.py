@@ -145,6 +145,7 @@ def _selection(
         return Selection(
             [s for s in project.suites.values() if s.name not in selection.skipped],
             selection.skipped,
+            selection.tiers,
         )
     if saved and not any(offered.link_for(project.chain(suite)) for suite in selection.suites):
         raise DataError(

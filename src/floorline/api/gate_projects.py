@@ -175,8 +175,10 @@ def _merged(reports: dict[str, Report], more: list[Finding], *, strict: bool) ->
     verdicts = [f"{folder}: {each.verdict}" for folder, each in reports.items() if each.suites]
     summary = f"{counted(len(reports), 'project')}. {'; '.join(verdicts)}".strip()
     report = Report.of("gate", findings, strict=strict, summary=summary)
+    tiers = [each.tiers for each in reports.values() if each.tiers]
     report.tiers = tiers_of(
-        {tier for each in reports.values() if each.tiers for tier in each.tiers.ran}
+        {tier for each in tiers for tier in each.ran},
+        (tier for each in tiers for tier in each.not_run),
     )
     for folder, each in reports.items():
         for name, suite in each.suites.items():

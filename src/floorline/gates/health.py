@@ -8,7 +8,7 @@ from floorline.errors import DataError, counted, listed, suggest
 from floorline.gates.graded import Graded
 from floorline.metrics.metric import Metric
 from floorline.model.cases import Record, Run
-from floorline.model.findings import MOST_CASES, Finding
+from floorline.model.findings import MOST_CASES, STOPPED, Finding
 from floorline.model.floors import Limits
 from floorline.model.grades import Grade
 from floorline.model.report import Health
@@ -61,7 +61,13 @@ def health_findings(
     message = f"{suite.name}: cannot be judged, {problem}"
     return [
         Finding.unjudged(
-            "unhealthy-run", message, remedy, suite=suite.name, details=details, cases=ids
+            "unhealthy-run",
+            message,
+            remedy,
+            suite=suite.name,
+            details=details,
+            cases=ids,
+            cause=STOPPED if _was_stopped(graded) else _only_error(lost),
         )
     ]
 
@@ -101,13 +107,27 @@ def _lacks_output(run: Run, case: str) -> bool:
 def _causes(lost: list[tuple[str, Grade]]) -> list[str]:
     by_cause: dict[tuple[str, str], list[str]] = {}
     for case, grade in lost:
-        by_cause.setdefault((grade.state, grade.reason.partition("\n")[0][:200]), []).append(case)
+        by_cause.setdefault((grade.state, _why(grade)), []).append(case)
     commonest = sorted(by_cause.items(), key=lambda item: -len(item[1]))[:3]
     return [f"{len(ids)} {state}: {why} ({listed(ids, 3)})" for (state, why), ids in commonest]
 
 
+def _why(grade: Grade) -> str:
+    return grade.reason.partition("\n")[0][:200]
+
+
+def _only_error(lost: list[tuple[str, Grade]]) -> str | None:
+    """The target's error, if that one error is why each of these cases has no score."""
+    errors = {_why(grade) if grade.state == "errored" else None for _, grade in lost}
+    return errors.pop() if len(errors) == 1 else None
+
+
+def _was_stopped(graded: Graded) -> bool:
+    return any(finding.verdict for run in graded.runs for finding in run.findings)
+
+
 def _remedy(suite: Suite, graded: Graded, state: str) -> str:
-    if any(finding.verdict for run in graded.runs for finding in run.findings):
+    if _was_stopped(graded):
         return "The run was stopped: mend the other error of this suite first."
     if state == "errored" and suite.lane == "live" and graded.runs[0].source != "baseline":
         return (

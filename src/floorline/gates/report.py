@@ -3,7 +3,7 @@
 import contextlib
 import os
 import shlex
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import get_args
@@ -15,6 +15,7 @@ from floorline.files import LAST_REPORT, reaching, read_or_none, scratch, write_
 from floorline.gates.agreement import agreement, agreement_note
 from floorline.gates.arms import check_arms, expected_failures_marked, grids_of
 from floorline.gates.judgement import Judgement
+from floorline.graders.registry import declared
 from floorline.model.cases import Spend
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import OVERALL
@@ -153,9 +154,11 @@ def conclude(
                 grids=grids,
             )
     found += [agreement_note(name, s.agreement) for name, s in suites.items() if s.agreement]
+    ran = {suite.tier for suite in suites.values() if suite.gated or not judged}
+    known = selection.tiers | {name: suite.tier for name, suite in suites.items()}
     report = msgspec.structs.replace(
         Report.of(command, found, suites, judged=judged, strict=strict),
-        tiers=tiers_of({suite.tier for suite in suites.values() if suite.gated or not judged}),
+        tiers=tiers_of(ran, _project_tiers(project, known)),
         skipped=selection.skipped,
         grids=grids,
     )
@@ -215,9 +218,18 @@ def dry_run_report(
     return msgspec.structs.replace(report, calls=counts, skipped=selection.skipped)
 
 
-def tiers_of(ran: set[Tier]) -> Tiers:
+def tiers_of(ran: set[Tier], present: Iterable[Tier] = ()) -> Tiers:
+    """A tier is `not_run` only if it is `present`: some suite of the project is in it."""
     tiers: tuple[Tier, ...] = get_args(Tier)
-    return Tiers([t for t in tiers if t in ran], [t for t in tiers if t not in ran])
+    rest = set(present) - ran
+    return Tiers([t for t in tiers if t in ran], [t for t in tiers if t in rest])
+
+
+def _project_tiers(project: Project, known: Mapping[str, Tier]) -> Iterator[Tier]:
+    """No grader is loaded for this, so a custom one whose tier is not `known` counts as unit."""
+    for name, suite in project.suites.items():
+        tiers = (declared(spec.name).tier for spec in suite.grader.each().values())
+        yield known.get(name) or max(tiers, key=get_args(Tier).index)
 
 
 def nothing_to_check(selection: Selection) -> Finding:

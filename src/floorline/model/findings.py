@@ -12,6 +12,8 @@ from floorline.model.floors import Change
 Level = Literal["error", "warning", "note"]
 MOST_CASES = 10_000
 """In a suite's report, and in one finding."""
+STOPPED = "another error stopped the run"
+"""The `cause` of a finding that only follows from another error of its suite."""
 
 
 class About(TypedDict, total=False):
@@ -23,13 +25,15 @@ class About(TypedDict, total=False):
     details: Sequence[str]
     cases: Sequence[str]
     waivable: Sequence[Change]
+    cause: str | None
 
 
 class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """`message` says what happened, `details` give the counts, `remedy` is the next thing to do.
 
     Only errors have a `verdict`, the one they force on the report. `cases` are case ids.
-    `waivable` are the drops in it that `waive` can accept.
+    `waivable` are the drops in it that `waive` can accept. Findings with the same code and
+    `cause` are shown to people as one, even if their counts differ.
     """
 
     code: str
@@ -44,6 +48,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
     details: Sequence[str] = ()
     cases: Sequence[str] = ()
     waivable: Sequence[Change] = ()
+    cause: str | None = None
     remedy: str
 
     @classmethod

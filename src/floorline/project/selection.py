@@ -11,15 +11,19 @@ from floorline.model.suites import Project, Suite
 
 @dataclass(frozen=True)
 class Selection:
-    """`skipped` gives the reason for each suite that was left out, unless suites were named."""
+    """`skipped` gives the reason for each suite that was left out, unless suites were named.
+
+    `tiers` has the tier of each suite whose grader was loaded to make the selection.
+    """
 
     suites: list[Suite] = field(default_factory=list)
     skipped: dict[str, str] = field(default_factory=dict)
+    tiers: dict[str, Tier] = field(default_factory=dict)
 
     def without(self, reason: Callable[[Suite], str | None]) -> "Selection":
         left_out = {suite.name: why for suite in self.suites if (why := reason(suite))}
         kept = [suite for suite in self.suites if suite.name not in left_out]
-        return Selection(kept, self.skipped | left_out)
+        return Selection(kept, self.skipped | left_out, self.tiers)
 
 
 def named(project: Project, names: Sequence[str]) -> list[Suite]:
@@ -48,13 +52,14 @@ def select(
         )
     if names:
         return Selection(named(project, names))
+    found = {n: own for n, s in project.suites.items() if not s.held_out and (own := tier_of(s))}
 
     def reason(suite: Suite) -> str | None:
         if suite.held_out:
             return "held out, so it runs only when named"
-        tier = tier_of(suite)
+        tier = found.get(suite.name)
         if tier is not None and tier not in (tiers or ["unit"]):
             return f"in the {tier} tier; add --tier {tier}"
         return None
 
-    return Selection(list(project.suites.values())).without(reason)
+    return Selection(list(project.suites.values()), tiers=found).without(reason)

@@ -7,7 +7,7 @@ from floorline.errors import counted
 from floorline.model.findings import Finding
 from floorline.model.report import Report
 from floorline.model.text import log_line
-from floorline.reports.outline import as_text, changes
+from floorline.reports.outline import as_text, changes, joined
 
 MOST = 10
 """Of each level. GitHub drops any more from one step, and says nothing."""
@@ -16,7 +16,7 @@ LONGEST = 4096
 
 def annotations(findings: Sequence[Finding], folder: str = ".") -> list[str]:
     """A line for each error and warning. `folder` is the project's place in the repository."""
-    lines = []
+    lines, findings = [], joined(findings)
     for level in ("error", "warning"):
         chosen = [finding for finding in findings if finding.level == level]
         shown = chosen if len(chosen) <= MOST else chosen[: MOST - 1]
@@ -44,7 +44,10 @@ def _annotation(finding: Finding, folder: str) -> str:
         properties["file"] = posixpath.normpath(posixpath.join(folder, finding.file))
         if finding.line:
             properties["line"] = str(finding.line)
-    lines = [as_text(finding.message, 1000), *finding.details, finding.remedy]
+    message = as_text(finding.message, 1000)
+    room = max(100, LONGEST - len(f"{message}\n\n{finding.remedy}"))
+    details = as_text("\n".join(map(log_line, finding.details)), room).split("\n")
+    lines = [message, *details, finding.remedy]
     return command(finding.level, lines, **properties)
 
 

@@ -152,10 +152,12 @@ def render(report: Report, limit: int = COMMENT_LIMIT) -> str:
         opening += ["", paragraph(headline)]
     waivers = [f"> - {paragraph(outline.waived(waiver))}" for waiver in report.waivers]
     scope = [f"- {escape(line)}" for line in outline.scope(report)]
-    remarks = [finding for finding in report.findings if finding.level != "error"]
+    findings = outline.joined(report.findings)
+    errors = [finding for finding in findings if finding.level == "error"]
+    remarks = [finding for finding in findings if finding.level != "error"]
     blocks = [
         Block(_WAIVERS, "waiver", len(waivers), waivers, ["> [!WARNING]", "> **Waived**", ">"]),
-        *_errors([f for f in report.findings if f.level == "error"]),
+        Block(_ERRORS, "finding", len(errors), map(_finding, errors), ["### What is wrong", ""]),
         *(block for name, suite in report.suites.items() for block in _suite(name, suite)),
         *(block for part in sections(report) for block in _section(_LIMITS, part)),
         *(b for grid in report.grids for b in _section(_FLIPS, outline.grid_section(grid))),
@@ -163,15 +165,6 @@ def render(report: Report, limit: int = COMMENT_LIMIT) -> str:
         Block(_SUITES, "line", len(scope), scope, ["---", ""]),
     ]
     return fit(opening, blocks, limit)
-
-
-def _errors(errors: Sequence[Finding]) -> Iterator[Block]:
-    echoes = outline.echoes(errors)
-    first = [error for place, error in enumerate(errors) if place not in echoes]
-    yield Block(_ERRORS, "finding", len(first), map(_finding, first), ["### What is wrong", ""])
-    rest = (_finding(errors[place]) for place in sorted(echoes))
-    head = _fold(counted(len(echoes), "more missed limit"))
-    yield Block(_DETAIL, "finding", len(echoes), rest, head, _FOLD_END)
 
 
 def _finding(finding: Finding) -> str:

@@ -1,12 +1,14 @@
 """The sentences and tables that the formats share. Nothing here is escaped yet."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Hashable, Sequence
+from typing import NamedTuple
 
 import msgspec
 
 from floorline.errors import counted, listed
 from floorline.model.cases import Source, Spend
-from floorline.model.findings import Finding
+from floorline.model.findings import STOPPED, Finding
 from floorline.model.floors import OVERALL, Waiver
 from floorline.model.report import CaseResult, Cell, Grid, Measurement, Report, SuiteReport, Verdict
 from floorline.model.text import figure, limit_figure
@@ -24,6 +26,13 @@ _PROBLEMS = {
     "case-broken": "a case that must not break is broken",
     "gate-weakened": "the gate was weakened",
 }
+_PER_LIMIT = (
+    "below-floor",
+    "above-ceiling",
+    "worse-than-base",
+    "worse-beyond-chance",
+    "undefined-metric",
+)
 _MOST_MOVED = 4
 _RULES = {
     "floor": "the floors",
@@ -134,15 +143,88 @@ def scope(report: Report) -> list[str]:
     return lines + [f"Wrote {path}" for path in report.wrote]
 
 
-def echoes(findings: Sequence[Finding]) -> set[int]:
-    """The places of missed limits after a suite's first: one drop misses many, for one cause."""
-    first: dict[str | None, int] = {}
-    return {
-        place
-        for place, finding in enumerate(findings)
-        if finding.code in ("below-floor", "above-ceiling")
-        and first.setdefault(finding.suite, place) != place
+class Cause(NamedTuple):
+    """A finding as people are shown it, and the positions of those that were joined into it."""
+
+    finding: Finding
+    positions: list[int]
+
+
+def causes(findings: Sequence[Finding]) -> list[Cause]:
+    """One finding for each cause, however many slices and suites it touches.
+
+    JSON and JUnit do not use this: programs look findings up by suite, slice and metric.
+    """
+    groups: dict[Hashable, list[Cause]] = {}
+    for cause in _within_suites(findings):
+        groups.setdefault(_across_suites(cause), []).append(cause)
+    return [
+        Cause(_of_suites([c.finding for c in group]), [at for c in group for at in c.positions])
+        for group in groups.values()
+    ]
+
+
+def joined(findings: Sequence[Finding]) -> list[Finding]:
+    return [cause.finding for cause in causes(findings)]
+
+
+def _within_suites(findings: Sequence[Finding]) -> list[Cause]:
+    """Joins the limits that the same cases miss, and a stopped run to what stopped it."""
+    stoppers = {
+        (f.suite, f.level): at
+        for at, f in reversed(list(enumerate(findings)))
+        if f.cause != STOPPED and f.verdict == "cannot_judge" and not f.metric
     }
+    firsts: dict[Hashable, dict[int, set[str]]] = {}
+    groups: dict[int, list[int]] = {}
+    for at, finding in sorted(enumerate(findings), key=lambda pair: pair[1].slice != OVERALL):
+        first = at
+        if finding.cause == STOPPED:
+            first = stoppers.get((finding.suite, finding.level), at)
+        elif finding.code in _PER_LIMIT:
+            alike = firsts.setdefault((finding.suite, finding.code, finding.level), {})
+            own = set(finding.cases)
+            first = next((i for i, cases in alike.items() if cases & own or cases == own), at)
+            alike.setdefault(first, own)
+        groups.setdefault(first, [first]).extend([at] if at != first else [])
+    found = []
+    for first, positions in sorted(groups.items()):
+        others = [findings[at] for at in positions[1:] if findings[at].cause != STOPPED]
+        details = [*findings[first].details, *(f"Also: {_unprefixed(f)}" for f in others)]
+        found.append(Cause(msgspec.structs.replace(findings[first], details=details), positions))
+    return found
+
+
+def _across_suites(cause: Cause) -> Hashable:
+    """Equal for findings that say the same but for the suite's name. A regression is never so."""
+    f = cause.finding
+    if not f.suite or f.verdict == "regression" or not f.remedy:
+        return cause.positions[0]
+    if f.cause and f.cause != STOPPED:
+        return f.code, f.level, f.cause
+    text = "\n".join([_unprefixed(f), *f.details, f.file or ""])
+    # A name is blanked in paths only, as a suite may be called by a word of the message.
+    return f.code, f.level, f.line, re.sub(rf"(?<=/){re.escape(f.suite)}(?=\.)", "", text)
+
+
+def _of_suites(alike: Sequence[Finding]) -> Finding:
+    first = alike[0]
+    others = list(dict.fromkeys(f.suite for f in alike if f.suite and f.suite != first.suite))
+    if not others:
+        return first
+    is_one_fix = all(finding.remedy == first.remedy for finding in alike)
+    return msgspec.structs.replace(
+        first,
+        message=f"{first.suite} and {counted(len(others), 'more suite')}: {_unprefixed(first)}",
+        details=[*first.details, f"The same cause in: {', '.join(others)}"],
+        remedy=first.remedy
+        if is_one_fix
+        else f"In each suite, as in {first.suite}: {first.remedy}",
+    )
+
+
+def _unprefixed(finding: Finding) -> str:
+    return finding.message.removeprefix(f"{finding.suite}: ")
 
 
 def provenance(suite: SuiteReport) -> str:

@@ -54,7 +54,7 @@ def _lines(report: Report) -> Iterator[Line]:
         yield from _suite(name, suite, confusion=report.command in ("score", "run"))
     for section in (*map(outline.grid_section, _telling_grids(report)), *sections(report)):
         yield from _section(section)
-    yield from _findings(report.findings)
+    yield from _findings(outline.joined(report.findings))
     for name, suite in report.suites.items():
         red = _red_slices(report, name)
         if red or suite.verdict == "cannot_judge" or report.command in ("score", "run"):
