@@ -1,6 +1,7 @@
 """floorline beside pydantic-evals and a plain script, as whole processes.
 
-Prints the tables of docs/speed.md, and exits 1 if a bar is missed. Name parts to run only those.
+Prints the speed rows of docs/reference/figures.md, and exits 1 if a bar is missed. Name parts to
+run only those.
 """
 
 import json

@@ -82,10 +82,11 @@ def test_a_rag_or_chat_product(box, monkeypatch):
 
 def test_an_ml_model(box):
     [crippled] = errors(chapter(box, 3))
-    assert crippled <= {"below-floor", "above-ceiling"}
+    assert crippled == {"above-ceiling"}
     limits = tomllib.loads(box.read("evals/floors.toml"))["suites"]["tumours"]["overall"]
     assert limits["roc_auc"]["floor"] < limits["roc_auc"]["measured"]
     assert limits["log_loss"]["ceiling"] > limits["log_loss"]["measured"]
+    assert "rmse" in follow(box, [("", "sh", "python notebook.py")])[0]
 
 
 def test_an_agent(box):

@@ -80,7 +80,7 @@ class Group(Struct, omit_defaults=True, frozen=True):
 
 
 class Sidecar(Struct, kw_only=True, omit_defaults=True):
-    """The sidecar of either format. docs/stored-files.md describes each key.
+    """The sidecar of either format. docs/reference/stored-files.md describes each key.
 
     Format 2 spells `calibrated` out in the last four fields, and reading fills it in from them.
     """

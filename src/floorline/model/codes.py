@@ -73,6 +73,8 @@ CODES = {
         "no-config": "No floorline.toml was found.",
         "bad-toml": "A TOML file does not parse.",
         "bad-setting": "A key is unknown, or its value is wrong.",
+        "no-effect": "A key or case field does nothing in this suite.",
+        "needs-pandas": "A data frame was asked for, and pandas is not installed.",
         "bad-flag": "The flags do not fit together.",
         "bad-input": "An input of the Action is malformed.",
         "bad-release": "`--release` is not a version.",

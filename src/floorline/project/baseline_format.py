@@ -1,4 +1,4 @@
-"""The bytes of a baseline and its sidecar. docs/stored-files.md describes both formats.
+"""The bytes of a baseline and its sidecar. docs/reference/stored-files.md describes both formats.
 
 In format 2 a case has one line in each file, and no line depends on another case. So git can merge
 two branches' cases, and an edited or missing line is still noticed.
