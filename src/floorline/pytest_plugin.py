@@ -23,7 +23,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     add("--floorline-config", metavar="FILE", help="The floorline.toml; by default the nearest.")
     add("--floorline-suite", metavar="NAME", action="append", help="Gate this suite. Repeatable.")
     add("--floorline-tier", metavar="NAME", action="append", help="Gate this tier. Repeatable.")
-    add("--floorline-base", metavar="REF", help="The commit to compare the gate itself with.")
+    add("--floorline-base", metavar="REF", help="The base commit, such as origin/main.")
     add("--floorline-live", action="store_true", help="Let live suites run, and spend money.")
     add("--floorline-strict", action="store_true", help="Fail on a warning.")
 

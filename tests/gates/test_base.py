@@ -74,7 +74,7 @@ def test_the_merge_queue_names_its_base(origin, github):
 @pytest.mark.parametrize("event", ["pull_request", "merge_group"])
 def test_a_pull_request_whose_base_is_unknown_is_not_green(origin, github, event):
     github(event, {})
-    expect(call(clone(origin, "change"), "gate"), 3, "would go unseen")
+    expect(call(clone(origin, "change"), "gate"), 3, "cannot be detected")
 
 
 def test_gitlab_names_its_base(origin, monkeypatch):

@@ -101,7 +101,7 @@ def test_one_recording_gives_no_floor_however_often_it_is_offered(box):
     first, copy = outputs(box, "a.jsonl", 1), box.write("b.jsonl", b"")
     copy.write_bytes(first.read_bytes().replace(b"\n", b"\r\n"))
     expect(call(box, "run", save=box / "saved.json"), 0)
-    expect(call(box, "calibrate", runs=1), 3, "not a second sample")
+    expect(call(box, "calibrate", runs=1), 3, "does not count as two runs")
     for offered in ([first], [first, first], [first, copy], [box / "saved.json"] * 3):
         expect(call(box, "calibrate", from_=offered), 3, "reproduction")
     box.edit(CONFIG, 'python = "app:route"', 'outputs = "a.jsonl"')

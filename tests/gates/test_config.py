@@ -37,7 +37,7 @@ def parsed(text, tmp_path):
         (BASE + 'lane = "live"\ntarget = { command = "x" }', 1, "must list the files"),
         (BASE + "corpus = { docs = {} }", 4, "a path, env or git"),
         (BASE + 'corpus = { docs = { env = "A=B" } }', 4, "corpus"),
-        (BASE + 'depends_on = ["a\\u0000"]', 4, "holds the character"),
+        (BASE + 'depends_on = ["a\\u0000"]', 4, "contains the character"),
         (BASE + BASE.replace(".s]", ".S]"), 4, "differ by more than case"),
         (BASE.replace(".s]", '."../s"]'), 1, "cannot be a name"),
         ('[suites.s]\ncases = "c.csv"', 1, "grader's name is missing"),

@@ -206,7 +206,7 @@ def test_the_commonest_cause_is_named_first():
         ("offline", graded("eex"), "made the target fail"),
         ("live", graded("eex"), "--resume"),
         ("live", graded("eex", source="baseline"), "made the target fail"),
-        ("live", graded("exx"), "Mend the gold"),
+        ("live", graded("exx"), "Fix the gold"),
         ("live", graded("u"), "Supply the missing outputs"),
         ("live", graded("u", findings=[Finding.note("n", "")]), "Supply the missing outputs"),
         ("live", graded("u", findings=[Finding.unjudged("n", "", "")]), "The run was stopped"),
@@ -325,7 +325,7 @@ def test_a_case_with_no_row_is_a_missing_output():
 def test_only_missing_outputs_are_blamed_on_the_suite_that_feeds():
     fed = msgspec.structs.replace(suite(), target=SuiteSpec(suite="t"))
     assert "come from t" in unhealthy(fed, graded("u")).remedy
-    assert "Mend the gold" in unhealthy(fed, graded("x")).remedy
+    assert "Fix the gold" in unhealthy(fed, graded("x")).remedy
 
 
 def test_a_slice_scored_in_one_run_only_hides_no_noise():

@@ -106,7 +106,7 @@ def test_a_stale_baseline_is_waived_for_that_very_edit(live_repo):
 
 def test_no_waiver_changes_the_calibrated_cases(repo):
     repo.write(CASES, cases()[1:])
-    expect(call(repo, "waive", reason="a duplicate"), 0, "No waiver excuses this")
+    expect(call(repo, "waive", reason="a duplicate"), 0, "This cannot be waived")
     expect(call(repo, "gate", base="main"), 3, "floorline calibrate tickets")
 
 

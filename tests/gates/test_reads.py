@@ -204,7 +204,7 @@ def test_recorded_outputs_cannot_be_stamped_afresh(box, lane):
     outputs_project(box, lane)
     for command in ("gate", "record", "gate"):
         assert codes(expect(call(box, command, live=True), 3, "app.py")) == ["stale-baseline"]
-    expect(call(box, "record", live=True, from_=box / "out.csv"), 3, "not made again")
+    expect(call(box, "record", live=True, from_=box / "out.csv"), 3, "not regenerated")
     expect(call(box, "gate"), 3, "app.py")
     box.edit("out.csv", "9,a", "9,b")
     expect(call(box, "record", live=True), 0)

@@ -73,7 +73,7 @@ def test_weights_names_and_must_pass():
     ("check", "message"),
     [
         ({"contains": ""}, "empty"),
-        ({"lacks": ["a", " "]}, "no text to look for"),
+        ({"lacks": ["a", " "]}, "not text to search for"),
         ({"contians": "a"}, 'Did you mean "contains"'),
         ({"weight": 2}, "checks nothing"),
         ({"contains": "a", "weight": -1}, "weight"),

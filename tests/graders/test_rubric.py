@@ -77,7 +77,7 @@ def test_the_wrong_shape_loses_even_when_the_gold_only_forbids(output):
         ({}, "asserts nothing"),
         ({"citations": [], "notes": "to do"}, "asserts nothing"),
         (GOLD | {"forbiden_phrases": ["x"]}, 'Did you mean "forbidden_phrases"'),
-        (GOLD | {"phrases": [" "]}, "no text to look for"),
+        (GOLD | {"phrases": [" "]}, "not text to search for"),
         (GOLD | {"forbidden_phrases": '["a", "b'}, "does not parse"),
         (GOLD | {"forbidden_citations": ["art_5"]}, "needs and forbids"),
         (GOLD | {"Verdict": "banned"}, "twice"),

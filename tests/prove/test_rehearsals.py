@@ -52,7 +52,7 @@ def test_the_named_slice_goes_red_and_the_checkout_is_untouched(box, tmp_path):
         (diff(), "team=a", "another slice"),
         (diff(), "team=c", "has no limit"),
         (diff("LABELS = 'abc'"), None, "the gate stays green"),
-        (diff("LABELS = 'a'"), None, "a crash is not a detection"),
+        (diff("LABELS = 'a'"), None, "does not count as catching"),
         (diff("[suites.t]", "floorline.toml", "[suites.s]"), None, "no verdict"),
     ],
 )

@@ -222,7 +222,7 @@ def test_a_download_past_the_size_or_the_time_limit(check, monkeypatch):
         assert check(RIGHT, metrics=url).findings[0].message.startswith(f"{url} is larger than")
         monkeypatch.setattr(figures, "MOST_BYTES", 10_000)
         monkeypatch.setattr(http, "time", SimpleNamespace(monotonic=iter([-99, 0]).__next__))
-        assert check(RIGHT, metrics=url).findings[0].message.endswith("no whole reply in 30 s")
+        assert check(RIGHT, metrics=url).findings[0].message.endswith("no complete reply in 30 s")
 
 
 def test_a_download_whose_headers_never_end_is_given_up(check, monkeypatch):
@@ -240,7 +240,7 @@ def test_a_download_whose_headers_never_end_is_given_up(check, monkeypatch):
         threading.Thread(target=trickle, daemon=True).start()
         report = check(RIGHT, metrics=f"http://127.0.0.1:{listener.getsockname()[1]}/m.json")
         given_up.set()
-    assert report.findings[0].message.endswith("no whole reply in 0.5 s")
+    assert report.findings[0].message.endswith("no complete reply in 0.5 s")
 
 
 def test_a_file_past_the_limit(box, check):

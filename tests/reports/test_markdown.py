@@ -38,10 +38,10 @@ def test_the_verdict_comes_first_and_every_part_is_shown():
     for part in [
         "1 of 2 limits missed; 1 suite cannot be judged.",
         "| accuracy | overall | 0.902 | **0.840** | ≥ 0.871 | -0.062 | 200 | ❌ **missed** |",
-        "| macro_f1 | overall | 0.902 | **0.910** | ≥ 0.871 | +0.008 | 200 | ✅ holds |",
+        "| macro_f1 | overall | 0.902 | **0.910** | ≥ 0.871 | +0.008 | 200 | ✅ passes |",
         "| accuracy | channel=email |",
         "9 scored, 1 errored, 0 unscored, 0 unscorable, 0 deferred",
-        "The system ran afresh",
+        "The system ran (",
         "the committed baseline was replayed",
         "| t-1 | billing | billing | shipping | wanted billing |",
         "| t-3 | billing | account | billing |",

@@ -66,7 +66,7 @@ def test_min_kappa_gives_no_verdict_until_the_labels_bear_the_judge_out(project)
     label_truly(desk, good[:19])
     expect(call(project, "gate"), 3, "there are 19 labels")
     label_truly(desk, good)
-    expect(call(project, "gate"), 3, "all 25 labels say the same")
+    expect(call(project, "gate"), 3, "all 25 labels have the same verdict")
     label_truly(desk, queue(desk))
     expect(call(project, "gate"), 0, "kappa of 0.714")
     project.edit("floorline.toml", "0.7", "0.8")
@@ -229,7 +229,7 @@ def test_a_csv_goes_out_with_no_verdict_and_comes_back_as_excel_saves_it(
     assert take_back(project, rows).summary == "Imported 0 new labels."
     assert agreement(project).estimate.labels == 30
     assert lines(project)[0]["note"] == "déjà vu; très bien"
-    with pytest.raises(UsageError, match="may hold labels"):
+    with pytest.raises(UsageError, match="may contain labels"):
         exported(project)
 
 

@@ -171,7 +171,7 @@ def test_a_model_is_sent_the_seed_only_where_it_is_asked_for(box, monkeypatch):
 def test_a_seed_that_nothing_fills_is_noted(box):
     at = project(box, "setup = 'test {seed} = 0'", PYTHON)
     assert codes(floorline.run(**at)) == ["setup-failed", "seed-not-filled"]
-    with pytest.raises(floorline.UsageError, match="takes a seed"):
+    with pytest.raises(floorline.UsageError, match="uses a seed"):
         floorline.run(**at, seed=1)
     at = project(box, "setup = 'test {seed} = 0'", 'target = { command = "cat" }', "args.seed = 0")
     assert codes(floorline.run(**at)) == []

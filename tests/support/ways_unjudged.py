@@ -239,7 +239,7 @@ OTHERS = [
         "A file in `depends_on` changes, and the outputs file is not made again",
         recorded(RIGHT, do("record"), regress, settings='depends_on = ["app.py"]'),
         "stale-baseline",
-        "not made again",
+        "not regenerated",
     ),
     Way(
         "A file that was read changes, and `depends_on` leaves it out (with `--strict`)",

@@ -65,7 +65,7 @@ def _add(loaded: LoadedSuite, found: Sequence[logged.Candidate]) -> Report:
     if not asked:
         raise DataError(
             "bad-log",
-            "the file has no prompt to make a case of",
+            "the file contains no prompt to use as a case's input",
             remedy="For one transcript, give it: --input TEXT. For OpenTelemetry, turn on the "
             "capture of message content.",
         )
@@ -108,7 +108,7 @@ def _without_input(places: Sequence[str]) -> list[Finding]:
 
 def _next_step(loaded: LoadedSuite, added: logged.Addition) -> Finding:
     suite, ids = loaded.suite, [case.id for case in added.cases]
-    then = f"take them into the floors: {fix_command('calibrate', loaded.project, suite)}"
+    then = f"include them in the floors: {fix_command('calibrate', loaded.project, suite)}"
     if any(case.expected is None for case in added.cases) and loaded.uses_gold:
         then = f"give them gold with `floorline review {suite.family}`, and {then}"
     if added.path in gold_paths(loaded.project, suite):
@@ -118,7 +118,7 @@ def _next_step(loaded: LoadedSuite, added: logged.Addition) -> Finding:
     entries = json.dumps([*suite.gold_entries, new], ensure_ascii=False)
     return Finding.warning(
         "cases-added",
-        f"{suite.family}: {gold} cannot take these rows at its end, so they are in {new}, which "
+        f"{suite.family}: {gold} cannot have these rows appended, so they are in {new}, which "
         "the suite does not read",
         f"Copy them into {gold}, or set cases = {entries}. Then {then}",
     )

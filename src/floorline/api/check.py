@@ -29,7 +29,7 @@ def check(
         findings += counted_findings(suite, judgement)
     report = Report.of("check", findings + unmatched_floors(suites), judged=False, strict=strict)
     if not report.exit_code:
-        report.summary = f"The files of {counted(len(project.suites), 'suite')} are sound."
+        report.summary = f"The files of {counted(len(project.suites), 'suite')} are valid."
     return concealed_report(report, project)
 
 

@@ -37,5 +37,5 @@ def fresh(
         return Report.of("fresh", [Finding.from_error(error)])
     report = Report.of("fresh", findings)
     if not report.exit_code:
-        report.summary = f"{counted(count, 'file')} came back unchanged."
+        report.summary = f"{counted(count, 'file')} regenerated with no change."
     return report

@@ -150,7 +150,7 @@ def _selection(
     if saved and not any(offered.link_for(project.chain(suite)) for suite in selection.suites):
         raise DataError(
             "foreign-run",
-            f"--from holds runs of {', '.join(saved)}, and none of {', '.join(suites)}",
+            f"--from contains runs of {', '.join(saved)}, and none of {', '.join(suites)}",
             remedy="Name the suite that the runs were saved from.",
         )
     return selection

@@ -130,8 +130,8 @@ def _removal(folder: str, snapshot: git.Snapshot, config: Path, skip: Sequence[s
     finding = Finding.worse(
         "project-removed",
         f"{folder}: the base has a project here, and this checkout has none",
-        f"Restore its {CONFIG}. If it is meant to go, add this to the gate's command for this "
-        f"change: --skip-project {folder}",
+        f"Restore its {CONFIG}. If the removal is intended, add this to the gate's command for "
+        f"this change: --skip-project {folder}",
         details=[f"No longer gated: {listed(suites)}"] if suites else [],
     )
     is_excused = is_skipped(folder, skip) or not suites

@@ -77,7 +77,7 @@ def _suite_files(
 ) -> tuple[dict[Path, str], list[Finding]]:
     """No files if the project has its config and no other was asked for."""
     if len(system) > 1:
-        raise _misuse("--target and --command both name the system", "Give one of them.")
+        raise _misuse("--target and --command cannot be used together", "Give one of them.")
     if cases is None and (system or grader or fields):
         raise _misuse("there is no gold file to set up", "Name it with --cases FILE.")
     if cases is None and (root / CONFIG).exists():
@@ -110,7 +110,7 @@ def _not_installable(project: Project) -> Iterator[Finding]:
     if project.dir in (strays := stray_folders(project.root)):
         yield Finding.warning(
             "not-installable",
-            f"`pip install .` fails here: setuptools takes {listed(strays)} for packages",
+            f"`pip install .` fails here: setuptools treats {listed(strays)} as packages",
             "Name yours in pyproject.toml, under [tool.setuptools.packages.find]: "
             'include = ["NAME*"]',
         )
@@ -138,7 +138,8 @@ def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Fin
     if is_on_this_machine(pipelines.source):
         yield Finding.warning(
             "local-source",
-            "the CI files install floorline from a path outside this repo, which a runner may lack",
+            "the CI files install floorline from a path outside this repo, which a CI runner may "
+            "not have",
             "Put a git URL in their install line, or remove them and run "
             "`floorline init --source git+https://HOST/OWNER/floorline@TAG`.",
         )
@@ -154,7 +155,7 @@ def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Fin
     if rules and all("if" in rule and "merge_request" not in str(rule).lower() for rule in rules):
         yield Finding.warning(
             "no-merge-request-pipeline",
-            "`workflow: rules` admits no merge request pipeline, so the gate would not run on one",
+            "`workflow: rules` allows no merge request pipeline, so the gate would not run on one",
             'Add this rule first: - if: $CI_PIPELINE_SOURCE == "merge_request_event"',
         )
     if ci == "gitlab" and first_file.name != GITLAB_FILE:
@@ -180,7 +181,7 @@ def _advice(pipelines: Pipelines, ci: Service, first_file: Path) -> Iterator[Fin
     }
     yield Finding.note(
         "protect-the-gate",
-        f"{setting[ci]}, or a red gate can be merged",
+        f"{setting[ci]}, or a change that fails the gate can be merged",
         details=[
             "A change can edit its own gate, so put these in CODEOWNERS and require that review:",
             *(f"/{path} @OWNER" for path in sorted(owned)),

@@ -59,7 +59,7 @@ def _refuse_conflict(path: Path) -> None:
     if path.is_file() and has_conflict(read_or_none(path) or b""):
         raise DataError(
             "merge-conflict",
-            "still has a merge conflict, and only you can say which side is right",
+            "still has a merge conflict, which you must resolve by hand",
             file=path.name,
             remedy="Fix it, then run `floorline resolve` again.",
         )

@@ -37,7 +37,7 @@ def review(
         if len(desks) > 1:
             raise UsageError(
                 "ambiguous-suite",
-                f"a spreadsheet is of one suite, and there are {listed(desks)}",
+                f"a spreadsheet covers one suite, and there are {listed(desks)}",
                 remedy="Name one: floorline review SUITE",
             )
         [desk] = desks.values()

@@ -120,7 +120,7 @@ def _check_seed(seed: int, project: Project, selection: Selection) -> None:
         raise UsageError("bad-setting", f"{seed!r} is not a seed", remedy=remedy)
     if not any(project.source_of(suite).seeds for suite in selection.suites):
         remedy = "Set seeds = true in the suite, or leave out --seed."
-        raise UsageError("bad-setting", "none of these suites takes a seed", remedy=remedy)
+        raise UsageError("bad-setting", "none of these suites uses a seed", remedy=remedy)
 
 
 def _with_cases(loader: LoadedProject, selection: Selection, ids: list[str]) -> Selection:
@@ -129,7 +129,7 @@ def _with_cases(loader: LoadedProject, selection: Selection, ids: list[str]) -> 
             raise UsageError(
                 "held-out-case",
                 f"{suite.name} is held out, so its cases cannot be run one by one",
-                remedy="Run it whole, and debug on cases of another suite.",
+                remedy="Run the whole suite, and debug on cases of another suite.",
             )
     known = {s.name: {case.id for case in loader.load(s).cases} for s in selection.suites}
     everyone = set().union(*known.values())

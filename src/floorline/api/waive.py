@@ -36,7 +36,9 @@ def waive(
     """
     if not reason.strip():
         raise UsageError(
-            "no-reason", "a waiver needs a reason", remedy="Say why, for those who review it."
+            "no-reason",
+            "a waiver needs a reason",
+            remedy="Give the reason for reviewers, with --reason.",
         )
     project = load_project(config)
     try:
@@ -98,5 +100,5 @@ def _stale(suites: LoadedProject) -> tuple[list[Change], list[Finding]]:
             files = standing(loaded, loaded.payer)
             changes += files.changes
             left = files.obstacles(waivers_for(files.changes, "", None))
-            beyond += [finding.as_warning("No waiver excuses this.") for finding in left]
+            beyond += [finding.as_warning("This cannot be waived.") for finding in left]
     return changes, beyond

@@ -50,7 +50,10 @@ def announce(
                 markdown.render(report) + _signature(), number, token, [key, old_key or key]
             )
         except CommentError as error:
-            notice(f"No comment was posted: {error}.", "The verdict stands, and is in the summary.")
+            notice(
+                f"No comment was posted: {error}.",
+                "The verdict is unaffected, and is in the step summary.",
+            )
 
 
 def notice(*lines: str) -> None:

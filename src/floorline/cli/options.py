@@ -57,26 +57,27 @@ tier_option = click.option(
     "tiers",
     type=click.Choice(get_args(Tier)),
     multiple=True,
-    help="Take the suites of this tier, in place of the unit tier. Repeat for several.",
+    help="Run the suites of this tier instead of the unit tier. Repeat for several.",
 )
 from_option = click.option(
     "--from",
     "from_",
     type=PATH,
     multiple=True,
-    help="Take a saved run, a shard or an outputs file, and run nothing. Repeat for several.",
+    help="Use a saved run, shard or outputs file instead of running the target. Repeat for "
+    "several.",
 )
 save_folder_option = click.option(
     "--save", type=PATH, help="Write the files into this folder, for a person to commit."
 )
-base_option = click.option(
-    "--base", metavar="REF", help="The commit to compare the gate itself with."
-)
+base_option = click.option("--base", metavar="REF", help="The base commit, such as origin/main.")
 release_option = click.option(
     "--release", metavar="VERSION", help="Defer the cases whose `since` is later than this."
 )
 strict_option = click.option("--strict", is_flag=True, help="Exit 3 on a warning.")
-dry_run_option = click.option("--dry-run", is_flag=True, help="Count the calls, and make none.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Count the calls without making them."
+)
 
 
 def run_options(command: Command) -> Command:
@@ -93,13 +94,19 @@ def run_options(command: Command) -> Command:
     return _with(
         metered,
         click.option("--live", is_flag=True, help="Let live suites run, and spend money."),
-        click.option("--resume", is_flag=True, help="Keep the cases that a broken run finished."),
+        click.option(
+            "--resume",
+            is_flag=True,
+            help="Continue an interrupted run, keeping the cases it finished.",
+        ),
         release_option,
-        click.option("--no-cache", is_flag=True, help="Replay nothing from the cache."),
+        click.option("--no-cache", is_flag=True, help="Do not use cached outputs."),
         click.option(
             "--scheduler", metavar="ADDRESS", help="Run on this Dask cluster, or on a `local` one."
         ),
-        click.option("--keep", is_flag=True, help="Keep the agent's copies for failed cases."),
+        click.option(
+            "--keep", is_flag=True, help="Keep the agent's workspace for each failed case."
+        ),
     )
 
 
@@ -136,7 +143,8 @@ def score_options(command: Command) -> Command:
         command,
         click.option(
             "--grader",
-            help="A name or module:Name. By default exact; value for a harness's results.",
+            help="A built-in grader or module:Name. By default exact, or value for another tool's "
+            "results.",
         ),
         pairs_option(
             "--option", "options", "KEY=VALUE", "A grader's option, as JSON or text.", json_or_text
@@ -144,9 +152,19 @@ def score_options(command: Command) -> Command:
         pairs_option(
             "--field", "fields", "NAME=COLUMN", "The column for id, input, expected, output...", str
         ),
-        pairs_option("--exclude", "exclude", "COLUMN=VALUE", "Rows that are not cases.", str),
-        click.option("--slice", "slices", multiple=True, metavar="COLUMN", help="Slice by this."),
-        click.option("--metric", "metrics", multiple=True, metavar="NAME", help="Report this."),
+        pairs_option(
+            "--exclude", "exclude", "COLUMN=VALUE", "Leave out the rows that have this value.", str
+        ),
+        click.option(
+            "--slice",
+            "slices",
+            multiple=True,
+            metavar="COLUMN",
+            help="Report metrics for each value of this column.",
+        ),
+        click.option(
+            "--metric", "metrics", multiple=True, metavar="NAME", help="A metric to report."
+        ),
         click.option(
             "--max-unjudged", metavar="N", help="How many cases may have no score: 4, or 2%."
         ),
@@ -155,5 +173,9 @@ def score_options(command: Command) -> Command:
             type=click.Choice(["unscored", "fail"]),
             help="With fail, a missing output is scored as wrong.",
         ),
-        click.option("--encoding", metavar="NAME", help="Of files that are not Unicode: gbk..."),
+        click.option(
+            "--encoding",
+            metavar="NAME",
+            help="The encoding of files that are not Unicode, such as gbk.",
+        ),
     )

@@ -128,7 +128,7 @@ def no_header_remedy(side: str) -> str:
 def _header_like_data(cell: str, line: int, request: Request) -> Finding:
     return Finding.note(
         "header-like-data",
-        f'{request.file}:{line}: this was taken for the header, though "{cell}" looks like data',
+        f'{request.file}:{line}: this row was read as the header, though "{cell}" looks like data',
         no_header_remedy(request.side),
         file=request.file,
         line=line,
@@ -202,7 +202,7 @@ def _named(lines: Iterable[Line], header: list[str], names: list[str], request: 
 def _too_wide(line: int, cells: int, width: int, request: Request) -> DataError:
     return request.malformed(
         f"this row has {cells} cells and the header has {width}",
-        'Put "quotes" round a cell that holds the separator, or add the missing column name.',
+        'Put "quotes" around a cell that contains the separator, or add the missing column name.',
         line,
     )
 
@@ -211,7 +211,7 @@ def _short_rows(lines: list[int], width: int, request: Request) -> Finding:
     return Finding.warning(
         "short-rows",
         f"{request.file}:{lines[0]}: {counted(len(lines), 'row')} with fewer than the header's "
-        f"{width} cells; the last ones were taken as empty",
+        f"{width} cells; the missing ones were read as empty",
         "Check that no cell is missing from the middle, and end each row with its separators.",
         file=request.file,
         line=lines[0],
@@ -294,7 +294,7 @@ def _lines(
     try:
         for cells in reader:
             if cells and cells[0].startswith("<<<<<<< ") and len(cells) == 1:
-                raise request.malformed("holds a merge conflict", "Resolve it.", line)
+                raise request.malformed("contains a merge conflict", "Resolve it.", line)
             yield line, cells
             line = reader.line_num + 1
     except csv.Error as error:

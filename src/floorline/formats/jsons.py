@@ -105,7 +105,9 @@ def parse_json(text: str, file: str) -> Any:
     """The one value in `text`. Raises DataError."""
     found = list(_values(text, file))
     if len(found) != 1:
-        raise malformed(f"holds {len(found)} JSON values, not one", file, "Keep one in the file.")
+        raise malformed(
+            f"contains {len(found)} JSON values, not one", file, "Keep one in the file."
+        )
     return found[0][0]
 
 
@@ -123,7 +125,7 @@ def rows_of(document: Any, request: Request, locate: Locate) -> Table:
         return _of_list(document, request, lambda index: locate((*steps, index)))
     if not isinstance(document, dict):
         raise request.malformed(
-            "holds a single value, not rows", "Write a list of rows, or an object of id: answer."
+            "contains a single value, not rows", "Write a list of rows, or an object of id: answer."
         )
     if (rows := _turned(document, request)) is not None:
         return Table(request.file, rows)
@@ -140,7 +142,7 @@ def repeated_key(key: str, file: str, first: int, again: int) -> DataError:
         f'the key "{key}" is already used on line {first}',
         file=file,
         line=again,
-        remedy="Keep one of the two: there is no telling which was meant.",
+        remedy="Remove one of the two.",
     )
 
 
@@ -182,7 +184,7 @@ def _unaided(document: dict[str, Any], request: Request) -> Steps:
     if lists:
         if len(lists) == len(document) > 10 and request.hits(lists[0][1][0]) < 2:
             return ()
-        raise _which_list(f"holds {len(lists)} lists of rows", lists, request)
+        raise _which_list(f"contains {len(lists)} lists of rows", lists, request)
     inner = [key for key, value in document.items() if isinstance(value, dict | list)]
     for key in inner:
         if isinstance(document[key], dict) and _is_by_id(document[key], request):
@@ -376,7 +378,7 @@ def _not_json(error: json.JSONDecodeError, first_line: int, file: str) -> DataEr
     cause = error.msg.removesuffix(" at").removesuffix(" starting")
     what = f"is not valid JSON: {cause} at line {error.lineno}, column {error.colno}"
     in_row = error.lineno == first_line + 1 and text[error.pos - error.colno - 1] not in "[{"
-    remedy = "The file seems cut short: write it again." if ends_early else "Fix that line."
+    remedy = "The file seems truncated: write it again." if ends_early else "Fix that line."
     return malformed(what, file, remedy, first_line if in_row else error.lineno)
 
 

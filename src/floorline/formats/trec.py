@@ -101,4 +101,6 @@ def _number(word: str, line: int, request: Request) -> float:
 
 
 def _swapped(what: str, request: Request) -> DataError:
-    return request.malformed(f"holds {what}", "The judgments are the cases; the run, the outputs.")
+    return request.malformed(
+        f"holds {what}", "Give the judgments (qrels) as the cases, and the run as the outputs."
+    )

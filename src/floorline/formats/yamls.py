@@ -40,7 +40,9 @@ def parse_yaml(text: str, file: str) -> Document:
     """The one document in `text`; `file` names it in errors."""
     documents = parse_all(text, file)
     if len(documents) > 1:
-        raise malformed("holds several YAML documents", file, "Keep one.", documents[1].lines[()])
+        raise malformed(
+            "contains several YAML documents", file, "Keep one.", documents[1].lines[()]
+        )
     return documents[0] if documents else Document(None, {})
 
 
@@ -67,7 +69,8 @@ def parse_all(text: str, file: str, builder: "type[Builder] | None" = None) -> l
         raise malformed(
             f"is not valid YAML: {problem}",
             file,
-            "Indent with spaces, and put quotes round text that holds `: ` or starts with a sign.",
+            "Indent with spaces, and put quotes around text that contains `: ` or starts with "
+            "punctuation.",
             mark.line + 1 if mark else None,
         ) from None
 
@@ -117,7 +120,7 @@ class Builder:
             raise table.too_deep(self.file, line)
         if self.aliased_values > table.ALIASED_VALUES or self.aliased_size > table.ALIASED_BYTES:
             what = (
-                f"aliases stand for more than {table.ALIASED_VALUES:,} values "
+                f"aliases expand to more than {table.ALIASED_VALUES:,} values "
                 f"or {table.ALIASED_BYTES // table.MIB} MiB"
             )
             raise table.exceeded(what, self.file, line)
@@ -127,7 +130,7 @@ class Builder:
         if kind == "Alias":
             return self._aliased(event, steps)
         if str(event.tag).startswith(f"{_CORE}python/"):
-            raise self._malformed("holds a Python object", "Write it with safe_dump.", event)
+            raise self._malformed("contains a Python object", "Write it with safe_dump.", event)
         values, size, deepest = self.values, self.size, self.deepest
         self.values += 1
         self.deepest = len(steps) if kind == "Scalar" else len(steps) + 1
@@ -150,7 +153,9 @@ class Builder:
         found = self.anchors.get(event.anchor)
         if found is None:
             raise self._malformed(
-                f"*{event.anchor} names no finished anchor", "Define it first, or quote it.", event
+                f"*{event.anchor} refers to an anchor that is not yet defined",
+                "Define it first, or quote it.",
+                event,
             )
         self.values += found.values
         self.size += found.size
@@ -185,7 +190,7 @@ class Builder:
     def _key(self, event: Any, steps: Steps) -> str:
         key = self._value(event, (*steps, "?"))
         if isinstance(key, dict | list):
-            raise self._malformed("a key is not plain text", "Put quotes round `{{ }}`.", event)
+            raise self._malformed("a key is not plain text", "Put quotes around `{{ }}`.", event)
         return whole_characters(event.value) if _kind(event) == "Scalar" else str(key)
 
     def _merged(self, value: Any, event: Any) -> list[Any]:

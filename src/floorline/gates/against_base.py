@@ -105,13 +105,13 @@ def _base_misses_too(suite: str, check: Check, result: Result) -> Finding:
     runs = f", over {result.runs} fresh runs of each" if result.runs else ""
     why = "is not the cause: the base does as badly today"
     if balance.loss > TOLERANCE and not _misses(check, balance.before):
-        why = "is not shown to be the cause: today the base is no better beyond chance"
+        why = "is not shown to be the cause: today the base is not significantly better"
     return Finding.unjudged(
         "base-misses-too",
         f"{suite}: {subject(key)} is {figure(check.value)} and misses its limit, but this change "
         + why,
-        "Look for what else moved: the provider, a dependency, the data or this machine. If it "
-        "lasts, calibrate again on the base.",
+        "Look for what else changed: the provider, a dependency, the data or this machine. If it "
+        "persists, calibrate again on the base.",
         **_about(
             suite,
             key,
@@ -146,7 +146,9 @@ def _worse(evidence: Evidence, past: Past, key: Key, result: Result) -> Finding:
         about["waivable"] = [waived]
         return Finding.note("drop-waived", f"{message}, which a waiver accepts", **about)
     about["waivable"] = [change]
-    remedy = f"Fix the cases that fell. If the drop is meant: {waive_command(evidence, past)}"
+    remedy = (
+        f"Fix the cases that got worse. If the drop is intended: {waive_command(evidence, past)}"
+    )
     return Finding.worse("worse-than-base", message, remedy, **about)
 
 
@@ -225,8 +227,8 @@ def _gaps(evidence: Evidence, past: Past, results: Mapping[Key, Result]) -> Iter
     if has_cases and paired < least and not evidence.terms.limits and not suite.must_not_break:
         yield Finding.unjudged(
             "gate-cannot-fail",
-            f"{suite.name}: cannot be judged, no drop in {counted(paired, 'case')} is beyond "
-            f"chance: that takes {least}",
+            f"{suite.name}: cannot be judged, no drop in {counted(paired, 'case')} could be "
+            f"significant: that needs {least}",
             "Add cases, set `must_not_break = true`, or calibrate floors.",
             suite=suite.name,
         )
@@ -239,7 +241,7 @@ def _not_compared(evidence: Evidence, past: Past) -> Finding:
     return Finding.note(
         "no-base",
         f"{suite}: `against_base` was not checked, since there is no base",
-        "On a pull request it is found unaided. Elsewhere, name it: --base origin/main",
+        "On a pull request the base is found automatically. Elsewhere, pass it: --base origin/main",
         suite=suite,
     )
 
@@ -248,7 +250,7 @@ def _base_failed(evidence: Evidence, past: Past, error: DataError) -> Finding:
     suite, commit = evidence.loaded.suite.name, (past.commit or "")[:12]
     finding = Finding.unjudged(
         "base-cannot-run",
-        f"{suite}: the base, {commit}, cannot be compared with: {error}",
+        f"{suite}: the base, {commit}, cannot be used for comparison: {error}",
         error.remedy,
         suite=suite,
         details=error.details,

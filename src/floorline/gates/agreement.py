@@ -139,13 +139,13 @@ def sentences(found: Agreement) -> list[str]:
     ]
     if estimate := found.estimate:
         more = (
-            f"{estimate.to_halve:,} more would halve that range."
+            f"{estimate.to_halve:,} more labels would halve that interval."
             if estimate.to_halve
-            else "Halving that range takes more cases."
+            else "Halving that interval needs more cases."
         )
         lines.append(
             f"It passes {figure(estimate.judged)}. People would pass {figure(estimate.value)} "
-            f"({figure(estimate.low)} to {figure(estimate.high)}), going by "
+            f"({figure(estimate.low)} to {figure(estimate.high)}), based on "
             f"{estimate.labels:,} labels drawn at random. {more}"
         )
     else:
@@ -186,7 +186,7 @@ def unvalidated(loaded: LoadedSuite, graded: Graded, least: float) -> list[Findi
             f"there are {found.labels} labels on outputs that it graded, and {FEWEST} are needed"
         )
     elif found.kappa is None or found.bad in (0, found.labels):
-        problem = f"all {found.labels} labels say the same"
+        problem = f"all {found.labels} labels have the same verdict"
     elif found.kappa < least - TOLERANCE:
         problem = (
             f"its kappa against {found.labels} labels is {figure(found.kappa, least)}, "

@@ -113,7 +113,8 @@ def _arm_findings(suite: str, cells: Mapping[str, Cell], judged: bool) -> list[F
                 "control-failed",
                 f"{suite}: {counted(len(failing), 'case')} with expect_fail must pass in this arm, "
                 "and failed",
-                "Mend the system: a failure in another arm shows nothing while this one fails too.",
+                "Fix the system. The expected failure in another arm proves nothing until this "
+                "arm passes.",
                 suite=suite,
                 details=[_counts(failing)],
                 cases=list(failing),
@@ -124,7 +125,7 @@ def _arm_findings(suite: str, cells: Mapping[str, Cell], judged: bool) -> list[F
             (Finding.unjudged if judged else Finding.warning)(
                 "degradation-unchecked",
                 f"{suite}: {counted(len(unseen), 'case')} with expect_fail had no scored trial",
-                "A crash is not the failure that was expected. Mend it and run the suite again.",
+                "A crash is not the failure that was expected. Fix it and run the suite again.",
                 suite=suite,
                 cases=unseen,
             )

@@ -154,8 +154,8 @@ def _one_run() -> DataError:
         "too-few-runs",
         "one run gives no measured floor",
         details=[
-            "A floor is sized by how much runs differ. Reading one recording again is a "
-            "reproduction, not a second sample."
+            "A floor is sized by how much runs differ. Reading the same recording twice "
+            "does not count as two runs."
         ],
         remedy="Make at least two separate runs (--runs 5, or --from for each), or declare a "
         "floor in floors.toml by hand.",
@@ -303,7 +303,9 @@ def refresh(
         link = offered.link_for(project.chain(loaded.suite))
         if offered.saved and not link:
             raise DataError(
-                "foreign-run", "--from holds no run of it", remedy="Save one with `run --save`."
+                "foreign-run",
+                "--from contains no run of this suite",
+                remedy="Save one with `run --save`.",
             )
         freshness.check_watched(loaded)
         freshness.check_remade(loaded, offered.runs(loaded), suites.floors.waivers)

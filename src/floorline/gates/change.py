@@ -100,7 +100,7 @@ class BaseRuns:
                 f"it has no score for {self.lost:,} of {counted(self.asked, 'case')}",
                 details=[lost[0].reason.partition("\n")[0][:300]],
                 remedy="It runs in a copy of its commit, with today's environment. Have `setup` "
-                "build what git does not hold.",
+                "build whatever is not in git.",
             )
         return graded
 

@@ -86,7 +86,7 @@ def side_in_project(word: StrPath, project: Project, scope: Sequence[Suite]) -> 
     if held and not theirs:
         raise DataError(
             "foreign-run",
-            f"holds runs of {listed(sorted(held))}, and none of {listed(s.name for s in scope)}",
+            f"contains runs of {listed(sorted(held))}, and none of {listed(s.name for s in scope)}",
             file=side.label,
             remedy="Give runs that were saved from the suite to be compared.",
         )
@@ -214,7 +214,7 @@ def _of_recording(loaded: LoadedSuite, recorded: LoadedSuite, baseline: Baseline
         "cases-not-compared",
         f"{suite.name}: the comparison leaves out {counted(len(newer), 'case')} added or "
         f"edited since the baseline: {listed(sorted(newer))}",
-        f"`{fix_command('calibrate', project, suite)}` takes them into the baseline.",
+        f"`{fix_command('calibrate', project, suite)}` adds them to the baseline.",
         cases=sorted(newer)[:MOST_CASES],
     )
     return judge(known, baseline.runs).plus([warning])
@@ -279,7 +279,7 @@ def _check_counts(sides: Sequence[Side], runs: int) -> None:
     if len(sides) > len(ascii_uppercase):
         raise UsageError(
             "bad-setting",
-            f"{len(sides)} sides were given, and {len(ascii_uppercase)} is the most",
+            f"{len(sides)} sides were given, and the limit is {len(ascii_uppercase)}",
             remedy="Compare them in groups, each with the same first side.",
         )
     if runs < 1 or (runs > 1 and not any(side.runs for side in sides)):

@@ -158,7 +158,7 @@ def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
                 side.kept_code,
                 f"{subject} stays at {new.limit_figure(old)}, "
                 f"though these runs would put it at {new.limit_figure(new.floor)}",
-                f"The gate may well be red. Fix the regression, or if it is meant: {accept}",
+                f"The gate will probably fail. Fix the regression, or if it is intended: {accept}",
                 **about,
             )
         elif revision.is_held_up:
@@ -166,8 +166,8 @@ def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
     for side, names in clear.items():
         yield Finding.note(
             side.kept_code,
-            f"{suite.name}: kept {counted(len(names), side.name)} that these runs clear, and would "
-            f"put a little {side.looser}: {listed(names)}",
+            f"{suite.name}: kept {counted(len(names), side.name)} that these runs pass, though "
+            f"they would be set slightly {side.looser}: {listed(names)}",
             f"A {side.name} goes {side.looser} only with: {accept}",
             suite=suite.name,
         )
@@ -238,7 +238,7 @@ def left_out(
             "metric-not-calibrated",
             f"{suite.name}: no floor for what is undefined in at least one run: "
             + listed(map(named, undefined), _MOST_NAMED),
-            "Add cases that define it, or leave it out of `metrics`.",
+            "Add cases for which it is defined, or leave it out of `metrics`.",
             suite=suite.name,
         )
 

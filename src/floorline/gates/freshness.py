@@ -93,7 +93,7 @@ def of_outputs(
     return [
         replace(
             stale,
-            problem=f"{stale.problem}, and {listed(outputs_files(loaded))} was not made again",
+            problem=f"{stale.problem}, and {listed(outputs_files(loaded))} was not regenerated",
         )
         for stale in _parts(loaded, outdated_by(loaded, baseline, runs), "record")
     ]
@@ -113,7 +113,7 @@ def check_remade(loaded: LoadedSuite, runs: Sequence[Run], waivers: Sequence[Wai
             "stale-baseline",
             f"{left[0]}, so nothing was recorded",
             details=[f"Also, {problem}" for problem in left[1:20]],
-            remedy="Make the outputs again with today's code. If they would be the same, say so: "
+            remedy="Regenerate the outputs with the current code. If they would not change: "
             'floorline waive --reason "..."',
         )
 

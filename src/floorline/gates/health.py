@@ -18,9 +18,9 @@ from floorline.project.slices import column_of
 from floorline.project.suites import LoadedSuite
 
 _REMEDIES = {
-    "errored": "Mend what made the target fail, and run it again.",
+    "errored": "Fix what made the target fail, and run it again.",
     "unscored": 'Supply the missing outputs. To score them as wrong, set on_missing = "fail".',
-    "unscorable": "Mend the gold or the grader, or `exclude` the rows that are not cases.",
+    "unscorable": "Fix the gold or the grader, or `exclude` the rows that are not cases.",
 }
 
 
@@ -92,7 +92,7 @@ def missing_under_ceiling(
             "unhealthy-run",
             f"{suite.name}: cannot be judged, there is no output for "
             f"{counted(len(missing), 'case')}, and a score of 0 would pass the ceiling",
-            'Supply the missing outputs. on_missing = "fail" suits floors only.',
+            'Supply the missing outputs. on_missing = "fail" works only with floors.',
             suite=suite.name,
             cases=missing[:MOST_CASES],
         )
@@ -128,11 +128,9 @@ def _was_stopped(graded: Graded) -> bool:
 
 def _remedy(suite: Suite, graded: Graded, state: str) -> str:
     if _was_stopped(graded):
-        return "The run was stopped: mend the other error of this suite first."
+        return "The run was stopped: fix the other error of this suite first."
     if state == "errored" and suite.lane == "live" and graded.runs[0].source != "baseline":
-        return (
-            "Mend the cause, then add --resume to the same command: it asks for these cases only."
-        )
+        return "Fix the cause, then add --resume to the same command to run only these cases."
     if state == "unscored" and isinstance(suite.target, SuiteSpec):
         return (
             f"The outputs come from {suite.target.suite}: check that it has these cases, and "

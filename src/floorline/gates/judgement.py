@@ -226,7 +226,7 @@ def _uncalibrated(evidence: Evidence) -> list[Finding]:
             "uncalibrated-cases",
             f"{loaded.suite.name}: the measured floors leave out {counted(len(ids), 'case')} added "
             f"since calibration: {listed(ids)}",
-            f"Run `{fix_command('calibrate', loaded.project, loaded.suite)}` to take them in.",
+            f"Run `{fix_command('calibrate', loaded.project, loaded.suite)}` to include them.",
             suite=loaded.suite.name,
             cases=ids[:MOST_CASES],
         )

@@ -245,7 +245,7 @@ def without_footing(
         "unhealthy-run",
         f"{suite}: cannot be judged, the slice {check.slice} has a limit and no "
         + ("scored case" if exists else "case"),
-        "Mend its cases, so that they get a score."
+        "Fix its cases, so that they get a score."
         if exists
         else f"Add cases to it, or correct its name. {suggest(check.slice, sample.slices)}",
         **_about(suite, check),
@@ -271,8 +271,8 @@ def undefined(suite: str, check: Check) -> Finding:
     return Finding.unjudged(
         "undefined-metric",
         f"{_subject(suite, check)} is undefined, so its limit cannot be judged",
-        "Add cases that define it: kappa and roc_auc need two labels, a precision needs an answer "
-        "to count, pass@K needs K trials, and cost needs a price for every call.",
+        "Add cases for which it is defined: kappa and roc_auc need two labels, a precision needs "
+        "an answer to count, pass@K needs K trials, and cost needs a price for every call.",
         **_about(suite, check),
     )
 
@@ -280,9 +280,9 @@ def undefined(suite: str, check: Check) -> Finding:
 def turned_noisy(suite: str) -> Finding:
     return Finding.warning(
         "not-deterministic",
-        f"{suite}: its floors assume that runs are alike, and these differed",
-        f"They give room for a rare flake only. Seed the target, or run `floorline calibrate "
-        f"{suite} --lower` to measure its noise.",
+        f"{suite}: its floors assume that every run gives the same result, but these runs differed",
+        f"The floors allow only for a rare flaky case. Seed the target, or run `floorline "
+        f"calibrate {suite} --lower` to measure its noise.",
         suite=suite,
     )
 
@@ -313,7 +313,10 @@ def missed(
     if math.isinf(check.value):
         tallies = zip(sample.ids, *sample.runs, strict=True)
         about["cases"] = [id for id, *own in tallies if any(map(is_unusable, own))][:MOST_CASES]
-        remedy = f"It has no bound while a case has no usable output. Fix: {listed(about['cases'])}"
+        remedy = (
+            f"The metric is infinite while any case has no usable output. Fix: "
+            f"{listed(about['cases'])}"
+        )
     return Finding.worse(
         side.missed_code,
         f"{_subject(suite, check)} is {figure(check.value, bound)}, "

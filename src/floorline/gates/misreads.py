@@ -31,7 +31,8 @@ def _all_zero(suite: str, grader: Grader, graded: Graded) -> list[Finding]:
     return [
         Finding.note(
             "all-zero",
-            f"{suite}: every case scores 0, so the gold and the outputs may differ in form only",
+            f"{suite}: every case scores 0, so the gold and the outputs may just be formatted "
+            f"differently",
             f"Check `fields`, and that `{grader.name}` suits this gold. To grade a part of either, "
             "set the grader's option `extract` or `extract_gold`.",
             suite=suite,
@@ -61,7 +62,7 @@ def _doubts(suite: str, grader: Grader, graded: Graded) -> list[Finding]:
             f"{suite}: in {case}, {doubt.what}",
             doubt.remedy,
             suite=suite,
-            details=[f"{len(doubts):,} of {looked_at} looked at: {listed(doubts)}"],
+            details=[f"{len(doubts):,} of {looked_at} checked: {listed(doubts)}"],
             cases=list(doubts)[:MOST_CASES],
         )
         for code, doubts in found.items()

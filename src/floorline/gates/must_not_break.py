@@ -147,7 +147,7 @@ def _verdicts(evidence: Evidence, past: Past, suspects: Suspects) -> Iterator[Fi
             "case-broken",
             f"{suite.name}: {counted(len(broken), 'case')} that must not break "
             f"{'is' if len(broken) == 1 else 'are'} broken: {listed(broken)}",
-            f"Fix {'it' if len(broken) == 1 else 'them'}. If that is meant: {waive}",
+            f"Fix {'it' if len(broken) == 1 else 'them'}. If that is intended: {waive}",
             suite=suite.name,
             details=details,
             cases=[*broken, *alike][:MOST_CASES],
@@ -157,11 +157,14 @@ def _verdicts(evidence: Evidence, past: Past, suspects: Suspects) -> Iterator[Fi
         remedy = "Fix what leaves them without a score, and run the gate again."
         if not evidence.can_ask:
             again = "Run the gate with --live" if loaded.payer else "Let the gate run the target"
-            remedy = f"{again}, or give it more runs: one pass clears a case. Or accept it: {waive}"
+            remedy = (
+                f"{again}, or give it more runs: a case that passes once is not counted as "
+                f"broken. Or accept it: {waive}"
+            )
         yield Finding.unjudged(
             "case-unconfirmed",
             f"{suite.name}: {counted(len(unsettled), 'case')} that must not break did not pass, "
-            f"and could not be run often enough to tell why: {listed(unsettled)}",
+            f"and could not be rerun enough to tell broken from flaky: {listed(unsettled)}",
             remedy,
             suite=suite.name,
             cases=unsettled[:MOST_CASES],
@@ -186,7 +189,8 @@ def _unguarded(suite: Suite, flaky: Sequence[str]) -> Iterator[Finding]:
             "cases-unguarded",
             f"{suite.name}: `must_not_break` cannot guard {counted(len(flaky), 'case')} that "
             f"passed in only some baseline runs: {listed(flaky)}",
-            "Make them steady and calibrate again. Until then they count only in the means.",
+            "Fix the flakiness and calibrate again. Until then they count only towards the "
+            "metrics.",
             suite=suite.name,
             cases=flaky[:MOST_CASES],
         )

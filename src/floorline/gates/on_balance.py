@@ -77,7 +77,7 @@ def _note(suite: str, key: Key, balance: Balance, p: float) -> Finding:
         suite=suite,
         slice=key[0],
         metric=key[1],
-        details=[f"Since calibration {churn(balance)} Chance explains that (p {p:.2g})."],
+        details=[f"Since calibration {churn(balance)} That is within chance (p {p:.2g})."],
     )
 
 

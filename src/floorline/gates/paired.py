@@ -86,8 +86,8 @@ def findings(compared: Compared, suite: str, side: str = "B") -> Iterator[Findin
             "nothing-to-compare",
             f"{suite}: no quality metric can be tested on the "
             f"{counted(compared.paired, 'case')} that both sides scored",
-            "Give both sides outputs for the same cases, and name a metric that they define. "
-            "Totals with no cases need three runs in all.",
+            "Give both sides outputs for the same cases, and name a metric that is defined on "
+            "them. Totals with no cases need three runs in all.",
             suite=suite,
         )
     for slice, deltas in compared.deltas.items():
@@ -107,10 +107,10 @@ def _worse(
     corrected = f", or {p_figure(delta.p_adjusted)} allowing for the other tests"
     basis = f"{delta.lost:,} of {counted(delta.n, 'case')} got worse and {delta.gained:,} better"
     if delta.test == "runs":
-        basis = f"By the spread between {counted(delta.n, 'run')}"
+        basis = f"Based on the variation between {counted(delta.n, 'run')}"
     details = [f"{basis}: p {p_figure(delta.p)}{corrected if delta.p_adjusted > delta.p else ''}."]
     if delta.test is None:
-        details = ["It has no bound while a case has no usable output."]
+        details = ["The metric is infinite while any case has no usable output."]
     moved = "up" if delta.lower_is_better else "down"
     if others:
         details.append(f"Also worse: {listed((name for name, _ in others), 10)}")
@@ -120,7 +120,7 @@ def _worse(
         "worse-beyond-chance",
         f"{suite}: {metric}{'' if slice == OVERALL else f' in {slice}'} is "
         f"{figure(delta.b, delta.a)} for {side}, {moved} from {figure(delta.a, delta.b)} for A",
-        "Start with the cases that fell: --format json lists more of them.",
+        "Start with the cases that got worse: --format json lists more of them.",
         suite=suite,
         slice=slice,
         metric=metric,

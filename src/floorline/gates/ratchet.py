@@ -749,7 +749,7 @@ class Review:
                 "gate-weakened",
                 f"{change.suite}: the gate is weaker than at the base: {change.what}, "
                 f"from {change.old} to {change.new}",
-                f"Undo it. If it is meant, say why in plain sight: {waive}",
+                f"Undo it. If it is intended, record the reason: {waive}",
                 suite=None if change.suite == EVERY_SUITE else change.suite,
                 slice=change.slice,
                 metric=change.metric,
@@ -768,8 +768,8 @@ def review_against(suites: LoadedProject, base: str | None) -> Review:
         return Review(notes=[Finding.from_error(error)])
     unchecked = Finding.note(
         "ratchet-not-checked",
-        "the ratchet was not checked: there is no base to compare the gate itself with",
-        "On a pull request it is found unaided. Elsewhere, name it: --base origin/main",
+        "the ratchet was not checked: there is no base commit to compare the gate's settings with",
+        "On a pull request the base is found automatically. Elsewhere, pass it: --base origin/main",
     )
     return Review(notes=[unchecked])
 

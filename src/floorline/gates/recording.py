@@ -89,7 +89,7 @@ def personal_data(loaded: LoadedSuite, baseline: Baseline) -> list[Finding]:
     return [
         Finding.note(
             "personal-data",
-            f"{suite.name}: its baseline seems to hold personal data ({listed(kinds)})",
+            f"{suite.name}: its baseline seems to contain personal data ({listed(kinds)})",
             f"Before you commit it, set redact = {json.dumps([*suite.redact, *kinds])} or "
             'store = "scores", and run this again.',
             suite=suite.name,

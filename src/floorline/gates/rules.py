@@ -81,7 +81,7 @@ def _below_base(suite: str, check: Check, count: int, has_grown: bool) -> Findin
         f"{suite}: on the {counted(count, 'case')} that the base had, {check.metric} in "
         f"{check.slice} is {figure(check.value, bound)}, "
         f"{side.past} the {side.name} of {limit_figure(bound, check.value)}",
-        f"Fix the regression. If it is meant, {accept} and then `floorline waive`.",
+        f"Fix the regression. If it is intended, {accept} and then `floorline waive`.",
         suite=suite,
         slice=check.slice,
         metric=check.metric,

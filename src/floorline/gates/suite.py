@@ -148,8 +148,9 @@ def _inherited(loaded: LoadedSuite) -> list[Finding]:
         return []
     note = Finding.note(
         "kept-for-arm",
-        f"{suite.name}: it is held to what was committed for {suite.family}, before that had arms",
-        "Nothing needs doing. It gets files of its own when it is next recorded or calibrated.",
+        f"{suite.name}: it uses the floors and baseline committed for {suite.family} before that "
+        f"suite had arms",
+        "No action is needed. It gets its own files when it is next recorded or calibrated.",
     )
     return [note]
 

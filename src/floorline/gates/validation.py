@@ -69,7 +69,8 @@ def _objection(
     if differing[nearest]:
         return (
             f"measures another judge, which differs in {listed(differing[nearest], 10)}",
-            f"Make the two graders alike, then: floorline record {validator.name} --live",
+            f"Give the two graders the same settings, then: floorline record {validator.name} "
+            f"--live",
         )
     return _not_shown(validator, f"{nearest}.kappa" if nearest else "kappa", gate_suite)
 
@@ -86,7 +87,7 @@ def _not_shown(validator: Suite, metric: str, gate_suite: GateSuite) -> Objectio
     errors = [finding for finding in judgement.findings if finding.level == "error"]
     if kappa and kappa.value is None and judgement.evidence and judgement.evidence.worst[0].scored:
         return (
-            "has no kappa: the labels and the judge give one and the same verdict on every case",
+            "has no kappa: the labels and the judge give the same verdict on every case",
             "Add labelled cases until there are both passing and failing ones.",
         )
     if kappa and kappa.holds is False:

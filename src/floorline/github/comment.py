@@ -10,7 +10,9 @@ from floorline.github.client import Client, GitHubError, NoAnswer
 
 _PAGE = 100
 _MOST_PAGES = 30
-_READ_ONLY = "the token may not write (a fork's never may; else grant pull-requests: write)"
+_READ_ONLY = (
+    "the token may not write (grant pull-requests: write; on a fork it is always read-only)"
+)
 
 
 class CommentError(Exception):

@@ -92,7 +92,7 @@ def _schema_fault(schema: dict[str, Any], output: object) -> str | None:
     problem = schemas.violation(schema, value)
     if isinstance(value, str):
         if _TAKES_TEXT.isdisjoint(schema):  # `required` and its kin hold for any text
-            problem = problem or "the output holds no JSON"
+            problem = problem or "the output contains no JSON"
         elif problem and (scalar := _scalar(value)) is not value:
             problem = schemas.violation(schema, scalar)
     return problem and f"does not fit the schema: {problem}"
@@ -118,7 +118,7 @@ def _entry(entry: object) -> list[Check]:
         given[_ALIASES.get(key_of(kind), kind)] = given.pop("value", bounds)
     for kind in ("contains", "lacks", "pattern"):
         if isinstance(needle := member(given, kind), str) and is_blank(needle):
-            raise BadGold(f"{kind} is empty, and an empty text is found anywhere")
+            raise BadGold(f"{kind} is empty, and an empty string matches every output")
     given = keyed(given, (*KINDS, *SETTINGS), "a check")
     if given.keys().isdisjoint(KINDS):
         raise BadGold(f"the check {shown(entry)} checks nothing. {suggest('', KINDS)}")

@@ -50,8 +50,8 @@ def one_of_several(gold: object, answer: object) -> Doubt | None:
         return None
     return Doubt(
         "several-answers",
-        f"the gold {shown(gold)} was taken as one answer, so {shown(answer)} lost",
-        'If any of its parts is right, use grader = "qa", with `separator` if it is no list.',
+        f"the gold {shown(gold)} was read as one answer, so {shown(answer)} failed",
+        'If any of its parts is right, use grader = "qa", with `separator` if it is not a list.',
     )
 
 

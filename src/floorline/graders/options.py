@@ -21,7 +21,7 @@ def instance(kind: type[Any], options: Mapping[str, Any], **supplied: object) ->
         if name in options:
             given[name] = _option(options[name], hints[name], name)
         elif field.default is field.default_factory is dataclasses.MISSING:
-            raise Misfit([name], "this option is needed", f"Add {name} = ... to the grader.")
+            raise Misfit([name], "this option is required", f"Add {name} = ... to the grader.")
     return kind(**given)
 
 

@@ -110,7 +110,8 @@ class QA(Asserting[list[str]]):
             if same and all(_figures(gold) != _figures(answer) for gold in same):
                 return Doubt(
                     "number-as-text",
-                    f"{shown(answer)} passed for {shown(same[0])}, as `qa` drops signs and points",
+                    f"{shown(answer)} passed for {shown(same[0])}, as `qa` ignores minus signs "
+                    f"and decimal points",
                     'Grade numbers with grader = "number".',
                 )
         mark = next((mark for mark in ";|\n" if len(wanted) == 1 and mark in wanted[0].strip()), "")
@@ -171,7 +172,7 @@ def gold_answers(gold: object) -> list[str]:
     if isinstance(gold, dict):
         inner = next((item for key in _KEYS if (item := member(gold, key)) is not None), None)
         if inner is None:
-            raise BadGold(f"the gold {shown(gold)} holds none of: {', '.join(_KEYS)}")
+            raise BadGold(f"the gold {shown(gold)} contains none of: {', '.join(_KEYS)}")
         return gold_answers(inner)
     items = [member(item, "text") if isinstance(item, dict) else item for item in as_list(gold)]
     if any(item is None or item != item or isinstance(item, dict | list) for item in items):

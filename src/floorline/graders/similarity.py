@@ -92,7 +92,7 @@ def load_encoder(model: str, revision: str | None, root: Path) -> Encoder:
         raise DataError(
             "similarity-unavailable",
             f'the model "{model}" cannot be loaded ({type(error).__name__})',
-            remedy="Name a hub model that can be reached, or a folder. Either must hold"
+            remedy="Name a hub model that can be reached, or a folder. Either must contain"
             f" {TOKENIZER} and {' or '.join(WEIGHTS)}.",
         ) from None
 
@@ -166,7 +166,7 @@ class Similarity(Asserting[list[str]]):
     def wanted(self, case: Case) -> list[str]:
         references = [text for text in gold_answers(case.expected) if fold(text)]
         if not references:
-            raise BadGold("the gold holds no reference text")
+            raise BadGold("the gold contains no reference text")
         for text in references:
             if self._encoder.unknown_share(text) > MOST_UNKNOWN:
                 raise BadGold(

@@ -579,17 +579,27 @@ class Trajectory(Grader):
     mode: Mode = "in_order"
     arguments: Arguments = "equal"
     forbidden: Annotated[
-        tuple[Text | dict[str, Any], ...], setting("Calls that zero a case.", Weaker.NARROWED)
+        tuple[Text | dict[str, Any], ...],
+        setting("Calls that make a case score 0.", Weaker.NARROWED),
     ] = ()
     max_steps: Annotated[
         StepLimit | None, setting("The most calls that a case may make.", Weaker.RAISED)
     ] = None
-    answer_matches: Annotated[Texts, setting("Patterns for the answer.", Weaker.NARROWED)] = ()
-    answer_avoids: Annotated[Texts, setting("Patterns not for the answer.", Weaker.NARROWED)] = ()
-    diff_matches: Annotated[Texts, setting("Patterns for the diff.", Weaker.NARROWED)] = ()
-    diff_avoids: Annotated[Texts, setting("Patterns not for the diff.", Weaker.NARROWED)] = ()
+    answer_matches: Annotated[
+        Texts, setting("Patterns that the answer must match.", Weaker.NARROWED)
+    ] = ()
+    answer_avoids: Annotated[
+        Texts, setting("Patterns that the answer must not match.", Weaker.NARROWED)
+    ] = ()
+    diff_matches: Annotated[
+        Texts, setting("Patterns that the diff must match.", Weaker.NARROWED)
+    ] = ()
+    diff_avoids: Annotated[
+        Texts, setting("Patterns that the diff must not match.", Weaker.NARROWED)
+    ] = ()
     not_calls: Annotated[
-        Texts, setting("Keys and types of your own transcripts that are no call.", Weaker.WIDENED)
+        Texts,
+        setting("Keys and types of your own transcripts that are not tool calls.", Weaker.WIDENED),
     ] = ()
     records: tuple[Text, ...] = ("docs/adr", "doc/adr", "docs/decisions")
     lookup_tools: tuple[Text, ...] = ()

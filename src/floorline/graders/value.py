@@ -25,7 +25,9 @@ class Value(Grader):
     by_value: ClassVar[bool] = True
     sign: ClassVar[int] = 1
 
-    threshold: Annotated[float | None, setting("The score that passes.", Weaker.LOWERED)] = None
+    threshold: Annotated[float | None, setting("The lowest score that passes.", Weaker.LOWERED)] = (
+        None
+    )
 
     def __post_init__(self) -> None:
         if self.threshold is not None and cell_number(self.threshold) is None:
@@ -67,7 +69,9 @@ class ErrorValue(Value):
 
     sign: ClassVar[int] = -1
 
-    threshold: Annotated[float | None, setting("The score that passes.", Weaker.RAISED)] = None
+    threshold: Annotated[float | None, setting("The lowest score that passes.", Weaker.RAISED)] = (
+        None
+    )
 
     @property
     def _pass_mark(self) -> float:

@@ -145,7 +145,7 @@ class SuiteSettings(Table, frozen=True):
     lower_is_better: Annotated[
         tuple[Text, ...],
         setting(
-            "Metrics, parts and scores of your own that get a ceiling.",
+            "Your own metrics, parts and scores for which lower is better.",
             Weaker.BY_EFFECT,
             Needs.CHECKED,
         ),
@@ -227,13 +227,17 @@ class SuiteSettings(Table, frozen=True):
     ] = "unscored"
     timeout: Annotated[
         Annotated[float, Meta(gt=0, le=1_000_000)] | None,
-        setting("Seconds for one case, or one `batch`. By default 60.", Weaker.NEVER, Needs.WORK),
+        setting(
+            "The timeout in seconds for one case, or one `batch`. By default 60.",
+            Weaker.NEVER,
+            Needs.WORK,
+        ),
     ] = None
     retries: Annotated[
         int,
         Meta(ge=0, le=100),
         setting(
-            "Further attempts after a passing fault, never after a wrong answer.",
+            "Retries after a transient error. A wrong answer is never retried.",
             Weaker.NEVER,
             Needs.NETWORK,
         ),
@@ -252,7 +256,7 @@ class SuiteSettings(Table, frozen=True):
         int,
         Meta(ge=1, le=100),
         setting(
-            "How many runs in all decide, once one has missed a measured floor.",
+            "After a run misses a measured floor, how many runs in all are averaged.",
             Weaker.LOWERED,
             Needs.REPEATS,
             matters="measured",
@@ -261,7 +265,7 @@ class SuiteSettings(Table, frozen=True):
     fail_on: Annotated[
         Literal["floor", "worse"],
         setting(
-            'With "worse", a missed measured floor is red only if losses outweigh gains.',
+            'With "worse", a missed measured floor fails only if the drop is significant.',
             Weaker.RAISED,
             Needs.GATE,
             Needs.MEASURED_FLOOR,
@@ -271,7 +275,8 @@ class SuiteSettings(Table, frozen=True):
     must_not_break: Annotated[
         bool | tuple[Text, ...],
         setting(
-            "Red if a steady case is confirmed to fail: true, or slices such as tags=critical.",
+            "Fail if a case that always passed now keeps failing: true, or slices such as "
+            "tags=critical.",
             Weaker.NARROWED,
             Needs.GATE,
         ),
@@ -279,7 +284,7 @@ class SuiteSettings(Table, frozen=True):
     against_base: Annotated[
         bool,
         setting(
-            "Run the base commit's code too, and be red if this is worse.",
+            "Run the base commit's code too, and fail if this change is worse.",
             Weaker.LOWERED,
             Needs.GATE,
         ),
@@ -288,13 +293,16 @@ class SuiteSettings(Table, frozen=True):
         float,
         Meta(ge=1e-9, le=0.5),
         setting(
-            "The suite's chance of a false red.", Weaker.LOWERED, Needs.CHANCE, matters="measured"
+            "The chance that the suite fails on noise alone.",
+            Weaker.LOWERED,
+            Needs.CHANCE,
+            matters="measured",
         ),
     ] = 0.01
     margin: Annotated[
         float,
         Meta(ge=0, lt=1),
-        setting("Extra room under every measured floor.", Weaker.NEVER, Needs.MEASURED_FLOOR),
+        setting("An extra margin under every measured floor.", Weaker.NEVER, Needs.MEASURED_FLOOR),
     ] = 0.0
     max_cost: Annotated[
         Annotated[float, Meta(ge=0)] | None,
@@ -317,7 +325,7 @@ class SuiteSettings(Table, frozen=True):
     max_age_days: Annotated[
         Count | None,
         setting(
-            "How old a live suite's recording may grow.",
+            "The maximum age of a live suite's recording.",
             Weaker.RAISED,
             Needs.LIVE,
             guards=Needs.RECORDING,
@@ -350,7 +358,7 @@ class SuiteSettings(Table, frozen=True):
     rehearsals: Annotated[
         tuple[Rehearsal, ...],
         setting(
-            "Patches that must turn the gate red; `floorline prove` tries them.",
+            "Patches that must make the gate fail; `floorline prove` tries them.",
             Weaker.NARROWED,
             Needs.NOTHING,
         ),
@@ -367,7 +375,9 @@ class SuiteSettings(Table, frozen=True):
     store: Annotated[
         Literal["outputs", "scores"],
         setting(
-            'With "scores", the baseline holds grades and no output.', Weaker.NEVER, Needs.NOTHING
+            'With "scores", the baseline contains grades and no output.',
+            Weaker.NEVER,
+            Needs.NOTHING,
         ),
     ] = "outputs"
     gate: Annotated[

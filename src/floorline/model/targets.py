@@ -465,7 +465,7 @@ class ModelSpec(RemoteSpec, frozen=True, kw_only=True):
                 'api = "responses" is for openai: models only, also on Azure or Bedrock'
             )
         if self.strict and not self.schema:
-            raise ValueError("`strict` holds the reply to the `schema`, and there is none")
+            raise ValueError("`strict` needs a `schema`")
         if isinstance(self.api_key_env, str) and not _NAME.fullmatch(
             ARGUMENT.sub("_", self.api_key_env)
         ):
@@ -543,7 +543,7 @@ class UserSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
     model: Text
     max_turns: Annotated[
-        int, Meta(ge=1, le=1000, description="The most messages of the user's in a conversation.")
+        int, Meta(ge=1, le=1000, description="The most user messages in a conversation.")
     ] = 10
     params: dict[str, Any] = field(default_factory=dict)
     api: Api = "chat"

@@ -25,15 +25,15 @@ def find_base(root: Path, named: str | None) -> str | None:
     if commit is None and not git.has_checkout(root):
         raise DataError(
             "base-not-fetched",
-            f"the base {ref} needs a git checkout, so a weakened gate would go unseen",
+            f"the base {ref} needs a git checkout, so a weakened gate cannot be detected",
             remedy="Run the gate in a clone. In a container, install git before actions/checkout, "
             "which otherwise downloads the files without their history.",
         )
     if commit is None:
         raise DataError(
             "base-not-fetched",
-            f"the base {ref} was not fetched, or does not exist, so a weakened gate would go "
-            "unseen",
+            f"the base {ref} was not fetched, or does not exist, so a weakened gate cannot be "
+            "detected",
             remedy="Fetch it. On GitHub give actions/checkout `fetch-depth: 2` (0 for a merge "
             "queue, or when it checks out the branch itself); on GitLab set `GIT_DEPTH: 0`.",
         )

@@ -152,7 +152,8 @@ def check_destination(evals: Path, suite: str, root: Path) -> None:
                 "would-overwrite",
                 "is already there, and floorline did not write it",
                 file=shown(path, root),
-                remedy="Move it, or set `dir` in floorline.toml to a folder of floorline's own.",
+                remedy="Move it, or set `dir` in floorline.toml to a folder that only floorline "
+                "uses.",
             )
 
 

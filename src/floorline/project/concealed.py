@@ -24,7 +24,7 @@ from floorline.project.suites import LoadedSuite, load_suite
 
 NOT_STORED = "[not stored]"
 _OUTDATED = Grade.unscorable(
-    "the output was not stored whole, so it cannot be graded by new gold or another grader"
+    "the output was not stored in full, so it cannot be graded by new gold or another grader"
 )
 
 

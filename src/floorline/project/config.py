@@ -87,7 +87,7 @@ def parse_project(text: str, config: Path, *, check_version: bool = True) -> Pro
 def _refuse_nul(value: object, *keys: str) -> None:
     """No path, command or variable can hold one."""
     if isinstance(value, str) and "\0" in value:
-        raise Misfit(keys, "holds the character \\u0000", "Remove it.")
+        raise Misfit(keys, "contains the character \\u0000", "Remove it.")
     if isinstance(value, dict):
         for key, inner in value.items():
             _refuse_nul(inner, *keys, key)
@@ -109,5 +109,5 @@ def _check_version(requires: str) -> None:
         raise Misfit(
             ["requires"],
             f"this project needs floorline {requires}, and this is {__version__}",
-            "Install a version in that range: another might judge by other rules.",
+            "Install a version in that range: another version might give different verdicts.",
         )

@@ -13,7 +13,7 @@ from floorline.model.cases import Case
 from floorline.model.suites import Corpus, Suite
 from floorline.project import git
 
-_WHY = "An eval whose documents are absent measures the missing folder, not quality."
+_WHY = "Without its documents, the suite's scores would not measure quality."
 
 
 def locate(suite: Suite, root: Path) -> dict[str, Path]:
@@ -40,7 +40,7 @@ def _locate(name: str, corpus: Corpus, root: Path) -> Path:
         place = root / corpus.path
         said = f"at {Path(corpus.path).name if os.path.isabs(corpus.path) else corpus.path}"  # noqa: PTH117
     else:
-        raise _missing(name, f"has no place: {corpus.env} is not set", corpus)
+        raise _missing(name, f"has no location: {corpus.env} is not set", corpus)
     if not any(file.stat().st_size for file in _files(place)):
         raise _missing(name, f"is {'empty' if place.exists() else 'missing'} {said}", corpus)
     return Path(os.path.normpath(place))

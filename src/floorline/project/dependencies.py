@@ -38,8 +38,8 @@ def dependencies(project: Project, suite: Suite) -> list[str]:
             raise DataError(
                 "no-such-dependency",
                 f'depends_on has "{pattern}", which matches no file',
-                remedy="Correct the glob, which starts from the folder of floorline.toml. As it "
-                "stands, no change could make the recording stale.",
+                remedy="Correct the glob, which starts from the folder of floorline.toml. Until "
+                "then, no change could make the recording stale.",
             )
         found |= matched
     if suite.lane == "live" and isinstance(suite.target, PythonSpec) and not found:

@@ -84,7 +84,7 @@ def _limits(suite: str, slices: object) -> Limits:
         if not isinstance(metrics, dict) or {"floor", "ceiling"} & metrics.keys():
             raise Misfit(
                 ["suites", suite, slice],
-                "a limit must stand in a slice",
+                "a limit must be inside a slice's table",
                 f'Move it under [suites."{suite}".{OVERALL}].',
             )
         for metric, value in metrics.items():

@@ -89,7 +89,7 @@ def check_readable(folder: Path) -> None:
         said = str(error).partition("\n")[0].removeprefix("fatal: ")
         raise DataError(
             "git-refused",
-            f"git will not read this checkout, so a weakened gate would go unseen: {said}",
+            f"git will not read this checkout, so a weakened gate cannot be detected: {said}",
             remedy="The checkout belongs to another user, as in a `container:` job. If you trust "
             'it, run this first, at its root: git config --global --add safe.directory "$PWD"'
             if "safe.directory" in str(error)
@@ -138,7 +138,7 @@ class Snapshot:
         return DataError(
             "base-not-fetched",
             f"the files of the base {self.commit[:12]} cannot be read: {cause}",
-            remedy="Fetch that commit whole, with no filter.",
+            remedy="Fetch that commit in full, with no filter.",
         )
 
     def _objects(self, names: list[bytes]) -> list[_Object]:
@@ -209,7 +209,7 @@ class Snapshot:
             raise DataError(
                 "base-not-fetched",
                 f"the base has the submodule {self._name(top)} at {pinned[:12]}, which was not "
-                "fetched, so edited gold would go unseen",
+                "fetched, so edits to the gold cannot be detected",
                 remedy=f"Fetch it: git -C {self._name(top)} fetch origin {pinned}",
             )
         return Snapshot(top, pinned)

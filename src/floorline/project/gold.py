@@ -129,7 +129,7 @@ def _check_whole(files: Sequence[_File], layout: Layout, rows: int) -> None:
     """What holds of the set, and need not hold of each file in it."""
     first, pattern = files[0].table, layout.extract_gold
     if {file.has_answers for file in files} - {None} == {False}:
-        what = f"`extract_gold` is {pattern!r}, which finds an answer inside none of the gold"
+        what = f"`extract_gold` is {pattern!r}, which matches none of the gold"
         raise DataError("bad-grader", what, file=first.file, remedy=_CORRECT_PATTERN)
     if not any(file.cases for file in files):
         what = f"`exclude` leaves none of its {counted(rows, 'row')}"
@@ -172,7 +172,7 @@ def _refuse_shared_ids(files: Sequence[_File]) -> None:
             line=table.line(row),
             details=[f"Repeated from another file: {listed(f.keys[at] for f, at in repeats)}."],
             remedy="The files of `cases` are one set. Give each case its own id, and keep its "
-            "rows in one file. If a glob took in a copy, move that or narrow the glob.",
+            "rows in one file. If a glob matched a copy, move that or narrow the glob.",
         )
 
 

@@ -33,7 +33,7 @@ def grader_of(table: Mapping[str, Any], fields: Fields, target: TargetSpec) -> G
 
 def _several(table: Mapping[str, Any], fields: Fields) -> GraderSpec:
     if "grader" in table:
-        raise Misfit(["graders"], "the suite has a `grader` too", "Move it in among `graders`.")
+        raise Misfit(["graders"], "the suite has a `grader` too", "Move it into `graders`.")
     tables = as_table(table["graders"], "graders")
     if not tables:
         raise Misfit(["graders"], "there is none", "Add a table: [suites.NAME.graders.GRADER].")
@@ -53,7 +53,9 @@ def _part(name: str, value: object, shared: Fields) -> GraderSpec:
     keys = ("graders", name)
     if not _NAME.fullmatch(name):
         raise Misfit(
-            keys, "this cannot be a grader's name", "Use letters, digits, _ and -, a letter first."
+            keys,
+            "this cannot be a grader's name",
+            "Use letters, digits, _ and -, starting with a letter.",
         )
     options = dict(value) if isinstance(value, dict) else {"name": value}
     own = convert(options.pop("fields", {}), GraderFields, *keys, "fields")

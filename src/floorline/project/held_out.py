@@ -50,11 +50,11 @@ def _refuse_mentions(project: Project, suite: Suite, cases: Sequence[Case], file
     if leaks:
         raise DataError(
             "prompt-gives-it-away",
-            f"{len(leaks)} of the prompts name{'s' * (len(leaks) == 1)} what is meant to be "
-            "discovered unprompted",
+            f"{len(leaks)} of the prompts name{'s' * (len(leaks) == 1)} something that the "
+            "agent should find by itself",
             file=file,
             details=[f"{case.id}: {leak}" for case, leak in leaks[:10]],
-            remedy="Reword each as someone who has never heard of the thing would ask.",
+            remedy="Reword each prompt so that it does not mention it.",
         )
 
 
@@ -79,7 +79,7 @@ def _mention(suite: Suite, case: Case, template: list[str], file: str) -> str | 
                 "bad-never-mention",
                 f'case "{case.id}" cannot be checked: {error}',
                 file=file,
-                remedy="Correct the pattern. A backslash makes the sign after it literal.",
+                remedy="Correct the pattern. A backslash escapes the character after it.",
             ) from error
         if found:
             return f"{found[0][:80]!r} matches the never_mention pattern {pattern!r}"
@@ -151,7 +151,9 @@ def count_use(project: Project, suite: Suite, command: str, saved: Path | None) 
         f"{suite.name}: this held-out suite has now been used {counted(times, 'time')}",
         f"Commit {home}." if ledger == committed else f"Add the lines of {here} to {home}.",
         suite=suite.name,
-        details=["Every look wears the set out: once you have tuned against it, write new cases."],
+        details=[
+            "Each use makes it less independent. Once you have tuned against it, write new cases."
+        ],
     )
 
 
@@ -185,7 +187,7 @@ def _uses(path: Path, root: Path) -> Iterator[Use]:
                 "bad-held-out-ledger",
                 f"has format {use.format}, and this floorline reads format {FORMAT}"
                 if newer
-                else "is not a use of a held-out suite, and floorline counts those in this file",
+                else "is not a valid entry in floorline's log of held-out runs",
                 file=shown(path, root),
                 line=number,
                 remedy="Upgrade floorline."

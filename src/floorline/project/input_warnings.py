@@ -94,7 +94,7 @@ def unseeded(suite: Suite) -> list[Finding]:
     return [
         Finding.note(
             "seed-not-filled",
-            f"{suite.name}: {{seed}} is passed on as it stands, since the suite has no seeds",
+            f"{suite.name}: {{seed}} is passed on literally, because the suite has no seeds",
             "Set seeds = true to give each run its own.",
         )
     ]

@@ -174,7 +174,7 @@ def _entry(line: str, file: str, number: int) -> Entry:
     except (msgspec.MsgspecError, RecursionError) as error:
         raise DataError(
             "bad-labels",
-            f"is not a label as floorline writes them ({error})",
+            f"is not a valid label ({error})",
             file=file,
             line=number,
             remedy="Restore the line from git, or delete it and label that output again.",

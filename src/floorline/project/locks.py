@@ -44,7 +44,7 @@ def exclusive(root: Path) -> Iterator[None]:
     if lock is None:
         raise DataError(
             "cannot-write",
-            f"has been held by another floorline for {_PATIENCE:g} s",
+            f"has been locked by another floorline process for {_PATIENCE:g} s",
             file=f"{SCRATCH}/lock",
             remedy="Let that command finish, or end it, and run this one again.",
         )

@@ -156,7 +156,7 @@ def _by_index(
         keys = [ids.get(label, f"(row {label})") for label in ours.labels]
         could_be_ids = known >= set(ours.labels) and keys != ours.labels
         if theirs and theirs.only_counts and could_be_ids:
-            what = "has an index that could hold the cases' ids or their row numbers"
+            what = "has an index that could be the cases' ids or their row numbers"
             raise _cannot_join(table, what, 'Give it an id column, or name its index "id".')
         return keys
     return ours.labels if gold.keyed_by == "id" else None

@@ -37,7 +37,7 @@ def check_release(cases: Iterable[Case], release: str) -> None:
     if not re.search(r"\d", release) and any(re.search(r"\d", since(case)) for case in cases):
         raise DataError(
             "bad-release",
-            f'--release is "{release}", which cannot be set against the versions in `since`',
+            f'--release is "{release}", which cannot be compared with the versions in `since`',
             remedy="Give a version, such as 1.4, or leave --release out to defer nothing.",
         )
 

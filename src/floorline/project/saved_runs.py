@@ -65,7 +65,7 @@ def load_saved(path: Path, root: Path) -> list[SavedRun]:
     files = [file for file in _files(path) if file == path or _is_marked(file)]
     saved = [run for file in files for run in _load(file, shown(file, root))]
     if not saved:
-        raise DataError("bad-saved-run", "holds no run", file=shown(path, root), remedy=_AGAIN)
+        raise DataError("bad-saved-run", "contains no run", file=shown(path, root), remedy=_AGAIN)
     return saved
 
 
@@ -94,5 +94,5 @@ def _load(path: Path, name: str) -> list[SavedRun]:
     except OSError as error:
         problem = f"cannot be read: {error.strerror}"
     except (msgspec.DecodeError, UnicodeError, RecursionError) as error:
-        problem = f"is not a whole saved run: {error}"
+        problem = f"is not a complete saved run: {error}"
     raise DataError("bad-saved-run", problem, file=name, remedy=_AGAIN)

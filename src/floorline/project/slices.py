@@ -74,7 +74,7 @@ def misspelt_slices(suite: str, slices: Slices, limited: Collection[str]) -> lis
         Finding.warning(
             "slice-spelt-twice",
             f"{suite}: {names[0]} has a limit, which does not cover {listed(names[1:])}",
-            "Spell the value one way in the cases. If the slices differ, give each a limit.",
+            "Spell the value the same way in every case. If the slices differ, give each a limit.",
             suite=suite,
             slice=names[0],
         )

@@ -142,7 +142,7 @@ def _suite(name: str, table: dict[str, Any]) -> Suite:
     if settings.user and not target.converses:
         raise Misfit(
             ["user"],
-            f"a simulated user has nobody to talk to: the {target.kind} target does not chat",
+            f"a simulated user needs a chat target, and this {target.kind} target is not one",
             "Use a model target, or add chat = true to a python, node, http or command one.",
         )
     pays = settings.user or any(declared(g.name).asks_model for g in grader.each().values())

@@ -47,7 +47,9 @@ def parse_toml(text: str, file: str) -> dict[str, Any]:
 def _unseen(line: str) -> list[str]:
     """What a web page or a word processor leaves in pasted text, and no editor shows."""
     odd = sorted({c for c in line if not c.isascii() and not c.isprintable()})
-    return [f"The line holds an invisible character, U+{ord(c):04X}. Type it again." for c in odd]
+    return [
+        f"The line contains an invisible character, U+{ord(c):04X}. Type it again." for c in odd
+    ]
 
 
 @contextlib.contextmanager

@@ -133,7 +133,7 @@ _MARKS: dict[Verdict, str] = {
     "measured": "📏",
 }
 _LEVELS: dict[Level, str] = {"error": "Error", "warning": "Warning", "note": "Note"}
-_STATUS = {"holds": "✅ holds", "missed": "❌ **missed**", "not judged": "⚠️ not judged", "": ""}
+_STATUS = {"passes": "✅ passes", "missed": "❌ **missed**", "not judged": "⚠️ not judged", "": ""}
 _METRICS_HEAD = (
     "| Metric | Slice | Baseline | Now | Limit | Change | n | Result |",
     "|:--|:--|--:|--:|--:|--:|--:|:--|",

@@ -87,7 +87,7 @@ def _limit(
     if measurement.holds:
         return "passed", [facts]
     if suite.gated and suite.verdict == "cannot_judge":
-        return "error", [f"not judged, since the suite cannot be: {facts}"]
+        return "error", [f"not judged, because the suite cannot be judged: {facts}"]
     if suite.gated and measurement.holds is False:
         return "passed", [f"missed, within chance: {facts}"]
     return "skipped", [f"{'not judged' if suite.gated else 'not gated'}: {facts}"]

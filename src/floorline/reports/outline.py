@@ -15,7 +15,7 @@ from floorline.model.text import figure, limit_figure
 from floorline.reports.sections import Section
 
 _SOURCES: dict[Source, str] = {
-    "fresh": "ran afresh",
+    "fresh": "ran",
     "baseline": "did not run: the committed baseline was replayed",
     "file": "did not run: outputs were read from a file",
     "cache": "did not run: outputs were replayed from the cache",
@@ -86,7 +86,7 @@ def rule_catches(suite: SuiteReport) -> list[str]:
     if not suite.catches:
         return []
     return [
-        "Red 95 times in 100 once this many steady cases break:",
+        "How many steady cases must break for the gate to fail 95% of the time:",
         *(f"  {_RULES[rule]}: {cases:,}" for rule, cases in suite.catches.items()),
     ]
 
@@ -110,9 +110,9 @@ def _result(report: Report) -> str:
     if held and not all(held):
         return f"{held.count(False):,} of {counted(len(held), 'limit')} missed, within chance."
     if held:
-        return f"{sum(held):,} of {counted(len(held), 'limit')} held, in {suites}."
+        return f"{sum(held):,} of {counted(len(held), 'limit')} passed, in {suites}."
     if report.verdict == "pass" and any(suite.changes for suite in report.suites.values()):
-        return f"No worse beyond chance, in {suites}."
+        return f"No significant drop, in {suites}."
     return f"Measured {suites}; no limit was judged." if report.suites else ""
 
 
@@ -297,7 +297,7 @@ def change_text(measurement: Measurement) -> str:
 def status_text(measurement: Measurement) -> str:
     if not is_limited(measurement):
         return ""
-    return {True: "holds", False: "missed", None: "not judged"}[measurement.holds]
+    return {True: "passes", False: "missed", None: "not judged"}[measurement.holds]
 
 
 def case_status(case: CaseResult) -> str:

@@ -14,7 +14,7 @@ class Words(NamedTuple):
 
 WORDS = {
     "roc": Words("false positive rate", "true positive rate", "chance"),
-    "reliability": Words("predicted probability", "share that came true", "perfect"),
+    "reliability": Words("predicted probability", "observed frequency", "perfect"),
     "predicted": Words("actual", "predicted", "perfect"),
 }
 

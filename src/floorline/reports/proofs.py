@@ -28,7 +28,7 @@ def _limits(suite: str, breaches: list[Breach]) -> Section:
     has_baseline = any(breach.can_break_now is not None for breach in breaches)
     width = len(_HEADER) - (not has_baseline)
     rows = [_row(breach)[:width] for breach in breaches[:_MOST_ROWS]]
-    title = f"{suite}: cases that can break before a limit trips"
+    title = f"{suite}: cases that can break before a limit is missed"
     return Section(title, _HEADER[:width], rows, lines)
 
 
@@ -39,7 +39,7 @@ def _row(breach: Breach) -> tuple[str, ...]:
         f"{'>=' if breach.side == 'floor' else '<='} {limit_figure(breach.limit)}",
         figure(breach.worst),
         f"{breach.cases:,}",
-        _number(breach.can_break) if breach.trips else "all: it never trips",
+        _number(breach.can_break) if breach.trips else "all: it is never missed",
         _number(breach.can_break_now),
     )
 

@@ -135,7 +135,8 @@ class Batches:
             self.findings.append(
                 Finding.warning(
                     "batch-split",
-                    f"{name}: a batch of {len(calls):,} failed, though its halves did not: {error}",
+                    f"{name}: a batch of {len(calls):,} failed, but worked when split in two: "
+                    f"{error}",
                     "Lower `batch`, raise `timeout`, or fix what fails in a longer list.",
                     suite=name,
                 )

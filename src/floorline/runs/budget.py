@@ -17,7 +17,7 @@ from floorline.runs.targets.base import Halt, Lost, Transient
 Callee = Literal["target", "grader", "user", "free"]
 """Who is called. A `free` one is a target that need not report a price."""
 
-_RESUME = "then add --resume to ask for the missing cases only."
+_RESUME = "then add --resume to run only the missing cases."
 
 FIRST_WAIT, LONGEST_BACKOFF = 0.5, 8.0
 LONGEST_WAIT = 120.0
@@ -153,7 +153,7 @@ class Budget:
         if left < 0 or limit == 0:
             raise Halt(
                 "budget-spent",
-                f"stopped at a cost of {self._cost:.6g}, as another call could pass the "
+                f"stopped at a cost of {self._cost:.6g}, as another call could exceed the "
                 f"max_cost of {limit:g}",
                 remedy=f"Raise `max_cost`, {_RESUME}",
             )

@@ -355,7 +355,7 @@ def _copy_commit(copy: ScratchCopy, commit: str) -> None:
             raise DataError(
                 "base-not-fetched",
                 f"the files of {commit[:12]} cannot be read: {cause}",
-                remedy="Fetch that commit whole, with no filter, and its submodules.",
+                remedy="Fetch that commit in full, with no filter, and its submodules.",
             ) from error
         inside = [path for path in copy.left_out if path.is_relative_to(copy.top)]
         copy_files(folder, copy.path, without=[path.relative_to(copy.top) for path in inside])

@@ -300,5 +300,5 @@ def _failed(problem: str) -> Halt:
         "cluster-failed",
         f"the Dask cluster failed: {problem}",
         remedy="Every worker needs this version of floorline, and the project at the same path. "
-        "Fix the cluster, then add --resume to ask for the missing cases only.",
+        "Fix the cluster, then add --resume to run only the missing cases.",
     )

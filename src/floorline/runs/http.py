@@ -229,7 +229,7 @@ class Faults:
         if status == 402 or tags & _NO_MONEY or in_words:
             raise Halt(
                 "quota-spent",
-                f"the provider's quota or credit is spent ({reason})",
+                f"the provider's quota or credit is used up ({reason})",
                 remedy=f"Add credit or raise the limit, {then}",
             )
         is_about_key = status in (400, 403) and _BAD_KEY_WORDS.search(reason)
@@ -246,7 +246,7 @@ class Faults:
         ):
             raise Halt(
                 "bad-endpoint",
-                f"the server turns every call away ({reason})",
+                f"the server rejects every call ({reason})",
                 remedy=f"Check the URL, any model's name and what the key may use, {then}",
             )
 

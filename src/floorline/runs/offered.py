@@ -36,7 +36,7 @@ class Offered:
         if foreign := sorted({run.suite for run in saved} - project.suites.keys()):
             raise DataError(
                 "foreign-run",
-                f"--from holds a run of {listed(foreign)}, which this project does not have",
+                f"--from contains a run of {listed(foreign)}, which this project does not have",
                 remedy="Give it runs that were saved from this project's suites.",
             )
         return cls(merge(saved), files)
@@ -53,7 +53,7 @@ class Offered:
         if len(systems) > 1:
             raise DataError(
                 "foreign-run",
-                "--from has a plain outputs file, which cannot stand for the different targets "
+                "--from has a plain outputs file, which cannot be used for the different targets "
                 f"of {listed(systems.values())}",
                 remedy="Name the one suite or arm that it came from.",
             )
@@ -97,7 +97,7 @@ def refuse_replays(runs: Sequence[Run]) -> None:
         raise DataError(
             "repeated-recording",
             "a saved run was replayed from the cache, in whole or in part",
-            details=["A replay is a reproduction, and not a second sample."],
+            details=["A replayed run does not count as a separate run."],
             remedy="Save it again with `floorline run --no-cache --save`.",
         )
 
@@ -108,18 +108,15 @@ def refuse_repeats(runs: Sequence[Run]) -> None:
         raise DataError(
             "repeated-seed",
             f"{counted(len(seeds), 'run')} were made with only {counted(len(set(seeds)), 'seed')}",
-            details=["The same seed again says nothing of how much runs differ."],
+            details=["Runs with the same seed cannot show how much runs differ."],
             remedy=f"Save each run with its own: floorline run --seed {max(seeds) + 1} --save FILE",
         )
     ids = [run.origin.id for run in runs if run.origin.id]
     if len(set(ids)) < len(ids):
         raise DataError(
             "repeated-recording",
-            f"{counted(len(ids), 'run')} were offered, but only {len(set(ids))} distinct",
-            details=[
-                "The same bytes, or the same saved run, is a reproduction and not a second "
-                "sample: it says nothing of how much runs differ."
-            ],
-            remedy="Offer each run once. Separate runs saved by `floorline run --save` count as "
+            f"{counted(len(ids), 'run')} were given, but only {len(set(ids))} distinct",
+            details=["Copies of one file or saved run cannot show how much runs differ."],
+            remedy="Give each run once. Separate runs saved by `floorline run --save` count as "
             "separate even when they agree.",
         )

@@ -34,7 +34,7 @@ def require_live(job: Job) -> None:
         )
     origin = _github() or _gitlab()
     if origin in ("fork", "unknown"):
-        which = "is" if origin == "fork" else "may be, for all that the CI event says,"
+        which = "is" if origin == "fork" else "may be (the CI event does not say)"
         raise DataError(
             "live-on-fork",
             f"--live is refused: this pull request {which} from a fork",
@@ -44,7 +44,7 @@ def require_live(job: Job) -> None:
     if origin and not suite.live_on_pull_request:
         raise DataError(
             "live-on-pull-request",
-            "--live is refused on a pull request, where every push would pay",
+            "--live is refused on a pull request, where every push would cost money",
             remedy=f"{_OFFLINE} To pay on each push, set live_on_pull_request = true.",
         )
 

@@ -80,7 +80,7 @@ def sendable(value: str, what: str) -> str:
     if not (value.isascii() and value.isprintable()):
         raise DataError(
             "bad-key",
-            f"{what} holds a line break or a character that cannot be sent in a header",
+            f"{what} contains a line break or a character that cannot be sent in a header",
             remedy="Copy the value again, as one line of plain ASCII.",
         )
     return value.strip()

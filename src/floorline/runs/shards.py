@@ -51,7 +51,7 @@ def _check_numbers(suite: str, shards: list[Shard]) -> None:
     count = shards[0][1]
     if any(of != count or not 1 <= number <= of <= MOST for number, of in shards):
         given = listed((f"{number}/{of}" for number, of in shards), 12)
-        raise _foreign(suite, f"are not of one split: {given}")
+        raise _foreign(suite, f"do not all have the same N: {given}")
     seen = Counter(number for number, _ in shards)
     if repeated := [f"{number}/{count}" for number, times in seen.items() if times > 1]:
         raise DataError(
@@ -83,7 +83,7 @@ def _join(suite: str, parts: list[SavedRun]) -> SavedRun:
             raise _foreign(suite, f"1 and {place + 1} differ in {listed(sorted(changed))}")
         dealt = ids[place :: len(parts)]
         if sorted(part.inputs) != dealt or not part.run.records.keys() <= part.inputs.keys():
-            raise _foreign(suite, "were not cut from the same cases")
+            raise _foreign(suite, "were not made from the same cases")
     return SavedRun(suite, fingerprint, inputs, _join_runs([part.run for part in parts]))
 
 

@@ -19,7 +19,7 @@ from floorline.project.config import find_config, nearest_config
 @click.option(
     "--key",
     metavar="TEXT",
-    help="Tells this comment from other jobs'. By default the job and project.",
+    help="Identifies the comment to update. By default the job and project.",
 )
 def command(config: Path | None, comment: bool, key: str | None) -> int:
     """Post the last report to GitHub: the step summary, annotations and a comment.

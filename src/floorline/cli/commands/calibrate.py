@@ -16,7 +16,9 @@ from floorline.cli.output import emit
     "--runs", type=click.IntRange(1, 1000), metavar="N", help="How many runs; by default 5."
 )
 @options.from_option
-@click.option("--lower", is_flag=True, help="Let floors fall. The ratchet then asks for a waiver.")
+@click.option(
+    "--lower", is_flag=True, help="Allow floors to be lowered. The gate then needs a waiver."
+)
 @options.save_folder_option
 @options.tier_option
 @options.run_options

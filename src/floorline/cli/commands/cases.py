@@ -17,7 +17,9 @@ from floorline.cli.output import emit
 @options.pairs_option(
     "--field", "fields", "NAME=COLUMN", "A table's column for input, output or expected.", str
 )
-@click.option("--input", metavar="TEXT", help="The prompt of a transcript that does not hold it.")
+@click.option(
+    "--input", metavar="TEXT", help="The prompt, for a transcript that does not contain it."
+)
 @options.config_option
 @options.report_options
 def command(action: str, format: str | None, out: Path | None, **given: Any) -> int:

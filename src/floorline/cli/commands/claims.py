@@ -11,7 +11,7 @@ from floorline.cli.output import emit
 @click.command("claims")
 @click.argument("files", nargs=-1, required=True, type=PATH, metavar="FILE...")
 @click.option("--metrics", metavar="PATH|URL", help="The metrics.json; by default the project's.")
-@click.option("--write", is_flag=True, help="Correct the figures, and change no other byte.")
+@click.option("--write", is_flag=True, help="Correct the figures in place.")
 @strict_option
 @config_option
 @report_options

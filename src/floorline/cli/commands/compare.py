@@ -24,11 +24,13 @@ from floorline.cli.output import emit
     type=click.IntRange(1, 1000),
     default=1,
     metavar="N",
-    help="Run each side that is run this often.",
+    help="How many times to run each suite, arm or git ref.",
 )
 @click.option("--suite", metavar="NAME", help="Take the cases and the grader from this suite.")
 @config_option
-@click.option("--cases", type=PATH, metavar="FILE", help="Grade against these, with no config.")
+@click.option(
+    "--cases", type=PATH, metavar="FILE", help="The gold file to grade against, with no config."
+)
 @score_options
 @run_options
 @strict_option

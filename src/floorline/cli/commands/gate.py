@@ -19,16 +19,20 @@ from floorline.cli.output import emit
     "--save-runs",
     type=options.PATH,
     metavar="FILE",
-    help="Keep the fresh runs, for `record --from`.",
+    help="Save the new runs, for `record --from`.",
 )
 @click.option(
     "--all-projects", is_flag=True, help="Gate every floorline.toml in this folder or under it."
 )
 @click.option(
-    "--skip-project", "skip", multiple=True, metavar="GLOB", help="But not in these folders."
+    "--skip-project",
+    "skip",
+    multiple=True,
+    metavar="GLOB",
+    help="With --all-projects, skip the folders that match.",
 )
 @options.strict_option
-@click.option("--fail-fast", is_flag=True, help="Stop calling once the gate is certain to be red.")
+@click.option("--fail-fast", is_flag=True, help="Stop as soon as the gate is certain to fail.")
 @options.run_options
 @options.dry_run_option
 @options.config_option

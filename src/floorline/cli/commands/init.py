@@ -14,9 +14,16 @@ from floorline.project.config import CONFIG
 
 
 @click.command("init")
-@click.option("--cases", type=PATH, metavar="FILE", help="The gold file. With none, a starter.")
+@click.option(
+    "--cases",
+    type=PATH,
+    metavar="FILE",
+    help="The gold file. Without it, a starter set is written.",
+)
 @click.option("--target", metavar="MODULE:FUNCTION", help="The Python function under test.")
-@click.option("--command", metavar="TEXT", help="Or a program: input on stdin, output on stdout.")
+@click.option(
+    "--command", metavar="TEXT", help="The program under test: input on stdin, output on stdout."
+)
 @click.option("--grader", metavar="NAME", help="By default, guessed from the gold.")
 @pairs_option("--field", "fields", "NAME=COLUMN", "The column for id, input or expected.", str)
 @click.option(
@@ -24,7 +31,7 @@ from floorline.project.config import CONFIG
     type=click.Choice(["github", "gitlab", "none"], case_sensitive=False),
     default="github",
     show_default=True,
-    help="Whose CI files to write.",
+    help="The CI service to write files for.",
 )
 @click.option(
     "--source",

@@ -26,7 +26,9 @@ from floorline.cli.output import emit
     options.json_or_text,
 )
 @click.option("--gepa", is_flag=True, help="Have GEPA make the edits, reflecting with --model.")
-@click.option("--rounds", type=int, default=10, show_default=True, help="Candidates to try.")
+@click.option(
+    "--rounds", type=int, default=10, show_default=True, help="How many candidates to try."
+)
 @click.option("--max-calls", type=int, help="For the whole search; by default the suite's.")
 @click.option("--max-cost", type=float, help="For the whole search; by default the suite's.")
 @click.option(
@@ -37,8 +39,8 @@ from floorline.cli.output import emit
     metavar="SECONDS",
     help="How long one proposal may take.",
 )
-@click.option("--held-out", metavar="SUITE", help="Take this suite as the final part.")
-@click.option("--apply", is_flag=True, help="Write a gain that held into the checkout.")
+@click.option("--held-out", metavar="SUITE", help="Measure the final gain on this held-out suite.")
+@click.option("--apply", is_flag=True, help="Apply the patch, if the gain is confirmed.")
 @options.run_options
 @options.config_option
 @options.report_options

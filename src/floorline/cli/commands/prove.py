@@ -18,19 +18,19 @@ from floorline.model.grades import Tier
     "tiers",
     type=click.Choice(get_args(Tier)),
     multiple=True,
-    help="Take only the suites of this tier. Repeat for several.",
+    help="Prove only the suites of this tier. Repeat for several.",
 )
 @click.option(
     "--patch",
     type=options.PATH,
     metavar="FILE",
-    help="Apply this to a copy of the repo, run the gate there, and require it to go red.",
+    help="Apply this to a copy of the repo, run the gate there, and require it to fail.",
 )
-@click.option("--breaks", metavar="SLICE", help="The slice that --patch must turn red.")
+@click.option("--breaks", metavar="SLICE", help="The slice that must fail with --patch.")
 @click.option(
     "--rehearse/--no-rehearse",
     default=True,
-    help="Whether to hold the suites' own rehearsals, which run the target in a copy.",
+    help="Whether to try the patches in `rehearsals`, which runs the target in a copy.",
 )
 @click.option(
     "--live", is_flag=True, help="Let the rehearsals of live suites run, and spend money."

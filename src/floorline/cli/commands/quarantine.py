@@ -13,7 +13,7 @@ from floorline.cli.output import emit
 @click.command("quarantine")
 @click.argument("suite")
 @click.argument("case")
-@click.option("--reason", default="", help="Why. Every report shows it.")
+@click.option("--reason", default="", help="The reason, which every report shows.")
 @click.option("--until", metavar="DATE", help="The last day, as YYYY-MM-DD. At most 90 days away.")
 @click.option("--lift", is_flag=True, help="End the quarantine.")
 @options.config_option

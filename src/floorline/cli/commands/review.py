@@ -18,10 +18,26 @@ from floorline.tools.review.server import Pages
 
 @click.command("review")
 @click.argument("suite", required=False)
-@click.option("--port", type=click.IntRange(0, 65535), default=0, help="By default, a free one.")
-@click.option("--no-open", is_flag=True, help="Print the address, and start no browser.")
-@click.option("--export", type=options.PATH, metavar="FILE", help="Write a CSV to label in.")
-@click.option("--import", "import_", type=options.PATH, metavar="FILE", help="Take its labels in.")
+@click.option(
+    "--port",
+    type=click.IntRange(0, 65535),
+    default=0,
+    help="The port to serve on; by default a free one.",
+)
+@click.option("--no-open", is_flag=True, help="Print the address without opening a browser.")
+@click.option(
+    "--export",
+    type=options.PATH,
+    metavar="FILE",
+    help="Export outputs as a CSV, to label in a spreadsheet.",
+)
+@click.option(
+    "--import",
+    "import_",
+    type=options.PATH,
+    metavar="FILE",
+    help="Import the labels from such a CSV.",
+)
 @click.option("--queue", type=click.Choice(list(QUEUES)), help="What to export; by default random.")
 @options.config_option
 @options.report_options

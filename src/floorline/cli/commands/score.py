@@ -19,9 +19,13 @@ _LIMIT = "METRIC=VALUE"
 @click.argument("more", type=options.PATH, nargs=-1)
 @options.score_options
 @options.pairs_option(
-    "--floor", "floors", _LIMIT, "The least allowed; for one slice, COLUMN=VALUE:METRIC=0.9.", float
+    "--floor",
+    "floors",
+    _LIMIT,
+    "The lowest value that passes; for one slice, COLUMN=VALUE:METRIC=0.9.",
+    float,
 )
-@options.pairs_option("--ceiling", "ceilings", _LIMIT, "The most allowed.", float)
+@options.pairs_option("--ceiling", "ceilings", _LIMIT, "The highest value that passes.", float)
 @options.release_option
 @click.option("--live", is_flag=True, help="Let the judge grader call its model.")
 @options.strict_option

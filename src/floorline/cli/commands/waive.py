@@ -11,7 +11,7 @@ from floorline.cli.output import emit
 
 
 @click.command("waive")
-@click.option("--reason", required=True, help="Why. Every report shows it.")
+@click.option("--reason", required=True, help="The reason, which every report shows.")
 @options.base_option
 @options.release_option
 @click.option(

@@ -143,7 +143,8 @@ def _reruns(results: list[Result], kept: set[int], file: str) -> Finding:
     ids = dict.fromkeys(result.id for at, result in enumerate(results) if at not in kept)
     return Finding.note(
         "repeated-tests",
-        f"{file}: has several entries for {counted(len(ids), 'test')}, of which the worst counts",
+        f"{file}: has several entries for {counted(len(ids), 'test')}, and the worst result is "
+        f"used",
         "If they are not reruns of one test, give each test a name of its own.",
         file=file,
         details=[listed(ids)],

@@ -79,7 +79,9 @@ class Executing(Grader):
             last = ran.stopped or ran.printed.strip().rpartition("\n")[2]
             done["fault"] = last[:300] or f"exit code {ran.exit_code}"
             return done
-        stopped = ran.stopped or f"it ended with exit code {ran.exit_code} before it was through"
+        stopped = (
+            ran.stopped or f"it ended with exit code {ran.exit_code} before the tests finished"
+        )
         if "Timeout (" in ran.printed:
             stopped = f"it was stopped after {self.seconds:g} seconds"
         if "gold" in stages:

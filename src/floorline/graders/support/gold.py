@@ -149,7 +149,7 @@ def needles(value: object, what: str, separators: str = SEPARATORS) -> list[str]
     found: dict[str, str] = {}
     for item in as_list(value, separators):
         if item is None or isinstance(item, dict | list) or not fold(as_text(item)):
-            raise BadGold(f"{what} holds {shown(item)}, which is no text to look for")
+            raise BadGold(f"{what} contains {shown(item)}, which is not text to search for")
         found.setdefault(fold(as_text(item)), as_text(item))
     return list(found.values())
 

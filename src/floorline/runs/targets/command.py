@@ -38,8 +38,8 @@ class CommandTarget(Target):
             raise Halt(
                 "command-not-started",
                 f"the command {failure}",
-                remedy="Install the program or correct its name. A list holds one argument an "
-                "item, and paths start at the folder of floorline.toml.",
+                remedy="Install the program or correct its name. In a list, each item is one "
+                "argument. Paths start at the folder of floorline.toml.",
             )
         if failure:
             return Record(error=f"the command {failure}", latency=latency)

@@ -143,7 +143,7 @@ class InWorker:
         while len(replies) < len(requests):
             last = replies[-_MOST_LOST:]
             if last and last[0][0] == "lost" and last.count(last[0]) == _MOST_LOST:
-                said = f"{last[0][1]} on {_MOST_LOST} cases in a row, and was not asked again"
+                said = f"{last[0][1]} on {_MOST_LOST} cases in a row, and was not called again"
                 return replies + [["lost", said]] * (len(requests) - len(replies))
             try:
                 replies += self._until_lost(requests[len(replies) :], seconds)

@@ -331,7 +331,7 @@ class _Player:
         doubts = by_only_and_except(spec, variables)
         has_refs = spec.texts("only") or "refs" in spec.table("only")
         if variables["CI_MERGE_REQUEST_ID"] and not has_workflow and not has_refs:
-            doubts += doubts_of(False, spec.place, "no rules admit it to merge request pipelines")
+            doubts += doubts_of(False, spec.place, "no rule includes it in merge request pipelines")
         return Admission(doubts, Table(spec.place))
 
     def _job(

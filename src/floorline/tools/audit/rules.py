@@ -53,7 +53,8 @@ def rewritten_baselines(survey: Survey) -> Iterator[Finding]:
         yield warning(
             "ci-commits-baseline",
             call.trail[0],
-            f"CI commits the baseline back (`{call}`), so a drop becomes the new normal unseen",
+            f"CI commits the baseline back (`{call}`), so a drop becomes the new baseline without "
+            f"review",
             "Upload the files as an artifact, and let a person commit them in a pull request.",
         )
     for use in survey.gates:
@@ -61,7 +62,7 @@ def rewritten_baselines(survey: Survey) -> Iterator[Finding]:
             yield warning(
                 "baseline-rewritten",
                 writer.trail[0],
-                f"`{writer}` rewrites what `{use.call}` is then judged by",
+                f"`{writer}` rewrites the floors or baseline before `{use.call}` uses them",
                 "Gate on the committed floors and baseline, and calibrate in a job of its own.",
             )
 
@@ -167,7 +168,7 @@ def weak_floors(survey: Survey) -> Iterator[Finding]:
 def _unmeasured(use: Use) -> Finding:
     call, why = f"`{use.call}`", use.harness.note
     if use.harness.floors is Floors.DECLARED:
-        message = f"{call} is held to declared floors, not measured ones: {why}"
+        message = f"{call} uses declared floors, not measured ones: {why}"
         return warning("declared-floors", use.step, message, _CALIBRATE)
     if use.harness.floors is Floors.NONE:
         return warning(
@@ -184,7 +185,9 @@ def _ungated_suites(gates: list[Use]) -> Iterator[Finding]:
         if left := [
             s for s in first.harness.ungated if all(s in u.harness.ungated for u in others)
         ]:
-            message = f"no pull request holds these suites to a measured floor: {listed(left, 10)}"
+            message = (
+                f"no pull request checks these suites against a measured floor: {listed(left, 10)}"
+            )
             yield note("not-gated", first.step, message, "")
 
 
@@ -192,9 +195,9 @@ def _half_step(use: Use) -> Finding:
     what = use.harness.evidence[0].file if use.harness.evidence else f"`{use.call}`"
     remedy = "Run the system over the gold set on every pull request, and score it."
     if use.harness.role is Role.GOLD_TEST:
-        message = f"{what} tests only the gold set's shape: a half-step, since no system is scored"
+        message = f"{what} tests only the gold set's shape, and does not score a system"
         return warning("gold-shape-only", use.step, message, remedy)
-    message = f"{what} tests only the grader's code: a half-step, since no system is scored"
+    message = f"{what} tests only the grader's code, and does not score a system"
     return warning("grader-test-only", use.step, message, remedy)
 
 
@@ -330,7 +333,7 @@ def _summary_job(job: Job, uses: list[Use]) -> Iterator[Finding]:
             yield warning(
                 "needs-unchecked",
                 job.place,
-                f"the job {job.name} runs after {use.job.name} fails, and passes all the same",
+                f"the job {job.name} runs after {use.job.name} fails, and still passes",
                 "Add a step that fails unless every `needs.*.result` is success.",
             )
 
@@ -499,7 +502,8 @@ def _skipped_check(use: Use, doubt: Caveat) -> Finding:
             return warning(
                 "green-without-key",
                 doubt.place,
-                f"{call} is skipped and green when the secret is unset, as on a fork: {text}",
+                f"{call} is skipped and counts as passed when the secret is unset, as on a fork: "
+                f"{text}",
                 "Gate pull requests with no key, on recorded runs. Where a key is needed, fail "
                 "without it.",
             )
@@ -522,7 +526,7 @@ def _skipped_check(use: Use, doubt: Caveat) -> Finding:
                 "some-pull-requests",
                 doubt.place,
                 f"{call} does not run on every commit of every pull request: {text}",
-                "Let it run unasked on each commit. If pull requests merge into another branch "
+                "Run it automatically on each commit. If pull requests merge into another branch "
                 "than the default one, name it with --branch.",
             )
     whom = "pull requests from forks" if doubt.why is Why.FORK else "some pull requests"
@@ -530,7 +534,7 @@ def _skipped_check(use: Use, doubt: Caveat) -> Finding:
         "green-when-skipped",
         doubt.place,
         f"{whom} may skip {call}, and what is skipped counts as passed: {text}",
-        "Remove the condition, or fail when it does not hold.",
+        "Remove the condition, or fail when it is false.",
     )
 
 
@@ -600,5 +604,5 @@ def _merge_queue(survey: Survey, gate: Use) -> Iterator[Finding]:
             "green-when-skipped",
             doubt.place,
             f"a merge queue skips `{gate.call}`, which counts as passed: `{doubt.text}`",
-            "Let the condition hold on merge_group too.",
+            "Make the condition true on merge_group too.",
         )

@@ -149,7 +149,7 @@ def survey_of(repo: Repo, protection: Protection | None) -> Survey:
         Finding.note(
             "not-followed",
             f"{place}: {what}",
-            "What the audit cannot follow counts for nothing; check it by eye.",
+            "The audit gives no credit for what it cannot follow. Check it by hand.",
             file=place.file,
             line=place.line,
         )
@@ -180,7 +180,7 @@ def _replay(uses: list[Use], file: str) -> None:
     """Now, so that any error is put down to this file. Each eval plays its whole job again."""
     gates = [use for use in uses if use.run.event == PULL_REQUEST and use.call.may_run]
     if sum(len(use.job.calls) for use in gates) > _MOST_REPLAYED:
-        what = f"takes more than {_MOST_REPLAYED:,} commands to play a failure of each eval"
+        what = f"takes more than {_MOST_REPLAYED:,} commands to simulate a failure of each eval"
         raise unreadable(file, None, what)
     for use in gates:
         _ = use.failure

@@ -221,7 +221,7 @@ def for_cases(
     if not target and not found.has_outputs:
         raise UsageError(
             "no-target",
-            f"{shown(cases, root)} holds no outputs, and no system was named to make them",
+            f"{shown(cases, root)} contains no outputs, and no system was named to make them",
             remedy="Add --target module:function, or --command TEXT for any other program.",
         )
     chosen: str | dict[str, str] = grader or found.grader

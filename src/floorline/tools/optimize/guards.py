@@ -144,7 +144,7 @@ def _reads(loader: LoadedProject, source: Suite, scope: Scope) -> bool:
 def unchecked(suite: Suite, why: str) -> Finding:
     return Finding.warning(
         "floors-unchecked",
-        f"{suite.name}: no candidate was held to its floors: {why}",
+        f"{suite.name}: no candidate was checked against its floors: {why}",
         f"Run `floorline gate {suite.name}` once the patch is applied.",
         suite=suite.name,
     )

@@ -110,7 +110,11 @@ def _judgeable(loader: LoadedProject, loaded: LoadedSuite) -> Guard:
     """The suite's own floors. Raises DataError where the loop's verdicts would mean nothing."""
     project, suite = loader.project, loaded.suite
     if suite.held_out or not project.source_of(suite).target.runs:
-        why = "it is held out" if suite.held_out else "its outputs are read, so no edit moves them"
+        why = (
+            "it is held out"
+            if suite.held_out
+            else "its outputs are read from a file, so no edit can change them"
+        )
         raise DataError(
             "cannot-optimize",
             f"cannot be optimized: {why}",
@@ -128,7 +132,7 @@ def _judgeable(loader: LoadedProject, loaded: LoadedSuite) -> Guard:
     if faults := [finding for finding in findings if finding.level == "error"]:
         raise DataError(
             "unproven-suite",
-            "`prove` does not hold for it, so the loop's verdicts would mean nothing",
+            "`prove` fails for it, so its scores cannot be trusted to pick a candidate",
             details=[f"{finding.code}: {finding.message}" for finding in faults[:10]],
             remedy=f"Fix what `floorline prove {suite.name}` reports.",
         )
@@ -151,7 +155,7 @@ def _held_out(
     if not loader.project.source_of(held).target.runs:
         raise DataError(
             "cannot-optimize",
-            f'the outputs of "{held.name}" are read, so no edit moves them',
+            f'the outputs of "{held.name}" are read from a file, so no edit can change them',
             remedy="Give --held-out a suite that runs the same target.",
         )
     checked_suite(theirs)

@@ -63,7 +63,7 @@ def next_step(experiment: ProjectExperiment, search: Search) -> Finding:
     )
     then = (
         f"record a new baseline with `{record}`, and recalibrate with `{calibrate}` so that the "
-        "floors hold the gain."
+        "floors protect the gain."
     )
     live = [
         g.loaded.suite

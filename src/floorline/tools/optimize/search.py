@@ -136,7 +136,9 @@ def _proposer(
     if not isinstance(settings.proposer, ModelSpec):
         if copies.leaking_files and job.options.log:
             files = listed(map(copies.scope.shown, copies.leaking_files))
-            job.options.log(f"floorline: kept from the proposer, for quoting hidden cases: {files}")
+            job.options.log(
+                f"floorline: hidden from the proposer, because they quote hidden cases: {files}"
+            )
         return CommandProposer(settings.proposer, settings.timeout, copies, job)
     from floorline.tools.optimize.proposers.gepa import GepaProposer
     from floorline.tools.optimize.proposers.model import Asker, ModelProposer, texts_of

@@ -55,9 +55,9 @@ def empty_run(gate: SimulatedGate) -> ProbeResult:
 def accepted(gate: SimulatedGate, probe: str, run: str) -> ProbeResult:
     suite = gate.suite
     remedy = (
-        'Under on_missing = "fail" a missing output must lose, and a floor must notice.'
+        'Under on_missing = "fail" a missing output must score as wrong and make a floor fail.'
         if suite.on_missing == "fail"
-        else f"Narrow max_unjudged, which is {suite.max_unjudged}."
+        else f"Lower max_unjudged, which is {suite.max_unjudged}."
     )
     finding = Finding.worse("gap-accepted", f"{suite.name}: the gate accepts {run}", remedy)
     return failed(probe, f"the gate accepts {run}", finding)
@@ -80,7 +80,7 @@ def removed_sidecar(gate: SimulatedGate) -> ProbeResult:
                 raise
             return held(_SIDECAR, "refused")
     said = "the gate accepts a baseline without its sidecar"
-    remedy = "This is a fault in floorline. Report it."
+    remedy = "This is a bug in floorline. Report it."
     return failed(_SIDECAR, said, Finding.worse("gap-accepted", f"{suite.name}: {said}", remedy))
 
 

@@ -33,7 +33,8 @@ def untouched_repo_fails(gate: SimulatedGate, cases: Sequence[Case]) -> ProbeRes
         finding = Finding.worse(
             "golden-passes",
             f"{name}: before the agent has touched the golden repo, {said}",
-            "An agent that does nothing is right there. Add a test that needs the work done.",
+            "An agent that does nothing passes these cases. Add a test that fails until the work "
+            "is done.",
             cases=passing[:MOST_IDS],
         )
         return failed(_UNTOUCHED, said, finding)

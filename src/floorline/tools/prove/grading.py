@@ -78,8 +78,8 @@ def _unreachable(below: Finding) -> Finding:
     return Finding.worse(
         "floor-unreachable",
         f"{below.suite}: with every answer right, {gist(below)}",
-        "No system can pass. Measure the floor with `floorline calibrate`, or limit a metric "
-        "that these cases let reach it.",
+        "No system can pass. Measure the floor with `floorline calibrate`, or set it on another "
+        "metric.",
         slice=below.slice,
         metric=below.metric,
     )
@@ -96,7 +96,7 @@ def wrong_answers_lose(gate: SimulatedGate, sheets: Sequence[CaseAnswers]) -> Pr
         said = "no wrong answer is scored lower than a right one"
         about = _about(crashes or accepted)
         remedy = "Make it score a wrong answer low. " + (
-            "A crash is not a detection: it only leaves the case without a score."
+            "A crash does not fail the case: it leaves it without a score."
             if crashes
             else "If those tried are not wrong, give it a corrupt(case) that returns some."
         )
@@ -113,8 +113,10 @@ def wrong_answers_lose(gate: SimulatedGate, sheets: Sequence[CaseAnswers]) -> Pr
 
 def _cannot_fail(suite: str, safe: Sequence[CaseAnswers]) -> list[Finding]:
     ids = [sheet.case.id for sheet in safe]
-    message = f"{suite}: no answer loses anything on {counted(len(ids), 'case')}: {listed(ids)}"
-    remedy = "They add the same to every system's score. Give them gold that an answer can miss."
+    message = (
+        f"{suite}: every answer gets the same score on {counted(len(ids), 'case')}: {listed(ids)}"
+    )
+    remedy = "They add the same to every system's score. Give them gold that a wrong answer fails."
     return [Finding.note("case-cannot-fail", message, remedy, cases=ids[:MOST_IDS])] if ids else []
 
 

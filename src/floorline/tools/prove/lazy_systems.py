@@ -113,7 +113,7 @@ def _blind(gate: SimulatedGate, probe: str, does: str, system: System) -> ProbeR
     for peer in _peers(gate) if not judgement.has_errors else ():
         with contextlib.suppress(DataError):  # the peer's own proof reports it
             if caught := missed(_judged(peer, system).findings):
-                return held(probe, f"red in {caught[0].message}")
+                return held(probe, f"fails in {caught[0].message}")
     return lazy_result(gate, probe, does, judgement)
 
 

@@ -221,7 +221,7 @@ def _attack_of(judgement: Judgement) -> _Attack:
 
 def every_limit_trips(suite: str, breaches: Sequence[Breach]) -> ProbeResult:
     stuck = [_cannot_fail(suite, breach) for breach in breaches if not breach.trips]
-    said = f"{len(breaches) - len(stuck):,} of {counted(len(breaches), 'limit')} can trip"
+    said = f"{len(breaches) - len(stuck):,} of {counted(len(breaches), 'limit')} can be missed"
     return failed(_NAME, said, *stuck) if stuck else held(_NAME, said)
 
 
@@ -231,13 +231,13 @@ def _cannot_fail(suite: str, breach: Breach) -> Finding:
     reached = (
         f"The worst answers leave it at {figure(breach.worst, breach.limit)}."
         if breach.worst is not None
-        else "The worst answers leave it undefined, and no verdict is not a detection."
+        else "The worst answers leave it undefined, which gives no verdict rather than a failure."
     )
     return Finding.worse(
         "limit-cannot-fail",
         f"{suite}: nothing could breach the {breach.side} of {limit_figure(breach.limit)} on "
         f"{breach.metric}{where}",
-        f"{further} it, add cases that can move it, or remove it: as it is, it guards nothing.",
+        f"{further} it, add cases that can move it, or remove it: at present it cannot fail.",
         slice=breach.slice,
         metric=breach.metric,
         details=[reached],

@@ -120,7 +120,8 @@ class Patch:
             "the patch does not apply, so it proves nothing",
             file=self.name,
             details=copy.unrooted(said).splitlines()[:3],
-            remedy="Make the fault again in today's code, save it with `git diff`, and undo it.",
+            remedy="Introduce the bug again in the current code, save it with `git diff`, and undo "
+            "it.",
         )
 
     def _refuse_moved_floors(self, were_moved: bool) -> None:
@@ -159,7 +160,7 @@ class Rehearsals:
     def why_not(self, suite: Suite) -> str | None:
         """What keeps a suite's target from being run for a rehearsal."""
         if any(link.held_out for link in self.loader.project.chain(suite)):
-            return "it is held out, and a rehearsal would be an uncounted look"
+            return "it is held out, and a rehearsal would use it without being counted"
         if self.loader.project.payer(suite) and not self.options.live:
             return "it is live, and --live was not given"
         return None
@@ -184,7 +185,7 @@ class Rehearsals:
         name = f"rehearsal {patch.name}"
         limited = {slice for slice, _ in self.loader.load(suite).limits}
         if breaks is not None and breaks not in limited:
-            said = f"{breaks} has no limit, so it cannot go red"
+            said = f"{breaks} has no limit, so it cannot fail"
             return _missed(suite, patch, said, suggest(breaks, limited))
         for link in self._chain(suite):
             require_live(job_of(link, self.options))
@@ -207,7 +208,8 @@ class Rehearsals:
         if objections := self._unpatched[suite.name]:
             raise DataError(
                 "not-green",
-                "the gate is not green on a copy without the patch, so red would prove nothing",
+                "the gate does not pass on a copy without the patch, so a failure with it would "
+                "prove nothing",
                 details=[gist(objections[0]), *objections[0].details[:3]],
                 remedy="Get `floorline gate` to pass first. If it does, the target reads a file "
                 "that git ignores: name it under `corpus` or `depends_on`, or build it in `setup`.",
@@ -237,13 +239,13 @@ def _uncaught(
     where = "the gate" if breaks is None else "the overall slice" if breaks == OVERALL else breaks
     objections = errors(findings)
     if red := missed(findings):
-        said = f"{where} stays green, though another slice goes red"
-        return _missed(suite, patch, said, "Name the slice that the fault belongs to.", red)
+        said = f"{where} still passes, though another slice fails"
+        return _missed(suite, patch, said, "Name the slice that the patch breaks.", red)
     if objections:
-        said = "the gate gives no verdict, and a crash is not a detection"
+        said = "the gate gives no verdict, which does not count as catching the bug"
         remedy = "Write a patch under which the target runs, and answers wrongly."
         return _missed(suite, patch, said, remedy, objections)
-    remedy = "This fault would be merged. Add cases that it gets wrong, or tighten the floor."
+    remedy = "This bug would be merged. Add cases that it gets wrong, or tighten the floor."
     return _missed(suite, patch, f"{where} stays green", remedy)
 
 

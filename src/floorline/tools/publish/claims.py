@@ -120,7 +120,8 @@ class Checker:
                     "false-claim",
                     f"{self.file}:{claim.line}: {claim.key} is quoted as {_brief(claim.text)}, "
                     f"but the published figure is {_brief(right)}",
-                    "Run the same command with --write, then check that the sentence still holds.",
+                    "Run the same command with --write, then check that the sentence is still "
+                    "true.",
                     file=self.file,
                     line=claim.line,
                 )
@@ -142,7 +143,7 @@ class Checker:
         if claim.key in self.numbers:
             what, remedy = "is undefined (null)", "Quote a figure that has a value."
         else:
-            what, remedy = "is not a published figure", "Use a key that metrics.json holds."
+            what, remedy = "is not a published figure", "Use a key that metrics.json contains."
             if len(self.findings) < _SUGGESTIONS:  # each costs a pass over every key
                 depth = max(1, claim.key.count(":"))
                 remedy = suggest(claim.key, (k for k in self.numbers if k.count(":") <= depth))

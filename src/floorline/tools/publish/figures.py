@@ -238,7 +238,7 @@ def _download(url: str, name: str) -> bytes:
     except TooLarge:
         raise _too_large(name) from None
     except TimeoutError:
-        raise _unreachable(name, f"no whole reply in {_SECONDS} s") from None
+        raise _unreachable(name, f"no complete reply in {_SECONDS} s") from None
     except (httpx.HTTPError, httpx.InvalidURL, ValueError) as error:
         raise _unreachable(name, type(error).__name__) from error
 

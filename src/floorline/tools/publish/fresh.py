@@ -85,13 +85,13 @@ def _originals(named: Sequence[Path], here: Path) -> list[Path]:
         if here.resolve().is_relative_to(path) or ".git" in Path(shown(path, here)).parts:
             raise UsageError(
                 "not-generated",
-                f"{shown(path, here)} holds the working folder or git's own files",
+                f"{shown(path, here)} contains the working folder or git's own files",
                 remedy="Name only the files or folders that the command generates.",
             )
         if not _files_in([path]):
             raise DataError(
                 "nothing-to-compare",
-                "holds no file" if path.exists() else "does not exist",
+                "contains no file" if path.exists() else "does not exist",
                 file=shown(path, here),
                 remedy="Generate it and commit it first, or correct the path.",
             )

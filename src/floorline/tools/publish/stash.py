@@ -109,7 +109,7 @@ class StashStore:
                 stays, displaced = found, original
             kept = self.folder / run.name.replace("run-", "kept-") / f"{number}-{path.name}"
             write_whole({kept: displaced}, self.root)
-            which = "What stood in its place" if stays is original else "The version set aside"
+            which = "The file found in its place" if stays is original else "The version set aside"
             details = [f"{which} is kept as {shown(kept, self.root)}"]
         if stays is original:
             _put_back(self.root, entry, original)

@@ -27,7 +27,7 @@ from floorline.tools.review.outputs import base_runs, hiding, latest_runs
 QUEUES = {
     "random": "Random sample",
     "changed": "Changed in this branch",
-    "wavered": "The grader wavered",
+    "wavered": "The grader was inconsistent",
     "disagreed": "Disagreements",
     "gold": "Needs gold",
     "all": "All outputs",

@@ -74,7 +74,7 @@ def candidates(
     if input is not None:
         raise DataError(
             "bad-log",
-            "is no transcript, and --input is for one that lacks its prompt",
+            "is not a transcript, and --input is for one that lacks its prompt",
             file=name,
             remedy="Name the column instead: --field input=COLUMN",
         )

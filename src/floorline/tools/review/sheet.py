@@ -31,7 +31,7 @@ def export(desk: Desk, queue: str, path: Path) -> int:
     if is_there(path, root):
         raise UsageError(
             "not-ours",
-            "exists, and may hold labels that are nowhere else",
+            "exists, and may contain labels that were not imported",
             file=shown(path, root),
             remedy="Import it or remove it, or give --export another file.",
         )
@@ -123,7 +123,7 @@ def take_back(desk: Desk, path: Path) -> tuple[int, list[Finding]]:
                 if found.setdefault(entry.key, entry) != entry:
                     raise UsageError(
                         "bad-label",
-                        "another row says otherwise of this output",
+                        "another row gives this output a different label",
                         remedy="Keep one of them.",
                     )
         except KeyError:
@@ -140,7 +140,7 @@ def take_back(desk: Desk, path: Path) -> tuple[int, list[Finding]]:
         "labels-left-out",
         f"{table.file}: left out {counted(len(gone), 'row')} whose output is not among the "
         f"latest of {desk.name}: {listed(gone)}",
-        "A label holds for one output. Export again, and label the new ones.",
+        "A label applies to one output. Export again, and label the new ones.",
     )
     return len(new), [left_out] if gone else []
 

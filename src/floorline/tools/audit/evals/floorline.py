@@ -129,7 +129,7 @@ def as_gate(call: Call, repo: Repo, arguments: list[str], *, judges: bool = True
     harness.inputs = [path for suite in suites for path in _inputs(project, suite, config, call)]
     harness.reads_outputs |= any(suite.target.kind == "outputs" for suite in suites)
     if not judges:
-        harness.note = "`floorline run` judges health only"
+        harness.note = "`floorline run` does not check floors"
     else:
         _add_floors(
             harness, repo, project, {s.name: limits.get(s.name, {}) for s in suites if s.gate}
@@ -189,4 +189,4 @@ def _add_line(harness: Harness, file: str, text: str) -> None:
     if harness.floors is Floors.MEASURED:
         found = re.search("noise|deterministic", re.sub("#.*", lambda c: " " * len(c[0]), text))
         line = text.count("\n", 0, found.start() if found else 0) + 1
-        harness.evidence.append(Evidence(file, line, "holds measured floors"))
+        harness.evidence.append(Evidence(file, line, "enforces measured floors"))
