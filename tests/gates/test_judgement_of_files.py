@@ -401,7 +401,8 @@ def test_repeats_stop_at_an_unhealthy_run_and_the_last_one_widens_the_floor(box)
     terms = Terms(limits={("overall", "accuracy"): limit})
 
     worse, unhealthy = run_of(answers(range(5))), run_of(answers(range(20))[1:])
-    assert judge(loaded, [worse], terms, lambda *_: worse).findings == []
+    found = judge(loaded, [worse], terms, lambda *_: worse).findings
+    assert [finding.code for finding in found] == ["no-effect"]  # a gate could not repeat a file
     assert len(judge(loaded, [unhealthy], terms, lambda *_: worse).graded.runs) == 1
 
 

@@ -168,6 +168,11 @@ def test_a_case_field_has_an_effect_or_is_named(name):
     assert wrong(FIELDS[name], {}, {name: FIELDS[name].value}) == {}
 
 
+def test_outputs_that_setup_makes_for_each_seed_can_be_confirmed():
+    settings = {"seeds": True, "setup": "train {seed}", "confirm": 5, "timeout": 900}
+    assert outcome("outputs", "exact", settings, {}) == "effect"
+
+
 def named(report):
     """Each remark's level and suite, and the first thing that it puts in backticks."""
     found = (f for f in report.findings if f.code == "no-effect")

@@ -101,7 +101,7 @@ class _Abilities:
             Needs.RECORDING: self.project.payer(suite) is not None or not chain[-1].target.runs,
             Needs.PAID_FEEDER: any(link.lane == "live" for link in chain[1:]),
             Needs.GATE: suite.gate,
-            Needs.REPEATS: any(link.target.runs or _observes(link) for link in chain),
+            Needs.REPEATS: any(link.target.runs or link.seeds or _observes(link) for link in chain),
             Needs.MEASURED_FLOOR: is_measured,
             Needs.CHANCE: is_measured or suite.against_base or bool(suite.must_not_break),
         }
