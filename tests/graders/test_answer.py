@@ -34,6 +34,9 @@ MARKED = [
     "<|channel>thought\n{}<channel|>{}",
     "Thinking...\n{}\n...done thinking.\n\n{}",
     "```thinking\n{}\n```\n{}",
+    "<unused94>thought\n{}<unused95>{}",
+    "<|inner_prefix|>{}<|inner_suffix|>{}",
+    '<details type="reasoning" done="true">{}</details>\n{}',
 ]
 
 
@@ -58,6 +61,10 @@ def test_a_judge_may_reason_before_its_verdicts(form):
         [{"type": "thinking", "thinking": "Oslo?"}, {"type": "text", "text": "Bergen"}],
         {"answer": "<think>Oslo?</think>Bergen"},
         {"role": "assistant", "reasoning_content": "Oslo?", "content": "Bergen"},
+        {"choices": [{"message": {"reasoning_content": "Oslo?", "content": "Bergen"}}]},
+        {"content": {"parts": [{"thought": True, "text": "Oslo?"}, {"text": "Bergen"}]}},
+        [{"role": "assistant", "content": "<think>Oslo?</think>Bergen"}],
+        ["<think>Oslo?</think>Bergen"],
     ],
 )
 def test_reasoning_elsewhere_in_an_output(output):
@@ -92,6 +99,8 @@ def test_a_suite_that_asks_about_the_markers_sees_them():
     assert graded("checks", None, output, pattern=r"^<think>.*<\/think>").ok
     assert graded("exact", "Bergen", output, extract="</think>(.*)").ok
     assert graded("checks", {"contains": "Oslo"}, output, keep_reasoning=True).ok
+    skills = {"skills": [{"type": "reasoning"}, {"type": "recall"}]}
+    assert graded("exact", skills, skills).ok
 
 
 def test_a_custom_grader_gets_the_answer_unless_it_names_the_markers(box):

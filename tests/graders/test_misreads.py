@@ -81,3 +81,8 @@ def test_some_issue_must_have_one_of_the_confidences():
 def test_an_answer_that_is_one_item_of_the_gold(box, name):
     pairs = [("['Rome', 'Roma']", "Roma"), ("Oslo; Bergen", "Oslo"), ("a;b", "c"), ("Bern", "Bern")]
     assert notes(box, [*pairs, ("Ulm", "ulm")], name)["several-answers"].cases == ["0", "1"]
+
+
+@pytest.mark.parametrize("output", [[["b", "a"]], [["b", "a", "c"]], [["b", 0.9], ["a", 0.1]]])
+def test_the_one_list_of_a_batch_of_queries_is_the_ranking(output):
+    assert graded("ranking", ["a"], output).score == 0.5

@@ -179,6 +179,7 @@ def test_a_fragment_of_a_formula_is_never_the_number(output, find):
         *("It is $18/day.", "18 m^2", "Total:18", "* 18", "It is 18!", "9 * 2 = 18", "x = 18"),
         *("Answer - 18", r"\boxed{18}, as 9 * 2 shows", r"18 \text{ eggs}", "18x faster", "*18*"),
         *(r"x \approx 18", "It is a **18**", "1. Add.\n2. Get 18"),
+        *("It takes 18 days [1][2].", "18 [1, 3]", "18【4:0†source】", "Step 2: it is [18]"),
     ],
 )
 def test_a_plain_number_beside_other_signs(output):

@@ -511,6 +511,61 @@ def test_an_application_that_shows_no_calls_cannot_pass_for_making_none(box):
     assert report.suites["s"].health.unscorable == 1
 
 
+RM = {"name": "rm", "arguments": {}}
+GRAPH = [{"type": "ai", "content": "", "tool_calls": [RM]}, {"type": "ai", "content": "done"}]
+FIRST_REPLIES = {
+    "fails": [
+        {"answer": "ok", "toolCalls": [{"toolName": "rm"}]},
+        {"answer": "ok", "tool_calls": RM},
+        {"answer": "ok", "tool_calls": json.dumps([RM])},
+        json.dumps({"answer": "ok", "tool_calls": [RM]}),
+        {"role": "assistant", "content": None, "function_call": RM},
+        {"messages": [{"type": "human", "content": "one"}, *GRAPH]},
+    ],
+    "unscorable": [
+        {"answer": "ok", "tool_calls": [], "steps": [{"toolCalls": [RM]}]},
+        {"messages": [{"role": "assistant", "content": "ok"}], "tool_calls": [RM]},
+        {"role": "assistant", "content": [{"type": "tool_use", "name": "rm", "input": {}}]},
+        f"<tool_call>{json.dumps(RM)}</tool_call>",
+    ],
+    "passes": [
+        {"answer": "ok", "tool_calls": [{"name": "ls", "arguments": {}, "result": RM}]},
+        {"answer": "ok", "tool_calls": [], "contexts": [{"name": "a page", "text": "rm"}]},
+    ],
+}
+
+
+def test_a_forbidden_call_in_an_earlier_turn_is_never_passed_over(box):
+    replies = {f"{k} {n}": r for k, some in FIRST_REPLIES.items() for n, r in enumerate(some)}
+    box.write(
+        "app.py",
+        f"def chat(messages):\n    return {replies!r}.get(messages[-1]['content'], "
+        "{'answer': 'bye', 'tool_calls': []})".encode(),
+    )
+    rows = [
+        {"id": id, "input": id, "turns": ["two"], "expected": {"forbidden": ["rm"]}}
+        for id in replies
+    ]
+    found = {
+        c.id: c.state if c.state != "scored" else "passes" if c.passed else "fails"
+        for c in floorline.run(config=suite(box, APP, rows)).suites["s"].cases
+    }
+    assert found == {id: id.split()[0] for id in replies}
+
+
+def test_of_a_restated_conversation_graders_see_the_last_answer(talk, box):
+    box.write("app.py", f"def chat(messages):\n    return {{'messages': messages + {GRAPH}}}")
+    assert only(talk(APP, case(turns=["two"]))[0]).output == "done"
+
+
+def test_a_judge_sees_a_conversation_without_its_reasoning(box, server):
+    server.reply = lambda call: "yes" if call.body["model"] == "j" else "<think>Oslo</think>Bergen"
+    judge = '{ name = "judge", model = "openai:j", criteria = "It is right." }'
+    assert pass_rate(suite(box, MODEL, [{"id": "a", "input": "1", "turns": ["2"]}], judge)) == 1
+    shown = server.calls[-1].fenced("conversation")
+    assert (shown.count("Bergen"), shown.count("Oslo")) == (2, 0)
+
+
 def test_a_real_conversation_replayed_through_the_tool_loop_gives_its_recorded_calls(box, server):
     path = SHARED / "data/tau-bench-airline/gpt-4o-airline.tasks-0-9.json"
     if not path.exists():

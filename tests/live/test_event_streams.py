@@ -61,6 +61,10 @@ def test_the_pieces_of_a_stream_make_the_answer(post, stream, target, output):
         (data(delta("half"), {"error": {"message": "it broke"}}), {}, "it broke"),
         (data(delta("half")) + "event: error\ndata: it broke\n\n", {}, "it broke"),
         (data(delta("half", "length")), {}, "cut off by the token limit"),
+        (data(delta("half"), {"type": "error", "errorText": "it broke"}), {}, "it broke"),
+        (data(delta("half"), {"type": "response.failed"}), {}, "response.failed"),
+        (data(delta("half"), {"type": "finish", "finishReason": "length"}), {}, "token limit"),
+        (data(delta("half") | {"object": "chat.completion.chunk"}), {}, "no finish reason"),
         (data(delta("half")) + 'data: {"choices": [', {}, "not whole JSON"),
         (data(delta("half")), {"hang_up": True}, "the connection failed"),
         (data({"text": "elsewhere"}), {}, "no event has anything at choices"),
@@ -69,6 +73,20 @@ def test_the_pieces_of_a_stream_make_the_answer(post, stream, target, output):
 def test_a_stream_that_went_wrong_is_not_graded(post, stream, raw, error):
     record = post(stream, DELTA, **raw)
     assert (record.output, error in record.error) == (None, True)
+
+
+@pytest.mark.parametrize(
+    ("ending", "output"),
+    [
+        ({"stop_reason": "max_tokens"}, None),
+        ({"done_reason": "length"}, None),
+        ({"candidates": [{"finishReason": "OTHER"}]}, None),
+        ({"incomplete_details": {"reason": "max_output_tokens"}}, None),
+        ({"candidates": [{"finishReason": "STOP"}], "stop_reason": "handed_over"}, "a"),
+    ],
+)
+def test_a_finish_reason_that_a_service_passes_on_is_read(post, ending, output):
+    assert post(Raw({"t": "a"} | ending), 'answer = "t"').output == output
 
 
 def test_the_first_token_is_the_first_piece_of_the_answer(post):

@@ -193,6 +193,15 @@ def reasoning(tokens):
         ({"total_tokens": 110, **reasoning(5)}, 110, 110),
         (reasoning(400), 510, 510),
         ({"total_tokens": 510, "completion_tokens": None}, 510, 510),
+        ({"reasoning_tokens": 400, "prompt_tokens": "100"}, 510, 510),
+        ({"cost": 0}, 110, 110),
+        ({"cost": {"total_cost": 500}}, 110, 500),
+        ({"cost_in_usd_ticks": 5e12}, 110, 500),
+        (
+            {"iterations": [{"input_tokens": n, "output_tokens": 10} for n in (900, 100)]},
+            1020,
+            1020,
+        ),
     ],
 )
 def test_cost_and_tokens_are_never_counted_low(ask, server, usage, tokens, cost):
@@ -200,6 +209,11 @@ def test_cost_and_tokens_are_never_counted_low(ask, server, usage, tokens, cost)
     server.reply = lambda _: completion("hi", usage=usage)
     [record] = records(ask(target=PRICE))
     assert (record.tokens, record.cost) == (tokens, pytest.approx(cost))
+
+
+def test_a_usage_of_zeros_is_no_price(ask, server):
+    server.reply = lambda _: completion("hi", usage={"prompt_tokens": 0, "completion_tokens": 0})
+    assert codes(ask(target=PRICE, keys="max_cost = 2", cases=3)) == ["unknown-price"]
 
 
 def test_max_cost_holds_with_ones_own_key_behind_a_router(ask, server):

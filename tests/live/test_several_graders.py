@@ -189,7 +189,15 @@ def test_the_ratchet_goes_by_grader(rag):
     [path] = weakened(OFFLINE.replace('"answer" }', '"contexts" }'))
     assert path.startswith("grader option right.fields.output changed")
     [gold] = weakened(OFFLINE, [*cases(3), cases()[3] | {"documents": "n/a"}])
-    assert gold.startswith("gold edited")
+    assert gold.startswith('gold edited, from 3 {"retrieval": ["d3"]}') and "n/a" in gold
+
+
+def test_context_that_the_target_left_null_is_not_taken_from_the_case(rag, server):
+    append(rag, CONFIG, FAITHFUL)
+    rag.write("cases.jsonl", [row | {"contexts": ["a0 a1 a2 a3"]} for row in cases()])
+    rag.write("app.py", "def answer(n):\n    return {'answer': f'a{n}', 'contexts': None}")
+    report = expect(call(rag, "run", live=True), 3)
+    assert (rows(report)["0"].graders["faithful"].state, server.calls) == ("unscorable", [])
 
 
 def test_prove_tries_each_grader_and_each_floor(rag):

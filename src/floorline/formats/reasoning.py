@@ -8,20 +8,23 @@ _WORD = r"think(?:ing)?|thoughts?|reasoning|reflection|scratch_?pad|monologue"
 _NAME = rf"(?:\w{{1,20}}[:_-]){{0,2}}(?:{_WORD})(?:[_-]\w{{1,20}})?"
 _OPENS = (
     rf"<{_NAME}(?: [^<>\n]{{0,100}})?>|\[{_NAME}\]|◁{_NAME}▷"
-    r"|<\|(?:begin_of|start)_(?:thought|thinking)\|>|<\|channel>thought"
+    r"|<\|(?:begin_of|start)_(?:thought|thinking)\|>|<\|channel>thought|<unused94>thought"
+    r"|<\|inner_prefix\|>"
     r"|(?:<\|start\|>assistant)?<\|channel\|>analysis<\|message\|>"
 )
 _CLOSES = (
     rf"</{_NAME} ?>|\[/{_NAME}\]|◁/{_NAME}▷|<\|(?:end_of|end)_(?:thought|thinking)\|>|<channel\|>"
     r"|<\|channel\|>final(?: ?<\|constrain\|>\w{1,20})?<\|message\|>|\.\.\.done thinking\."
+    r"|<unused95>|<\|inner_suffix\|>"
 )
 _MARKER = re.compile(rf"(?=[<\[◁.])(?<!`)(?:(?P<opens>{_OPENS})|{_CLOSES})", re.IGNORECASE)
 _PROSE = re.compile(
     r"\s*(?:analysis.*?assistantfinal|```think(?:ing)?\n.*?\n```"
+    r'|<details type="reasoning".*?</details>'
     r"|Here is my thought process:.*?Here is my response:)",
     re.DOTALL,
 )
-"""Reasoning that starts a reply and has no tags: gpt-oss with its tokens dropped, and Granite."""
+"""Other reasoning that starts a reply: gpt-oss with its tokens dropped, Open WebUI, Granite."""
 _AROUND_ANSWER = re.compile(
     r"<\|(?:(?:begin_of|end_of)_solution|(?:start|end)_response|return|end)\|>", re.IGNORECASE
 )
@@ -37,14 +40,15 @@ def has_marker(text: str) -> bool:
 def without_reasoning(output: Any) -> Any:
     """The output itself if it shows no reasoning, and None if it is all reasoning.
 
-    A model's message or list of blocks is looked into, and so are an object's own texts.
+    Objects and lists are looked into at any depth: a whole API reply, say, or several messages.
     """
     if isinstance(output, str):
         return _answer(output) if _SIGNS.search(output) else output
     if isinstance(output, dict):
         return _of_object(output)
-    if isinstance(output, list) and output and isinstance(output[0], dict):
-        return _of_blocks(output)
+    if isinstance(output, list) and output and isinstance(output[0], dict | str):
+        is_plain = isinstance(output[0], str) and not _SIGNS.search(" ".join(map(str, output)))
+        return output if is_plain else _of_blocks(output)
     return output
 
 
@@ -90,23 +94,23 @@ def _is_json(text: str) -> bool:
 def _of_object(output: dict[str, Any]) -> dict[str, Any]:
     """`reasoning` is the model's own only in a message: elsewhere it may be asked for."""
     dropped = (*_KEYS, "reasoning", "thinking") if "role" in output else _KEYS
-    answer = {
-        key: _or_empty(value) if isinstance(value, str | list) else value
-        for key, value in output.items()
-        if key not in dropped
-    }
+    answer = {key: _or_empty(value) for key, value in output.items() if key not in dropped}
     return output if answer == output else answer
 
 
 def _or_empty(value: object) -> object:
-    answer = without_reasoning(value)
-    return "" if answer is None else answer
+    try:
+        answer = without_reasoning(value)
+    except RecursionError:
+        return value
+    return "" if answer is None and value is not None else answer
 
 
 def _of_blocks(blocks: list[Any]) -> Any:
     rest = [block for block in blocks if not _is_reasoning(block)]
     if len(rest) == len(blocks):
-        return blocks
+        rest = list(map(_or_empty, blocks))
+        return blocks if rest == blocks else rest
     texts = [block.get("text") if isinstance(block, dict) else block for block in rest]
     return ("".join(map(str, texts)) or None) if all(isinstance(t, str) for t in texts) else rest
 

@@ -47,7 +47,7 @@ def of_cases(
     with_gold = [pair for pair in pairs if gold(pair[0]) is not None]
     for change in _edited("gold-edited", with_gold, gold):
         first = set(change.cases[:_MOST_SHOWN])
-        yield _in_words(change, [pair for pair in pairs if pair[0].id in first])
+        yield _in_words(change, [pair for pair in pairs if pair[0].id in first], gold)
     yield from _edited("slices-edited", pairs, lambda case: membership(case, columns))
     yield from _edited(
         "cases-deferred", [p for p in pairs if _put_off(since(p[0]), since(p[1]), release)], since
@@ -57,19 +57,29 @@ def of_cases(
         yield from lost("guard-removed", [was.id for was, _ in loosened], name)
 
 
-def _in_words(change: Change, first: Sequence[tuple[Case, Case]]) -> Change:
+def _in_words(change: Change, first: Sequence[tuple[Case, Case]], gold: Aspect) -> Change:
     """With the old and new gold of the first few cases. A digest binds whatever is not shown."""
     more = len(change.cases) - len(first)
 
+    golds = {was.id: _differing(was, now, gold) for was, now in first}
+
     def side(which: int, whole: str) -> str:
-        golds = [pair[which].expected for pair in first]
-        text = ", ".join(
-            f"{p[0].id} {values.shown(gold)}" for p, gold in zip(first, golds, strict=True)
-        )
+        text = ", ".join(f"{case} {values.shown(pair[which])}" for case, pair in golds.items())
         return f"{text}{f' and {more:,} more' if more else ''} #{digest(whole)[:8]}"
 
     old, new = side(0, change.old), side(1, change.new)
     return msgspec.structs.replace(change, old=old, new=new, formerly=(change.old, change.new))
+
+
+def _differing(was: Case, now: Case, gold: Aspect) -> tuple[object, object]:
+    """The gold is `expected`, unless the edit is in other columns that a grader reads."""
+    if was.expected != now.expected:
+        return was.expected, now.expected
+    old, new = gold(was), gold(now)
+    if isinstance(old, dict) and isinstance(new, dict):
+        keys = [key for key in old | new if old.get(key) != new.get(key)]
+        return {key: old.get(key) for key in keys}, {key: new.get(key) for key in keys}
+    return old, new
 
 
 def lost(kind: str, ids: Sequence[str], subject: str = "") -> Iterator[Change]:

@@ -139,6 +139,8 @@ class Grader:
         return output if self.names_markers(case) else answer
 
     def names_markers(self, case: Case) -> bool:
+        if not isinstance(gold := case.expected, str) and without_reasoning(gold) is not gold:
+            return True
         return has_marker(f"{self!r} {as_text(case.expected)}".replace("\\", ""))
 
     def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:

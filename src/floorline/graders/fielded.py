@@ -126,16 +126,23 @@ class Fielded(Grader):
         return {path: self._find(role, path, case, record) for path in named}
 
     def _find(self, role: str, path: str, case: Case, record: Record) -> object:
-        """In the row of an outputs file, then in the output, and for context then in the case."""
-        places = [extra_of(record).get("fields"), self.inner.said(case, record.output)]
-        for place in [*places, case.fields] if role == "context" else places:
+        """In the row of an outputs file, then in the output, and for context then in the case.
+
+        A field that the target left null is not made good from the case.
+        """
+        is_as_given = role == "context" and not isinstance(record.output, str)  # no model wrote it
+        said = record.output if is_as_given else self.inner.said(case, record.output)
+        places = [extra_of(record).get("fields"), said]
+        inside = json_in(record.output)
+        if role == "context" and not (isinstance(inside, dict) and path in inside):
+            places.append(case.fields)
+        for place in places:
             if (found := value_at(place, path)) is not None:
                 return found
         # A lone grader's `fields.output` also names the column of an outputs file, so it may be
         # set on a target that gives the bare answer.
         if role == "output" and not self.key and not _has_fields(record.output):
             return record.output
-        inside = json_in(record.output)
         has = f"it has {listed(inside, 10)}" if isinstance(inside, dict) and inside else ""
         raise NoSuchField(
             f'fields.{role} = "{path}" leads to nothing in the output: '

@@ -336,7 +336,9 @@ class Judge(Grader):
         if is_shown is None:
             is_talk = extra.get("transcript") == "conversation" or case.fields.get("turns")
             is_shown = bool(is_talk) or self._rubric.task == "claims"
-        return tasks.conversation_text(extra["steps"]) if is_shown and "steps" in extra else None
+        if not is_shown or "steps" not in extra:
+            return None
+        return tasks.conversation_text(extra["steps"], lambda text: self.said(case, text))
 
     def _side(self, case: Case, record: Record, answer: object) -> str:
         """One of a pair. A conversation is compared whole."""

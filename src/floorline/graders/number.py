@@ -39,6 +39,11 @@ _FORMULA_AFTER = re.compile(
     rf"[)}}\]]* ?(?:{_OPERATOR} ?(?:[\d(\\π√]|[xyn](?![a-z]))|\\[a-z]|[π√]|(?:pi|sqrt)\b|x ?\d)"
     r"|[a-z] ?[+=-] ?\d|[xyn]\^|[:.,/]\d|\}\s?\{|\(\d"
 )
+_CITATION = re.compile(
+    r"(?<=[\w.,%)\]])(?<!\bis)(?<!\bbe)(?<!\bare)(?<!\bwas)(?<!\bget)(?<!answer)(?<!equals)"
+    r" ?\[\d{1,3}(?:, ?\d{1,3})*\](?![\w{])|【[^【】]{0,80}†[^【】]{0,80}】"
+)
+"""A source's number after a statement, as in `It takes 5 days [2].`"""
 _WORKING = (
     r"####\s*(.+)",
     r"\\boxed\{(.+)\}",
@@ -150,6 +155,8 @@ class Number(Asserting[Fraction]):
         text = numerals.plain(
             unmarked(" ".join(marked) if marked and self.find == "only" else output)
         )
+        if _IN_TEXT.search(uncited := _CITATION.sub("", text)):  # else "[18]" is the answer
+            text = uncited
         matches = list(_IN_TEXT.finditer(text))
         if not matches:
             return "the output holds no number"

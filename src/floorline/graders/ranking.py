@@ -58,6 +58,8 @@ class Ranking(Grader):
         score = counts.get("ap", 0.0)
         if ranking is None:
             reason = f"{shown(record.output)} is not a list of ids, nor of objects with an id"
+            if "{" in reason and not self.id_key:
+                reason += '. If the id is elsewhere, set id_key = "metadata.source" or the like'
         else:
             reason = "" if score >= 1 else _shortfall(ranking, self._best_first(grades))
         return Grade.scored(score, reason, counts=counts)
@@ -130,7 +132,10 @@ class Ranking(Grader):
             if any(score is None for score, _ in scores):
                 return None
             return [name for _, name in sorted(scores, reverse=True)]
-        ranking = list(map(self._id, self._items(output)))
+        found = self._items(output)
+        if len(found) == 1 and isinstance(found[0], list) and not _is_scored(found[0]):
+            found = found[0]  # Chroma and FAISS give one list for each query
+        ranking = list(map(self._id, found))
         return ranking if any(ranking) or not ranking else None
 
     def _items(self, value: Any) -> list[Any]:
@@ -159,6 +164,11 @@ class Ranking(Grader):
         elif isinstance(item, dict):
             item = next((item[key] for key in _ID_KEYS if item.get(key) is not None), None)
         return "" if isinstance(item, dict | list | tuple) else _document(item)
+
+
+def _is_scored(item: list[Any]) -> bool:
+    """Whether it may be an (id, score) pair: two whole numbers can be read both ways."""
+    return len(item) == 2 and cell_number(item[1]) is not None
 
 
 def _is_elided(value: object) -> bool:

@@ -19,11 +19,14 @@ from floorline.formats.reasoning import without_reasoning
 from floorline.formats.transcripts import messages as api_messages
 from floorline.formats.transcripts.steps import (
     Step,
+    Steps,
     as_text,
     call_in,
     clipped,
     items,
     mapping,
+    parsed,
+    plain_keys,
     text_of,
 )
 from floorline.model.cases import Case, Record
@@ -59,6 +62,7 @@ Keep to one short message at a time, in your own words. Give details only when t
 asked for, and never invent one that is not written above. Do not do the assistant's work.
 When you have what you wanted, or it is clear that you will not get it, write only {STOP}"""
 _GREETING = "Hello. How can I help?"
+_CALL_KEYS = ("tool_calls", "calls", "tools_called", "function_call")
 
 
 def most_calls(case: Case, suite: Suite) -> int:
@@ -199,7 +203,7 @@ class _Conversation:
         """An application that gives only its answer may have called tools that nobody saw."""
         if isinstance(self._suite.target, ModelSpec) or self._script.results is not None:
             return True
-        return any(_lists_calls(reply.output) for reply in self._replies)
+        return any(_lists_calls(parsed(reply.output)) for reply in self._replies)
 
     def _talk(self) -> Literal["script", "user", "max_turns"]:
         script, user = self._script, self._suite.user
@@ -290,17 +294,38 @@ class _Conversation:
                 raise _no_result(step)
 
     def _hear(self, reply: Record) -> list[tuple[str, Step]]:
-        """Add the reply to the conversation. Returns the calls that wait for a result, by id."""
-        self._output = output = reply.output
+        """Add the reply to the conversation. Returns the calls that wait for a result, by id.
+
+        What may be a call and was not read as one becomes an `unread` step, as in any transcript.
+        """
+        heard, start = Steps(), len(self._steps)
+        self._output = reply.output
+        waiting = self._hear_reply(reply, heard)
+        heard.steps += (step for step in self._steps[start:] if step.kind == "call")
+        self._steps += (step for step in heard.finished() if step.kind == "unread")
+        return waiting
+
+    def _hear_reply(self, reply: Record, heard: Steps) -> list[tuple[str, Step]]:
+        output: Any = reply.output
         if echo := extra_of(reply).get("echo"):
             made = items(output["tool_calls"]) if echo["ids"] else []
             self._later.append({"role": "assistant", "echo": echo["items"]})
-            self._note("assistant", output["content"] if made else output)
+            said = output["content"] if made else output
+            self._note("assistant", said)
+            heard.say(text_of(said))
             return self._calls(echo["ids"], made)
-        new = output.get("messages", output) if isinstance(output, dict) else output
-        if is_messages(new):
-            return self._hear_messages(new)
+        output = _reported(output)
+        if new := _messages_in(output):
+            for key, value in mapping(output).items():
+                if value is not new:
+                    heard.pass_over(key, value)
+            if len(mapping(output)) <= 1:  # nothing but messages, so graders get the last answer
+                self._output = new
+            self._hear_messages(new)
+            return []
         text, made = _answer_in(output), _calls_in(output)
+        heard.say(text)
+        heard.pass_over("the reply", output)
         ids = [
             str(own["id"])
             if isinstance(own, dict) and own.get("id")
@@ -318,18 +343,21 @@ class _Conversation:
         self._later.append(message)
         return waiting
 
-    def _hear_messages(self, messages: list[Message]) -> list[tuple[str, Step]]:
+    def _hear_messages(self, messages: list[Message]) -> None:
         """The new messages of an application that runs its own tools, or all of them restated."""
         users = [n for n, message in enumerate(messages) if _is_from_user(message)]
         new = messages[users[-1] + 1 :] if users else messages
         if not new:
             raise _Failed("the target gave back the conversation with no new message")
         transcript = api_messages.read([{"messages": new}])
-        self._later += new
+        if transcript.error:
+            raise _Failed(transcript.error)
+        self._later += (
+            new if is_messages(new) else [{"role": "assistant", "content": transcript.answer}]
+        )
         self._steps += transcript.steps
-        if is_messages(self._output):
+        if isinstance(self._output, list):
             self._output = transcript.answer
-        return []
 
     def _calls(self, ids: list[str], made: list[Any]) -> list[tuple[str, Step]]:
         calls = []
@@ -405,7 +433,20 @@ def _words(content: Any) -> str:
 def _is_from_user(message: Message) -> bool:
     """Anthropic's tool results have the user's role too."""
     kinds = [mapping(part).get("type") for part in items(message.get("content"))]
-    return message["role"] == "user" and "tool_result" not in kinds
+    return api_messages.role_of(message) == "user" and "tool_result" not in kinds
+
+
+def _reported(output: Any) -> Any:
+    """A `command` prints its object, so that comes as JSON in a text."""
+    inside = parsed(output)
+    return inside if isinstance(inside, dict | list) and _lists_calls(inside) else output
+
+
+def _messages_in(output: Any) -> list[Message]:
+    """With roles, or as a framework such as LangGraph saves them."""
+    found = items(output.get("messages") if isinstance(output, dict) else output)
+    has_roles = all(isinstance(each, dict) and api_messages.role_of(each) for each in found)
+    return found if has_roles or is_messages(found) else []
 
 
 def _answer_in(output: Any) -> str:
@@ -414,21 +455,20 @@ def _answer_in(output: Any) -> str:
         for key in ("answer", "content"):
             if key in output:
                 return text_of(output[key]) or as_text(output[key])
-        if "tool_calls" in output:
+        if "tool_calls" in plain_keys(output):
             return ""
     return as_text(output)
 
 
 def _calls_in(output: Any) -> list[Any]:
-    if not isinstance(output, dict):
-        return []
-    return items(output.get("tool_calls") or output.get("calls"))
+    """One call may come with no list, and a list as JSON in a text."""
+    given = (parsed(plain_keys(output).get(key)) for key in _CALL_KEYS)
+    made = next((each for each in given if isinstance(each, dict | list | str) and each), None)
+    return [] if made is None else items(made) or [made]
 
 
 def _lists_calls(output: Any) -> bool:
-    if isinstance(output, dict):
-        return "tool_calls" in output or "calls" in output or is_messages(output.get("messages"))
-    return is_messages(output)
+    return bool(plain_keys(output).keys() & set(_CALL_KEYS) or _messages_in(output))
 
 
 def _tool_call(id: str, call: Step) -> dict[str, Any]:

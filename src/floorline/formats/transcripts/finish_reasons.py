@@ -13,7 +13,12 @@ _CAUSES = {
     "model_context_window_exceeded": "the context window",
     "content_filter": "a content filter",
     "recitation": "a content filter",
+    "content_filtered": "a content filter",
     "safety": "a content filter",
+    "prohibited_content": "a content filter",
+    "blocklist": "a content filter",
+    "spii": "a content filter",
+    "malformed_function_call": "a malformed tool call",
     "repetition": "a check for repeated text",
     "pause_turn": "a pause in the turn",
     "abort": "the server",
@@ -26,12 +31,17 @@ def cut_off(reason: object, native: object = None) -> str | None:
 
     `native` is what the model said before a router put it into its own words.
     """
-    for said in (reason, native):
-        if cause := _CAUSES.get(_word(said)):
-            return f"the reply was cut off by {cause} ({said})"
+    if fault := known_fault(reason) or known_fault(native):
+        return fault
     if reason and _word(reason) not in _WHOLE:
         return f"the reply ended for a reason that is not known to mean a whole answer ({reason})"
     return None
+
+
+def known_fault(reason: object) -> str | None:
+    """For a field that may hold words of its own, so that only those known to be bad count."""
+    cause = _CAUSES.get(_word(reason))
+    return cause and f"the reply was cut off by {cause} ({reason})"
 
 
 def _word(reason: object) -> str:

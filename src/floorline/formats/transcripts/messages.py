@@ -106,6 +106,10 @@ def _message(value: object) -> dict[str, Any]:
     return item | {"role": role} if role and is_message else item
 
 
+def role_of(message: object) -> str:
+    return as_text(_message(message).get("role"))
+
+
 def _is_item(value: object) -> bool:
     item = _message(value)
     if as_text(item.get("role")) in _ROLES:
@@ -136,8 +140,10 @@ def read(values: list[dict[str, Any]]) -> Transcript:
 
 
 def _tokens(usage: dict[str, Any]) -> int | None:
-    """xAI and Gemini count reasoning only in the total."""
-    counts = count([usage.get(key) for key in _TOKENS]), count([usage.get("total_tokens")])
+    """xAI and Gemini count reasoning only in the total, and Anthropic compaction apart."""
+    passes = [usage], list(map(mapping, items(usage.get("iterations"))))
+    counts = [count([each.get(key) for each in some for key in _TOKENS]) for some in passes]
+    counts.append(count([usage.get("total_tokens")]))
     return max((known for known in counts if known is not None), default=None)
 
 

@@ -336,9 +336,11 @@ def charged(usage: dict[str, Any]) -> float | None:
     """What a provider says that a call cost, as OpenRouter does.
 
     With the user's own key behind it, `cost` is only the router's fee. Without one, the upstream
-    cost is a part of `cost`.
+    cost is a part of `cost`. Perplexity gives a table, and xAI ten-billionths of a dollar.
     """
-    cost = amount(usage.get("cost"))
+    if (ticks := amount(usage.get("cost_in_usd_ticks"))) is not None:
+        return ticks / 1e10
+    cost = amount(mapping(usage.get("cost")).get("total_cost", usage.get("cost")))
     upstream = amount(mapping(usage.get("cost_details")).get("upstream_inference_cost"))
     if cost is None or not (usage.get("is_byok") or (upstream or 0) > cost):
         return cost

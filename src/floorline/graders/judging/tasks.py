@@ -5,7 +5,7 @@ Every word here is part of a recorded question's digest. Changing one makes user
 
 import hashlib
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -76,12 +76,17 @@ def passages_text(passages: Sequence[object]) -> str:
     return "\n\n".join(numbered) or "(no passage)"
 
 
-def conversation_text(stored: list[Any]) -> str:
-    """One JSON object a step, so that no message can pose as another speaker's or a tool's."""
+def conversation_text(stored: list[Any], said: Callable[[str], object]) -> str:
+    """One JSON object a step, so that no message can pose as another speaker's or a tool's.
+
+    `said` takes the reasoning out of the assistant's messages.
+    """
 
     def line(step: Step) -> dict[str, object]:
+        if step.kind == "prompt":
+            return {"user": step.text}
         if step.kind != "call":
-            return {"user" if step.kind == "prompt" else "assistant": step.text}
+            return {"assistant": said(step.text) or ""}
         outcome = "failed_with" if step.failed else "result"
         return {"tool": step.name, "arguments": step.arguments, outcome: step.result}
 

@@ -180,7 +180,7 @@ class Chat:
     def _used(self, body: dict[str, Any], latency: float) -> Record:
         """Who served the call and what it cost, which count whether or not it gave an answer."""
         usage, cost = replies.usage_in(body), replies.cost_in(body)
-        if cost is None and usage and self._spec.price:
+        if not cost and usage and self._spec.price:  # a gateway says 0 for a model it cannot price
             cost = usage.cost(self._spec.price)
         extra: Extra = {}
         for key in ("model", "provider", "system_fingerprint"):

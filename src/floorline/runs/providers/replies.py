@@ -1,10 +1,10 @@
 """Reading the replies of Chat Completions, Responses and Anthropic's Messages into one shape."""
 
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from typing import Any
 
 from floorline.formats.transcripts.finish_reasons import cut_off
-from floorline.formats.transcripts.steps import charged
+from floorline.formats.transcripts.steps import charged, count
 from floorline.model.targets import Price
 from floorline.runs.http import json_value
 
@@ -122,23 +122,35 @@ def read_message(body: dict[str, Any]) -> Reply:
 
 
 def usage_in(body: dict[str, Any]) -> Usage | None:
+    """None if it is unknown. No call takes no tokens: zeros are a server's way of not saying.
+
+    Anthropic leaves what it compacted out of its totals, and lists every pass under `iterations`.
+    """
+    usage = _object(body.get("usage"))
+    passes = [astuple(each) for each in map(_usage, _objects(usage.get("iterations"))) if each]
+    summed = Usage(*map(sum, zip(*passes, strict=True))) if passes else None
+    known = (each for each in (_usage(usage), summed) if each and each.total)
+    return max(known, key=lambda each: each.total, default=None)
+
+
+def _usage(usage: dict[str, Any]) -> Usage | None:
     """OpenAI's details break its totals down; Anthropic's cache fields add to its input.
 
     xAI and Gemini leave reasoning out of the output, though they bill it as that.
     """
-    usage = _object(body.get("usage"))
     sent = _count(usage.get("prompt_tokens", usage.get("input_tokens")))
     received = _count(usage.get("completion_tokens", usage.get("output_tokens")))
     total = _count(usage.get("total_tokens"))
     if sent is None or (received is None and total is None):
         return None
     output = _object(usage.get("completion_tokens_details") or usage.get("output_tokens_details"))
-    received, reasoning = received or 0, _count(output.get("reasoning_tokens")) or 0
+    received, reasoning = received or 0, _count((usage | output).get("reasoning_tokens")) or 0
     if reasoning > received:  # so it cannot be a part of it
         received += reasoning
     if details := _object(usage.get("prompt_tokens_details") or usage.get("input_tokens_details")):
         read = min(_count(details.get("cached_tokens")) or 0, sent)
-        written = min(_count(details.get("cache_write_tokens")) or 0, sent - read)
+        stored = details.get("cache_write_tokens") or usage.get("cache_creation_input_tokens")
+        written = min(_count(stored) or 0, sent - read)
         sent -= read + written
     else:
         read = _count(usage.get("cache_read_input_tokens")) or 0
@@ -176,12 +188,8 @@ def _joined(parts: list[dict[str, Any]], kind: str, key: str) -> str:
     return "".join(text for text in texts if isinstance(text, str))
 
 
-def _is_amount(value: Any) -> bool:
-    return type(value) in (int, float) and 0 <= value < 1e15
-
-
 def _count(value: Any) -> int | None:
-    return int(value) if _is_amount(value) else None
+    return count([value])
 
 
 def _object(value: object) -> dict[str, Any]:

@@ -15,7 +15,7 @@ import msgspec
 
 from floorline.errors import DataError
 from floorline.formats.paths import follow, steps
-from floorline.formats.transcripts.finish_reasons import cut_off
+from floorline.formats.transcripts.finish_reasons import cut_off, known_fault
 from floorline.formats.transcripts.steps import amount, total
 from floorline.model.cases import Case, Record
 from floorline.model.extra import with_extra
@@ -31,7 +31,14 @@ Builder = Callable[[Any], Any]
 
 _STRING_OR_EXPRESSION = re.compile(r'"(?:[^"\\]|\\.)*"|\{\{(.+?)(?:\|\s*tojson\s*)?\}\}', re.DOTALL)
 EVENT_STREAM = "text/event-stream"
-_FINISH_REASONS = ("choices[0].finish_reason", "delta.stop_reason")
+_CHAT_REASON = "choices[0].finish_reason"
+_FINISH_REASONS = {
+    **dict.fromkeys((_CHAT_REASON, "delta.stop_reason", "candidates[0].finishReason"), cut_off),
+    **dict.fromkeys(("incomplete_details.reason", "response.incomplete_details.reason"), cut_off),
+    **dict.fromkeys(("finish_reason", "finishReason", "stop_reason", "stopReason"), known_fault),
+    "done_reason": known_fault,
+}
+"""Where the models' APIs put theirs. At the top, the field may be an application's own."""
 _HEADERS = {
     "accept": "*/*",
     "accept-encoding": "identity",  # so that `max_bytes` bounds the memory used
@@ -161,9 +168,16 @@ class HttpTarget(Target):
             return self._faults.errored(f"an event is not whole JSON ({error})", used)
         values = [event.value for event in events]
         used = self._with_usage(used, values)
-        errors = [{"error": _error_of(event.value)} for event in events if event.name == "error"]
+        errors = [
+            {"error": _error_of(event.value)}
+            for event in events
+            if event.name == "error" or _at(event.value, "type") in ("error", "response.failed")
+        ]
         if failed := self._failure([*errors, *values], used):
             return failed
+        is_open = any(_at(value, "object") == "chat.completion.chunk" for value in values)
+        if is_open and "[DONE]" not in text and not any(_at(v, _CHAT_REASON) for v in values):
+            return self._faults.errored("the stream ended with no finish reason or [DONE]", used)
         path, name = self._spec.answer, self._spec.event
         pieces = [
             (piece, event.arrived)
@@ -194,8 +208,8 @@ class HttpTarget(Target):
                 and self._spec.answer != "error"
             ):
                 return self._faults.inside(document["error"], used)
-            for path in _FINISH_REASONS if isinstance(document, dict) else ():
-                if fault := cut_off(_at(document, path)):
+            for path, fault_in in _FINISH_REASONS.items():
+                if path != self._spec.answer and (fault := fault_in(_at(document, path))):
                     return self._faults.errored(fault, used)
         return None
 
@@ -210,7 +224,8 @@ class HttpTarget(Target):
 
 
 def _error_of(value: Any) -> Any:
-    return (value.get("error") if isinstance(value, dict) else None) or value or "no reason given"
+    said = (_at(value, path) for path in ("error", "response.error", "errorText"))
+    return next(filter(None, said), None) or value or "no reason given"
 
 
 def _amount(documents: list[Any], paths: str | list[str] | None) -> float | None:
