@@ -270,6 +270,27 @@ def test_a_loss_outlives_the_baseline_that_it_was_measured_against(pair):
     assert call(pair, "gate").suites["s"].metrics["overall"]["win_rate"].runs == [0, 0.5]
 
 
+def test_a_worse_system_that_is_recorded_twice_is_not_set_against_itself(pair):
+    call(pair, "record", live=True)
+    base = pair.commit()
+    pair.git("switch", "-c", "change")
+    for old, new in [("(2, 2, 2, 2)", "(1, 1, 1, 1)"), ("'x' *", "'y' *")]:
+        pair.edit("app.py", old, new)
+        call(pair, "record", live=True)
+        pair.commit()
+        assert win_rate(expect(call(pair, "gate", base=base), 1)) == 0
+
+
+def test_both_of_a_pair_are_redacted_alike_and_both_need_their_words(pair, server):
+    pair.edit("app.py", "'x' *", "'someone@example.com ' *")
+    append(pair, CONFIG, 'redact = ["email"]')
+    call(pair, "record", live=True)
+    assert (win_rate(call(pair, "gate", live=True)), server.calls) == (0.5, [])
+    append(pair, CONFIG, '\nstore = "scores"')
+    with pytest.raises(UsageError, match="pairwise needs the answers"):
+        call(pair, "gate", live=True)
+
+
 def test_a_verdict_that_follows_the_order_is_a_tie(pair, server):
     call(pair, "record", live=True)
     pair.edit("app.py", "(2, 2, 2, 2)", "(3, 3, 3, 3)")

@@ -1,6 +1,6 @@
 """What every grader is, and grading one record with any of them."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
@@ -48,10 +48,14 @@ OWN_BASELINE = "baseline"
 
 
 class Opponent(NamedTuple):
-    """A baseline's answers, for a grader that compares. `is_own` if it is this suite's."""
+    """A baseline's answers, for a grader that compares. `is_own` if it is this suite's.
+
+    `hide` redacts a text as those answers were, so that neither side has more to show.
+    """
 
     answers: Sequence[tuple[Case, Record]]
     is_own: bool
+    hide: Callable[[str], str] = str
 
 
 class Effects(Protocol):

@@ -391,11 +391,14 @@ class Judge(Grader):
         return Hearing([self._question(tasks.Claims(), material)])
 
     def _pair(self, case: Case, record: Record, own: str, material: dict[str, Any]) -> Hearing:
+        hide = self.opponent.hide if self.opponent else str
+        own = hide(own)
         other, marks = self._against(case, record, own), self._statements(case)
         if other is None:
             lack = f"the baseline of {self.pairwise} has no answer to set against it: record that"
             problem = "the case has no `reference` to set against it" if self.agreement else lack
             return Hearing(settled=Grade.unscorable(problem))
+        other = hide(other)
         if other == own:
             return Hearing(against=other, settled=tasks.tie("the two answers are the same"))
         orders = {

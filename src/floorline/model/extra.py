@@ -10,6 +10,9 @@ import msgspec
 
 from floorline.model.cases import Record
 
+NOT_STORED = "[not stored]"
+"""In place of the output, under `store = "scores"`."""
+
 
 class JudgeReply(TypedDict, total=False):
     """`asked` is a digest of the question. The cost and tokens are the judge's own.

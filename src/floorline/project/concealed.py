@@ -16,13 +16,12 @@ from floorline.graders.base import apply
 from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import amount
 from floorline.model.cases import Case, Record, Run
-from floorline.model.extra import Concealed, extra_of, with_extra
+from floorline.model.extra import NOT_STORED, Concealed, extra_of, with_extra
 from floorline.model.grades import Grade, Tally
 from floorline.project.labels import shown_digest
 from floorline.project.redaction import Redaction
 from floorline.project.suites import LoadedSuite, load_suite
 
-NOT_STORED = "[not stored]"
 _OUTDATED = Grade.unscorable(
     "the output was not stored in full, so it cannot be graded by new gold or another grader"
 )

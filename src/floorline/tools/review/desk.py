@@ -16,10 +16,11 @@ from floorline.graders.judge import Judge
 from floorline.graders.judging.tasks import SPLIT
 from floorline.graders.support.values import structured
 from floorline.model.cases import Case, Record, Run
+from floorline.model.extra import NOT_STORED
 from floorline.model.grades import Grade
 from floorline.model.report import Report
 from floorline.project import labels as store
-from floorline.project.concealed import NOT_STORED, stored_grade, stores_only_scores
+from floorline.project.concealed import stored_grade, stores_only_scores
 from floorline.project.labels import Entry, Gold, Label, Labels, Undo, input_key, output_key
 from floorline.project.suites import LoadedSuite, load_suite
 from floorline.tools.review.outputs import base_runs, hiding, latest_runs
