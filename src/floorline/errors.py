@@ -1,4 +1,4 @@
-"""The errors a user can cause. Anything else that escapes is a fault in floorline (exit 4)."""
+"""The errors a user can cause. Any other exception is a bug in floorline (exit 4)."""
 
 from collections.abc import Iterable, Sequence
 from typing import ClassVar

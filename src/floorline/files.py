@@ -1,4 +1,4 @@
-"""Writing files whole or not at all, and naming them without an absolute path."""
+"""Writing files atomically, and naming them without an absolute path."""
 
 import contextlib
 import os
@@ -20,7 +20,7 @@ def shown(path: Path, root: Path) -> str:
 
 
 def is_there(path: Path, root: Path) -> bool:
-    """Raises DataError if the system will not say, which `Path.exists` hides from Python 3.14."""
+    """Raises DataError if the check itself fails, which `Path.exists` hides from Python 3.14."""
     with reaching(root):
         try:
             path.stat()
@@ -105,7 +105,7 @@ def append_lines(path: Path, lines: bytes) -> None:
 
 
 def remove_drafts(paths: Iterable[Path]) -> None:
-    """What a killed `write_whole` left of these files. Nobody else may be writing them."""
+    """Removes the temporary files of a killed `write_whole`. Nobody else may be writing them."""
     for real in (Path(os.path.realpath(path)) for path in paths):
         with contextlib.suppress(OSError):
             for draft in real.parent.glob(f".{real.name}.{'[0-9a-f]' * 8}.tmp"):

@@ -139,7 +139,7 @@ class Gate:
 
 
 class ConfigFile(pytest.File):
-    """floorline.toml, as the file that holds the tests."""
+    """floorline.toml, as the file that contains the tests."""
 
     def __init__(self, *, gate: Gate, **node: Any) -> None:
         super().__init__(**node)

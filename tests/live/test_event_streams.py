@@ -65,7 +65,7 @@ def test_the_pieces_of_a_stream_make_the_answer(post, stream, target, output):
         (data(delta("half"), {"type": "response.failed"}), {}, "response.failed"),
         (data(delta("half"), {"type": "finish", "finishReason": "length"}), {}, "token limit"),
         (data(delta("half") | {"object": "chat.completion.chunk"}), {}, "no finish reason"),
-        (data(delta("half")) + 'data: {"choices": [', {}, "not whole JSON"),
+        (data(delta("half")) + 'data: {"choices": [', {}, "not valid JSON"),
         (data(delta("half")), {"hang_up": True}, "the connection failed"),
         (data({"text": "elsewhere"}), {}, "no event has anything at choices"),
     ],

@@ -153,7 +153,7 @@ def test_prove_needs_no_key_for_any_rubric(judged, box, server, rubric):
         ('rubric = "faithfulness@2"', "faithfulness@1"),
         ('rubric = "faithfulness"\ncriteria = "x"', "a second grader"),
         ('rubric = "faithfulness"\nreference = true', "reads no reference"),
-        ('rubric = "correctness"\nreference = false', "settles `reference`"),
+        ('rubric = "correctness"\nreference = false', "already sets `reference`"),
         ('rubric = "relevance"\ncriteria = { focused = "x" }', "has the name of one"),
         ('criteria = "x"\nvotes = 2', "odd"),
         ('pairwise = "baseline"\nthreshold = 0.5', "drop `threshold`"),

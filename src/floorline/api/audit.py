@@ -1,4 +1,4 @@
-"""`floorline audit`: place repos on the ladder from their CI files."""
+"""`floorline audit`: rate how well each repo's CI enforces its evals."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -99,7 +99,7 @@ def _ask(known: Protection, repo: Repo, *, is_alone: bool, branch_is_given: bool
 
 
 def _below(found: RepoAudit, least: int | None) -> list[Finding]:
-    """A repo with no eval is not on the ladder, so it is below nothing."""
+    """A repo with no eval has no rung, so it is never below the minimum."""
     if least is None or found.rung is None or found.rung >= least:
         return []
     shown = f" (its files show {found.mechanism})" if found.mechanism != found.rung else ""

@@ -20,7 +20,7 @@ from floorline.project.suites import LoadedProject, LoadedSuite
 def check(
     *, config: StrPath | None = None, release: str | None = None, strict: bool = False
 ) -> Report:
-    """Whether the config, floors and cases load, and the baselines are whole and current."""
+    """Whether the config, floors and cases load, and the baselines are intact and up to date."""
     project = load_project(config)
     findings: list[Finding] = [] if project.suites else [nothing_to_check(Selection())]
     suites = LoadedProject(project, release)

@@ -90,10 +90,10 @@ def _keep_runs(
     offered: Offered,
     from_: StrPath | Sequence[StrPath],
 ) -> list[tuple[LeftStale, Sequence[Path]]]:
-    """Gives each recording that is left stale, and the files of the runs that could replace it.
+    """Saves the new runs. Returns each stale recording, with the files that could replace it.
 
     Those are all the suite's whole runs, as `record` would keep them. Of any other suite only the
-    first is saved: the later ones are made only after a miss, so they are no fair sample.
+    first is saved: the later ones are made only after a miss, so they are a biased sample.
     """
     root, stale = project.project.root, left_stale(judgements, project.floors.waivers)
     paid = {s.loaded.suite.name: _saved(s.loaded, _whole(executor, s.loaded)) for s in stale}
@@ -117,7 +117,7 @@ def _keep_runs(
 
 
 def _whole(executor: Executor, loaded: LoadedSuite) -> list[Run]:
-    """Less the runs that were asked only the cases in doubt."""
+    """The runs that cover every case, without the reruns of doubtful cases."""
     runs = executor.made(loaded.suite)
     return [run for run in runs if run.records.keys() >= runs[0].records.keys()]
 
@@ -135,7 +135,7 @@ def _saved(loaded: LoadedSuite, runs: Sequence[Run]) -> list[SavedRun]:
 def _selection(
     loaded: LoadedProject, offered: Offered, suites: Sequence[str], tiers: Sequence[str]
 ) -> Selection:
-    """A saved run names its suite, whatever its tier. One that nothing would use is refused."""
+    """A saved run selects its suite, whatever the tier. Raises if no suite would use it."""
     project = loaded.project
     selection = select(project, suites, tiers, loaded.tier)
     saved = dict.fromkeys(run.suite for run in offered.saved)

@@ -111,7 +111,7 @@ def _removed(
 
 
 def _compared_with(config: Path, commit: str) -> Path | None:
-    """Where the ratchet takes a new config to have been, if it was moved."""
+    """The path that a moved config had at the base, as the ratchet finds it."""
     try:
         then = earlier(load_project(config), commit)
     except FloorlineError:
@@ -140,7 +140,7 @@ def _removal(folder: str, snapshot: git.Snapshot, config: Path, skip: Sequence[s
 
 @contextlib.contextmanager
 def _kept_apart(root: Path) -> Iterator[None]:
-    """Two projects may each have a grader in `checks.py`, or a key in a `.env` file."""
+    """Isolates a project: two may each have a grader in `checks.py`, or a key in a `.env` file."""
     variables, path, modules = dict(os.environ), list(sys.path), set(sys.modules)
     try:
         yield
@@ -161,7 +161,7 @@ def _kept_apart(root: Path) -> Iterator[None]:
 
 
 def _merged(reports: dict[str, Report], more: list[Finding], *, strict: bool) -> Report:
-    """A project with no suite in the chosen tiers is passed over, if another has one."""
+    """A project with no suite in the chosen tiers is skipped, if another has one."""
     any_judged = any(suite.gated for each in reports.values() for suite in each.suites.values())
     findings = list(more)
     for folder, each in reports.items():

@@ -1,4 +1,4 @@
-"""`init`: a config and the CI files. No file that is there is ever changed."""
+"""`init`: a config and the CI files. Existing files are never changed."""
 
 import os
 from collections.abc import Iterator, Mapping

@@ -1,4 +1,4 @@
-"""`optimize`: improve a prompt in a loop whose verdicts can be trusted."""
+"""`optimize`: search for a better prompt, and confirm the gain on unseen cases."""
 
 import math
 import os
@@ -43,8 +43,8 @@ def optimize(
 ) -> Report:
     """Have a `proposer` command or a `model` change the files in `edit`, and judge each change.
 
-    `report.improved` is true only for a gain that held on cases which the search never saw.
-    `max_calls` and `max_cost` cover the whole search, and default to the suite's.
+    `report.improved` is true only for a gain that was confirmed on cases which the search never
+    saw. `max_calls` and `max_cost` cover the whole search, and default to the suite's.
     """
     project = load_project(config)
     written = one_suite(project, suite)
@@ -76,7 +76,7 @@ def optimize(
 
 
 def _unlimited(project: Project, suite: Suite) -> Project:
-    """The suite's own budget has become the search's."""
+    """Removes the suite's budget, which now applies to the search as a whole."""
     freed = msgspec.structs.replace(suite, max_calls=None, max_cost=None)
     return msgspec.structs.replace(project, suites=project.suites | {suite.name: freed})
 

@@ -35,7 +35,7 @@ def prove(
 ) -> Report:
     """Probe the named suites, or all that are gated and not held out. Nothing is written.
 
-    With `rehearse`, the suites' own rehearsals are held too. `patch` is one more, which must turn
+    With `rehearse`, the suites' own rehearsals are run too. `patch` is one more, which must turn
     the slice `breaks` red (by default, any) in at least one of the suites.
     """
     if breaks is not None and patch is None:
@@ -67,7 +67,7 @@ def _try_patch(
     breaks: str | None,
     proofs: dict[str, Proof],
 ) -> list[Finding]:
-    """One red suite stops a merge, so the others need not see the fault."""
+    """The patch counts as caught if any one suite fails, since that blocks a merge."""
     try:
         patch = Patch.read(path.absolute(), rehearsals.loader.project.root)
     except DataError as error:

@@ -1,4 +1,4 @@
-"""`record`: refresh a baseline and leave the floors alone."""
+"""`record`: update a baseline without changing the floors."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -24,7 +24,7 @@ def record(
     dry_run: bool = False,
     **flags: Unpack[RunFlags],
 ) -> Report:
-    """Add `runs` runs to each baseline whose fingerprint stands, and replace the others."""
+    """Add `runs` runs to each baseline whose fingerprint is unchanged, and replace the others."""
 
     def work() -> Report:
         options = RunOptions(**flags)

@@ -38,5 +38,5 @@ def report(*, config: StrPath | None = None) -> Report:
 
 
 def _can_write(folder: Path) -> bool:
-    """The mode counts too: root may write where the user who ran the gate could not."""
+    """Also checks the mode, since root can write where the user who ran the gate could not."""
     return os.access(folder, os.W_OK) and bool(folder.stat().st_mode & stat.S_IWUSR)

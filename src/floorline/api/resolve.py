@@ -1,4 +1,4 @@
-"""`resolve`: settle what a merge or a rebase left of floorline's own files."""
+"""`resolve`: resolve merge conflicts in the baselines, floors and labels."""
 
 import contextlib
 from collections.abc import Iterator, Sequence
@@ -73,7 +73,7 @@ def _unmerged(project: Project) -> list[Path]:
 
 
 def _stage(project: Project, written: dict[Path, bytes]) -> None:
-    """Also a file that git left unmerged, and that needed no other content than it has."""
+    """Also stages unmerged files whose content needed no change."""
     own = own_paths(project)
     settled = [
         path
@@ -128,7 +128,7 @@ def _branch(then: Earlier | None, suite: Suite) -> Branch:
 
 
 def _whole_baseline(loaded: LoadedSuite) -> Baseline | None:
-    """The work tree's, if git or a later command left it whole and its grades stand."""
+    """The baseline in the work tree, if it is intact and its calibrated cases are unchanged."""
     with contextlib.suppress(DataError):
         baseline = load_baseline(loaded.project, loaded.suite)
         if not baseline.calibrated or len(unchanged(baseline.calibrated, loaded)) == len(
@@ -162,7 +162,7 @@ def _both(sides: Sequence[Floors]) -> Floors:
 
 
 def _ledgers(project: Project) -> Iterator[tuple[Path, bytes]]:
-    """The held-out ledger and the labels only ever gain lines."""
+    """Merges the held-out log and the labels, which are append-only."""
     for path in _unmerged(project):
         is_own = any(map(path.is_relative_to, own_paths(project)))
         if (

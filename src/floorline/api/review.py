@@ -74,7 +74,7 @@ def serve(
 
 
 def _desks(name: str | None, config: StrPath | None) -> tuple[dict[str, Desk], list[Finding]]:
-    """A held-out suite is taken only when it is named, and that counts as a look."""
+    """A held-out suite is taken only when it is named, and that counts as a use."""
     project = load_project(config)
     suites, last = LoadedProject(project), None
     with contextlib.suppress(DataError):

@@ -1,4 +1,4 @@
-"""`run`: run suites and report, judging health only."""
+"""`run`: run suites and show their metrics. Floors are not checked."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -104,7 +104,7 @@ class _Request:
         return judge(loaded, [made]).plus(notes)
 
     def _narrowed(self, loaded: LoadedSuite) -> LoadedSuite:
-        """A shard may lose as many cases as the whole: the merged run is what gets judged."""
+        """A shard gets the whole suite's `max_unjudged`, since the merged run is what is judged."""
         cases = [case for case in loaded.cases if case.id in self.ids] if self.ids else loaded.cases
         if self.shard:
             cases = shards.select(cases, self.shard)

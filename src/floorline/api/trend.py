@@ -34,13 +34,13 @@ class _Commit(NamedTuple):
 
 
 class _Sidecar(msgspec.Struct):
-    """Only this much is read, so that a sidecar of another format still has its place."""
+    """The few fields that the trend needs, so that a sidecar of any format can be read."""
 
     metrics: Means
 
 
 def trend(project: Project) -> Trend:
-    """It decides nothing, so history that is missing or cannot be read is passed over."""
+    """It decides nothing, so history that is missing or cannot be read is skipped."""
     found = _committed(project)
     for suite, series in _live_runs(project).items():
         found.setdefault(suite, {}).update(series)
@@ -80,7 +80,7 @@ def _committed(project: Project) -> Trend:
 
 
 def _commits(top: Path, files: list[Path]) -> list[_Commit]:
-    """The latest commits on the main line that touched the files, oldest first."""
+    """The latest commits on the default branch that touched the files, oldest first."""
     options = ["--first-parent", "-m", "--name-only", "--no-renames", "--no-show-signature", "-z"]
     try:
         log = git.git(
@@ -135,12 +135,12 @@ def _live_runs(project: Project) -> Trend:
 
 
 def _is_whole_and_live(saved: SavedRun) -> bool:
-    """A replay from the cache says nothing of the day on which it was made."""
+    """Excludes replays from the cache, which do not show how the system did on that day."""
     return bool(saved.run.origin.date) and saved.shard is None and saved.run.source != "cache"
 
 
 def _points(loaded: LoadedSuite, saved: SavedRun) -> Iterator[tuple[str, Point]]:
-    """An outage is a gap in the line, not a fall."""
+    """An unhealthy run is left out, so that an outage does not look like a drop."""
     asked = [case for case in loaded.cases if saved.inputs.get(case.id) == loaded.inputs[case.id]]
     if not asked:
         return

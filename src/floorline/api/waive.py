@@ -1,4 +1,4 @@
-"""`waive`: accept, with a reason, exactly the weakenings and stale baselines that stand now."""
+"""`waive`: accept this change's weaker gate, drops and stale baselines, with a reason."""
 
 import contextlib
 
@@ -30,7 +30,7 @@ def waive(
     release: str | None = None,
     live: bool = False,
 ) -> Report:
-    """With no `base`, it is where this checkout left the main line. Spent waivers are dropped.
+    """By default `base` is where this branch left the default branch. Old waivers are removed.
 
     A suite with `against_base` or `must_not_break` is gated, to find the drops to accept.
     """
@@ -91,7 +91,7 @@ def _drops(suites: LoadedProject, found: Review, *, live: bool) -> list[Change]:
 
 
 def _stale(suites: LoadedProject) -> tuple[list[Change], list[Finding]]:
-    """The staleness that a waiver can excuse, and warnings of that which none can."""
+    """The stale baselines that can be waived, and a warning for each that cannot."""
     changes: list[Change] = []
     beyond: list[Finding] = []
     for suite in filter(lambda suite: suite.gate, suites.project.suites.values()):

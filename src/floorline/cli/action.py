@@ -139,7 +139,9 @@ def _fetch(root: Path, token: str, *arguments: str) -> None:
 
 
 def _signed_in(token: str) -> dict[str, str]:
-    """Git settings that show the token to this GitHub alone, and put it in no file or argument."""
+    """Git settings that send the token only to this GitHub, without putting it in a file or
+    argument.
+    """
     server = os.environ.get("GITHUB_SERVER_URL")
     if not (token and server):
         return {}
@@ -155,7 +157,7 @@ def _signed_in(token: str) -> dict[str, str]:
 
 
 def _config(inputs: Inputs) -> Path:
-    """If there is none the gate says so, and that too must reach the comment."""
+    """Does not raise for a missing config: the gate reports that, so it reaches the comment."""
     if "--all-projects" in inputs.args:
         return Path.cwd() / CONFIG
     try:
@@ -165,7 +167,7 @@ def _config(inputs: Inputs) -> Path:
 
 
 def _gate(inputs: Inputs, out: Path) -> tuple[int, Report]:
-    """With no report, one is made up that says so: it must replace an earlier, green comment."""
+    """If the gate wrote no report, makes one that says so, to replace an earlier comment."""
     gate = [sys.executable, "-P", "-m", "floorline", "gate", *inputs.arguments()]
     command = [*gate, "--format=json", f"--out={out}", "--", *inputs.suites]
     code = subprocess.run(command, stdin=subprocess.DEVNULL, check=False).returncode

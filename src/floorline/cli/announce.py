@@ -21,7 +21,10 @@ _COMMIT = re.compile(r"\b[0-9a-f]{40,64}\b")
 
 
 def comment_key(folder: Path, *words: str) -> str:
-    """The same for one use in one job, whichever runner takes it and whichever commit it gates."""
+    """Identifies one use of floorline in one job.
+
+    It does not depend on the runner or the commit.
+    """
     job = [os.environ.get(name, "") for name in ("GITHUB_WORKFLOW", "GITHUB_JOB")]
     workspace = Path(os.environ.get("GITHUB_WORKSPACE") or folder).resolve()
     key = "\n".join([*job, shown(folder.resolve(), workspace), *words])
@@ -74,7 +77,7 @@ def _summarise(report: Report, path: Path) -> None:
 
 
 def _signature() -> str:
-    """Which commit the comment speaks of, and a link to the run that wrote it."""
+    """Which commit the comment is about, and a link to the run that wrote it."""
     names = ("GITHUB_SERVER_URL", "GITHUB_REPOSITORY", "GITHUB_RUN_ID")
     server, repository, run = map(os.environ.get, names)
     commit = github_event("pull_request", "head", "sha")

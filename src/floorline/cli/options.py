@@ -138,7 +138,7 @@ def json_or_text(text: str) -> object:
 
 
 def score_options(command: Command) -> Command:
-    """Gives the keyword arguments of `pipeline.ad_hoc.ad_hoc_project`."""
+    """Gives the keyword arguments of `project.ad_hoc.ad_hoc_project`."""
     return _with(
         command,
         click.option(

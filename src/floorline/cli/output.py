@@ -43,7 +43,7 @@ _BY_SUFFIX = {".json": "json", ".md": "markdown", ".xml": "junit", ".html": "htm
 
 
 def say(line: str) -> None:
-    """One line on stderr, which neither a terminal nor a CI runner will take for a command."""
+    """One line on stderr, which neither a terminal nor a CI runner will interpret as a command."""
     write(sys.stderr, log_line(line) + "\n")
 
 

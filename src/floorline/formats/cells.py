@@ -77,7 +77,7 @@ def id_keys(values: list[Any]) -> list[str]:
 
 
 def composite_keys(columns: Sequence[list[Any]]) -> list[str]:
-    """The parts of each id with `|` between them, escaped so that no two ids meet."""
+    """The parts of each id with `|` between them, escaped so that no two ids collide."""
     if len(columns) == 1:
         return id_keys(columns[0])
     escaped = (

@@ -70,7 +70,7 @@ def read_lines(content: bytes, request: Request) -> Table:
 
 
 def header_at(head: Sequence[Line], request: Request) -> int:
-    """The row that names the most wanted columns; a title or a note above it is passed over."""
+    """The row that names the most wanted columns; a title or a note above it is skipped."""
     hits = [request.hits(cells) for _, cells in head]
     widths = [_filled(cells) for _, cells in head]
     if any(hits):
@@ -248,7 +248,7 @@ def _head(text: str, separator: str) -> list[Line]:
 
 
 def _fit(text: str, separator: str, request: Request) -> tuple[int, bool, int, int]:
-    """A separator is the better for wanted names in the header, then for rows of its width."""
+    """Ranks a separator by the wanted names in the header, then by rows of the same width."""
     head = _head(text, separator)
     if not head:
         return 0, False, 0, 0

@@ -1,4 +1,4 @@
-"""A folder with one file for each case. A file's path, less its suffix, is the case's id."""
+"""A folder with one file for each case. A file's path, without its suffix, is the case's id."""
 
 import os
 from collections.abc import Iterator

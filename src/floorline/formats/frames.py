@@ -7,7 +7,7 @@ from typing import NamedTuple
 from floorline.formats.table import Table
 
 CASES = "cases table"
-"""What stands for the file's name, where such rows are the cases."""
+"""The placeholder for the file's name, where such rows are the cases."""
 
 
 class Labels(NamedTuple):

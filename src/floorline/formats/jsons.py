@@ -1,4 +1,4 @@
-"""JSON and JSON Lines, with the line of every row and of every fault."""
+"""JSON and JSON Lines, with the line of every row and of every error."""
 
 import functools
 import json
@@ -96,7 +96,7 @@ def read_json_lines(content: bytes, request: Request) -> Table:
 
 
 def _is_document(table: Table) -> bool:
-    """Whether the only value of a JSON Lines file holds the rows, instead of being one."""
+    """Whether the only value of a JSON Lines file contains the rows, instead of being one."""
     lists = [value for value in table.rows[0].values() if isinstance(value, list)]
     return any(isinstance(item, dict) for items in lists for item in items)
 
@@ -288,7 +288,7 @@ def _one_a_line(content: bytes, file: str) -> list[Any] | None:
 
 
 def _is_too_deep(chunk: bytes, rows: list[Any]) -> bool:
-    """A line with few brackets cannot be, and counting them is quicker than a walk."""
+    """A line with few brackets cannot be too deep, and counting them is quicker than a walk."""
     brackets = chunk.translate(None, _NOT_OPENING).split(b"\n")
     return max(map(len, brackets)) >= limits.DEPTH and limits.is_too_deep(rows)
 

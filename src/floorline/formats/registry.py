@@ -1,4 +1,4 @@
-"""Choosing the reader for a file: by its content where that is telling, else by its suffix."""
+"""Choosing the reader for a file: by its content where that identifies it, else by its suffix."""
 
 import re
 from collections.abc import Callable

@@ -1,4 +1,4 @@
-"""The numbers in a file that holds only a run's totals, such as DVC's metrics.json."""
+"""The numbers in a file that contains only a run's totals, such as DVC's metrics.json."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""`against_base`: red if the change is worse than the base commit, and not if only the day is."""
+"""`against_base`: fail if the change is worse than the base commit when both are run now."""
 
 import contextlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -68,7 +68,7 @@ def _aligned(before: Graded | None, now: Graded) -> Sample:
 
 
 def _is_deterministic(evidence: Evidence) -> bool:
-    """So calibration found it, and the repeats of a missed floor agree: more runs would too."""
+    """Whether calibration and the reruns both show the suite to be deterministic."""
     measured = [check for check, _ in evidence.checks if check.limit.is_measured]
     is_alike = all(c.limit.basis == "deterministic" and not c.turned_noisy for c in measured)
     return bool(measured) and is_alike and len(evidence.graded.runs) > 1
@@ -77,7 +77,7 @@ def _is_deterministic(evidence: Evidence) -> bool:
 def _is_blameless(contest: Contest, check: Check, result: Result, past: Past) -> bool:
     """Whether the base, today, does about as badly. Its recording cannot show that.
 
-    A weaker lead of the base's is enough to blame the change if the fresh runs repeat the miss.
+    If the new runs miss the floor again, weaker evidence is enough to blame the change.
     """
     assert check.value is not None
     balance = result.balance

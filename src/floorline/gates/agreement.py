@@ -22,7 +22,7 @@ from floorline.project.suites import LoadedSuite
 from floorline.stats.ppi import corrected_rate
 
 FEWEST = 20
-"""Labels, for an estimate or to validate a grader."""
+"""The fewest labels needed for an estimate, or to validate a grader."""
 
 
 class Said(NamedTuple):
@@ -80,7 +80,7 @@ def agreement(loaded: LoadedSuite, graded: Graded) -> Agreement | None:
 def _verdicts(
     loaded: LoadedSuite, graded: Graded, ids: Collection[str]
 ) -> Iterator[tuple[str, Said]]:
-    """Where the grader wavered on one output, its first verdict comes last, and so counts."""
+    """If the grader gave one output different verdicts, the first one is used."""
     for case in (case for case in graded.cases if case.id in ids):
         records = [record for run in graded.runs for record in run.records.get(case.id, ())]
         for record in reversed(records):
@@ -104,8 +104,11 @@ def _kappa(pairs: Iterable[tuple[bool, bool]]) -> float | None:
 
 
 def _estimate(loaded: LoadedSuite, graded: Graded, current: dict[str, Said]) -> Estimate | None:
-    """From each case's first output. The labels that count are those before the first gap in the
-    order of the draw, so neither skipping an output nor choosing one can tilt the sample."""
+    """From each case's first output.
+
+    The labels that count are those before the first gap in the order of the draw, so neither
+    skipping an output nor choosing one can bias the sample.
+    """
     labels, records = loaded.labels.verdicts, graded.runs[0].records
     ids = {label.case for label in labels.values()}
     outputs: list[tuple[str, bool | None, bool]] = []

@@ -175,7 +175,7 @@ def _cells(arm: str, graded: Graded, checked: set[str]) -> dict[str, Cell]:
 
 
 def expected_failures_marked(cases: list[CaseResult], grid: Grid, arm: str) -> list[CaseResult]:
-    """So that nobody sets out to fix a case that is there to fail."""
+    """Marks the cases that are expected to fail, so that nobody tries to fix them."""
     expected = {case for case, row in grid.rows.items() if arm in row and row[arm].expect_fail}
     return [
         msgspec.structs.replace(case, reason=f"expected to fail in this arm: {case.reason}")

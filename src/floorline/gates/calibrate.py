@@ -66,7 +66,7 @@ class Refresh:
 
 
 def calibration_plan(loaded: LoadedSuite, offered: Offered, asked: int | None) -> RunPlan:
-    """A live suite keeps all of its runs that still stand, and pays for more only if asked to."""
+    """A live suite reuses its recorded runs that are not stale, and makes more only if asked."""
     if given := offered.runs(loaded):
         return plan.offered(loaded, given)
     have = len(plan.kept_runs(loaded.payer or loaded, "live"))
@@ -205,7 +205,7 @@ def _baseline(loaded: LoadedSuite) -> Baseline | None:
 
 
 def recording_plan(loaded: LoadedSuite, offered: Offered, new: int) -> RunPlan:
-    """The newest of the runs that stay while the fingerprint stands, and then the new ones.
+    """The newest recorded runs, if the fingerprint is unchanged, and then the new ones.
 
     A first recording that misses a floor is confirmed with more, as the gate would do.
     """

@@ -70,7 +70,7 @@ def _members(cases: Sequence[Case], columns: Sequence[str]) -> dict[str, list[st
 
 
 def completed(calibrated: Calibrated, loaded: LoadedSuite) -> Calibrated:
-    """With what format 1 left unsaid taken from today's cases.
+    """Fills in what format 1 did not store from the current cases.
 
     A case whose slices no case has any more is taken to be in none.
     """
@@ -86,7 +86,7 @@ def completed(calibrated: Calibrated, loaded: LoadedSuite) -> Calibrated:
 
 
 def unchanged(calibrated: Calibrated, loaded: LoadedSuite) -> set[str]:
-    """The calibrated cases that are due today, with the input and the gold that they had."""
+    """The calibrated cases that are not deferred, and whose input and gold are unchanged."""
     return {
         case.id
         for case in loaded.cases
@@ -236,7 +236,7 @@ def _carried(
     shared: int,
     changed: float,
 ) -> Carried:
-    """By the difference of two proposals, which keeps whatever the floor had above the first."""
+    """Moves the floor by the difference of two proposals, so any margin above the first is kept."""
     assert limit.floor is not None
     floor = round(limit.floor + would.floor - was.floor, 9)
     if limit.floor > was.floor:  # it was raised by hand, and must not end above the mean
@@ -255,7 +255,7 @@ def _carried(
 
 
 def moved_floors(suite: str, limits: Limits, carried: Mapping[Key, Carried]) -> list[Finding]:
-    """Says where the floors went, since that takes no waiver."""
+    """A note of how the floors moved, since no waiver will show it."""
     moves = [
         f"{named(key)}: from {limit_figure(old)} to {limit_figure(new)}"
         for key, each in carried.items()

@@ -55,7 +55,7 @@ class Casebook:
         return flips
 
     def _changed(self, before: Sequence[Sequence[Tally | None]]) -> set[int]:
-        """Where a flip can be: a case that has always passed has none."""
+        """The cases that may have changed result: those that failed at least once, then or now."""
         changed = set(self.failing)
         for run in distinct(before):
             failed = {tally for tally in set(run) if tally and amount(tally, "passed") == 0}
@@ -102,7 +102,7 @@ class Casebook:
         return min(range(len(grades)), key=lambda run: _merit(grades[run][at]))
 
     def _urgency(self, at: int) -> tuple[int, float, int]:
-        """No score, then broken and flaky; among equals, whichever fell furthest."""
+        """The sort order: no score first, then broken and flaky, then by the largest drop."""
         grade, flip = self.graded.grades[self._worst(at)][at], self.flips.get(at)
         earlier = [run[at] for run in self.before.sample.runs] if self.before else []
         least = min((amount(tally, "score") for tally in earlier if tally), default=1.0)

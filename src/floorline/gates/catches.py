@@ -1,4 +1,4 @@
-"""How many steady cases must break before each rule is reliably red, in this very suite."""
+"""How many steady cases must break before each rule reliably fails this suite."""
 
 import math
 from collections.abc import Mapping

@@ -1,4 +1,4 @@
-"""Gating one suite as a change: finding what came before it, and running the base beside it."""
+"""Gating a suite against its base: finding the earlier results, and running the base commit."""
 
 import contextlib
 from collections.abc import Sequence

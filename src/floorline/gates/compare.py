@@ -63,7 +63,7 @@ class Side:
 
 
 def side_in_project(word: StrPath, project: Project, scope: Sequence[Suite]) -> Side:
-    """A name comes before a file of that name, which `./NAME` reaches, and a git ref last."""
+    """Tries a suite or arm first, then a file (`./NAME` forces this), then a git ref."""
     if word == BASELINE:
         return Side(BASELINE, scope)
     found = [s for s in scope if word == s.arm] or [
@@ -107,7 +107,7 @@ def scope_of(project: Project, suite: str | None) -> list[Suite]:
 
 
 def suite_of(side: Side, sides: Sequence[Side]) -> Suite:
-    """A side that could belong to several suites takes the one that the other sides settle.
+    """A side that could belong to several suites takes the suite of the other sides.
 
     For plain files any arm will do, since only its cases and its grader are used.
     """
@@ -167,7 +167,7 @@ def _of_target(loaded: LoadedSuite, executor: Executor, runs: int) -> Judgement:
 
 
 def _numbers(loaded: LoadedSuite, runs: int) -> range:
-    """Reading one file again is no second run."""
+    """A file counts as one run, however many are asked for."""
     return range(runs if loaded.can_repeat else 1)
 
 

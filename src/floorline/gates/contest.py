@@ -1,4 +1,4 @@
-"""The base against the change: a first look, then fresh runs of both on the cases in doubt."""
+"""The base against the change: a first comparison, then new runs of both on the cases in doubt."""
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
@@ -14,9 +14,9 @@ from floorline.model.grades import Tally
 from floorline.stats.balance import Balance, between_runs, runs_needed, weigh
 
 SCREEN = 0.1
-"""A first look that is this unlikely is worth more runs."""
+"""A first comparison with a p-value below this gets more runs."""
 _STRIKING = 0.02
-"""One that is this unlikely is not cleared by running only the cases that differed."""
+"""Below this p-value, rerunning only the cases that differed is not enough to pass."""
 _PROMISING = 0.25
 
 
@@ -45,16 +45,16 @@ class Contest:
     missed: Collection[Key] = ()
 
     def is_worse(self, result: Result) -> bool:
-        """Over the cases, so that churn passes, and over the runs, so that noise does."""
+        """Tests over the cases, to allow for churn, and over the runs, to allow for noise."""
         return bool(result.chance) and result.balance.p <= result.chance and self.is_lower(result)
 
     def is_lower(self, result: Result) -> bool:
         return result.runs_p <= self.false_alarm / 2
 
     def look(self, before: Sample) -> dict[Key, Result]:
-        """From the runs in hand. The first metric, overall, has half of `false_alarm`.
+        """Compares the runs made so far. The first metric, overall, has half of `false_alarm`.
 
-        The other half is shared by the rest, bar those with too few changed cases ever to count.
+        The other half is shared by the rest, except those with too few changed cases ever to count.
         """
         keys = [(slice, name) for slice in self.now.slices for name in self.metrics]
         found, half = balances(before, self.now, self.metrics, keys), self.false_alarm / 2
@@ -65,7 +65,7 @@ class Contest:
         return {key: Result(balance, chances.get(key, 0.0)) for key, balance in found.items()}
 
     def settle(self, before: Sample, *, is_recording: bool) -> Inquiry[dict[Key, Result]]:
-        """`before` only picks what to run again. It may be another day's, so fresh runs decide."""
+        """`before` only picks what to run again. It may be old, so only new runs decide."""
         unknown = _unscored(before) if is_recording else set()
         if unknown:
             before = yield from self._completed(before, unknown)

@@ -1,4 +1,4 @@
-"""What a rule looks at: a suite's graded runs, and the terms that they are held to."""
+"""What a rule looks at: a suite's graded runs, and the terms on which they are judged."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +22,7 @@ from floorline.project.suites import LoadedSuite
 
 @dataclass(frozen=True)
 class BaseFloors:
-    """The base's limits, less what this change openly gives up, and the cases that they held.
+    """The base's limits, except those that this change waives, and the cases that they covered.
 
     `measured` comes with the base's `calibrated` cases, and `declared` with the `ids` of all its
     cases. `runs` are its recording.
@@ -37,15 +37,15 @@ class BaseFloors:
 
 @dataclass(frozen=True, kw_only=True)
 class Terms:
-    """What runs are held to. The default is health alone.
+    """What runs are judged against. By default, only health is checked.
 
     With `calibrated`, cases outside it stay out of measured floors and of health. `earlier` are the
-    baseline's runs, to show changes against. `obstacles` say why the runs do not speak for the
+    baseline's runs, to show changes against. `obstacles` say why the runs do not represent the
     system, and `doubts` why their grades cannot be trusted: either rules out a verdict.
-    `sliced_like` are runs whose slices a case cannot leave by giving another output.
-    The `quarantined` cases are shown, and count towards nothing.
-    `is_replay` says that the runs are a baseline's, and so cannot have the newest cases.
-    Only a gate has a `past`. Under `fail_fast` a run may be `part_of` so many cases.
+    `sliced_like` are runs whose slices a case cannot leave by giving another output. The
+    `quarantined` cases are shown, and count towards nothing. `is_replay` says that the runs are a
+    baseline's, and so cannot have the newest cases. Only a gate has a `past`. Under `fail_fast` a
+    run may be `part_of` so many cases.
     """
 
     limits: Limits = field(default_factory=dict)
@@ -84,20 +84,20 @@ class Evidence:
 
     @cached_property
     def core(self) -> Graded:
-        """What measured floors hold: the calibrated cases."""
+        """The cases that measured floors cover: the calibrated ones."""
         calibrated = self.terms.calibrated
         return self._counted.only(calibrated.cases if calibrated else None)
 
     @cached_property
     def whole(self) -> Graded:
-        """What declared limits hold: the added cases too, unless a replay has no record of them."""
+        """The cases that declared limits cover: added ones too, unless a replay lacks them."""
         if not self.added or not self.terms.is_replay:
             return self._counted
         return self._counted.only({*self.core.sample.ids, *self.graded.runs[0].records})
 
     @cached_property
     def due(self) -> Graded:
-        """The cases that health counts: all that any limit holds."""
+        """The cases that health counts: all that any limit covers."""
         declared, whole = {slice for slice, _ in self._limits(measured=False)}, self.whole
         if not self.added or not declared:
             return self.core
@@ -110,7 +110,7 @@ class Evidence:
 
     @cached_property
     def checks(self) -> list[tuple[Check, Sample]]:
-        """Each limit set against the runs so far, with the cases that it holds."""
+        """Each limit checked against the runs so far, with the cases that it covers."""
         loaded, calibrated = self.loaded, self.terms.calibrated
         measured, sample, then = self._limits(measured=True), self.core.sample, None
         if measured and calibrated and (self.terms.quarantined or not_yet_due(loaded, calibrated)):
@@ -164,7 +164,7 @@ class Evidence:
         return self.graded.only(set(self.graded.sample.ids) - set(away) if away else None)
 
     def _limits(self, *, measured: bool) -> Limits:
-        """But for those on a slice whose every case is in quarantine."""
+        """The limits, except those on a slice whose every case is in quarantine."""
         left = self._counted.slices
         return {
             (slice, metric): limit

@@ -1,4 +1,4 @@
-"""`--fail-fast`: the first run is made in parts, and ends as soon as red is certain."""
+"""`--fail-fast`: the first run is made in parts, and ends once the gate is certain to fail."""
 
 from collections.abc import Sequence
 from functools import partial

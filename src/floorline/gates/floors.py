@@ -1,7 +1,7 @@
 """The floors that a set of runs supports, reconciled with those already written.
 
-A ceiling is a floor on the metric's negative. So all here works on each metric times its sign,
-and only what is written or said is turned back.
+A ceiling is a floor on the metric's negative. So this module multiplies each metric by its sign,
+and converts back only for files and messages.
 """
 
 import math
@@ -61,7 +61,7 @@ class Proposals:
 def propose(
     sample: Sample, metrics: Mapping[str, Metric], suite: Suite, basis: Basis, confirm: int
 ) -> Proposals:
-    """A floor for each quality metric, overall and in every slice that can bear one."""
+    """A floor for each quality metric, overall and in every slice that is large enough."""
     found, noises = Proposals(), Noises(sample)
     measured: dict[Key, tuple[float, Noise]] = {}
     for slice, positions in sample.slices.items():
@@ -111,7 +111,7 @@ def _places_for(unit: float) -> int:
 
 
 def _round_down(value: float, places: int) -> float:
-    """A value that is a hair under a round number through float error keeps that number."""
+    """Rounds down, but not for a float error just below a round number."""
     nearest = round(value, places)
     return nearest if nearest <= value + 1e-12 else round(nearest - 10.0**-places, places)
 
@@ -122,7 +122,7 @@ _WAIVE = "The gate will ask for a reason: floorline waive --reason TEXT"
 
 @dataclass(frozen=True)
 class Revision:
-    """A floor that stood at `old` and stands at `kept`, and what the new runs propose for it.
+    """A floor that was `old` and is now `kept`, and what the new runs propose for it.
 
     `shared` are the old baseline's value and the new one, on the cases that both scored.
     """
@@ -330,7 +330,7 @@ def _reconcile(old: Limit, new: Proposal, lower: bool) -> Limit:
 
 
 def _improved(old: Limit, old_floor: float, new: Proposal) -> bool:
-    """Against the mean that set the old floor, so that small gains add up and luck does not."""
+    """Compares with the mean behind the old floor, so that small real gains add up."""
     if old.basis == new.limit.basis == "deterministic":
         return True
     before = old_floor if old.measured is None else old.measured

@@ -1,4 +1,4 @@
-"""Whether a baseline still speaks for the suite as it is now."""
+"""Checking whether a baseline is stale."""
 
 import datetime
 from collections.abc import Collection, Sequence
@@ -34,7 +34,7 @@ from floorline.project.suites import LoadedSuite
 
 @dataclass(frozen=True)
 class Staleness:
-    """`change` is what a waiver would excuse. Without one, only `command` mends it."""
+    """`change` is what a waiver would excuse. Without one, only `command` fixes it."""
 
     problem: str
     command: str
@@ -43,7 +43,7 @@ class Staleness:
 
 
 def due_ids(loaded: LoadedSuite, baseline: Baseline | None) -> Collection[str]:
-    """The cases that a recording must hold: all, bar those added since calibration."""
+    """The cases that a recording must hold: all, except those added since calibration."""
     calibrated = calibration(loaded, baseline)
     return calibrated.cases if calibrated else loaded.inputs
 
@@ -51,7 +51,7 @@ def due_ids(loaded: LoadedSuite, baseline: Baseline | None) -> Collection[str]:
 def still_standing(
     loaded: LoadedSuite, baseline: Baseline, calibrated: Calibrated | None
 ) -> list[Run]:
-    """The runs, less the added cases that have changed since they were recorded."""
+    """The runs, without the added cases that have changed since they were recorded."""
     added = [c for c in loaded.cases if c.id not in calibrated.cases] if calibrated else []
     changed = {
         case.id
@@ -65,7 +65,7 @@ def still_standing(
 def of_recording(
     loaded: LoadedSuite, baseline: Baseline, needed: Collection[str] = ()
 ) -> list[Staleness]:
-    """What keeps the recorded runs from standing in for a run of the target.
+    """The reasons why the recorded runs cannot replace a run of the target.
 
     `needed` are the cases that a suite which grades these outputs cannot do without.
     """
@@ -89,7 +89,7 @@ def of_recording(
 def of_outputs(
     loaded: LoadedSuite, baseline: Baseline, runs: Sequence[Run] = ()
 ) -> list[Staleness]:
-    """What changed under a file of recorded outputs, which has not been made again since."""
+    """The dependencies that changed since a file of recorded outputs was last generated."""
     return [
         replace(
             stale,
@@ -124,7 +124,7 @@ def _is_current(loaded: LoadedSuite, baseline: Baseline, case: Case) -> bool:
 
 
 def _age(loaded: LoadedSuite, baseline: Baseline) -> list[Staleness]:
-    """A waiver lasts for one more period, since it is bound to how many have passed."""
+    """Checks `max_age_days`. A waiver names the periods elapsed, so it lasts for one more."""
     most = loaded.suite.max_age_days
     if most is None:
         return []
@@ -146,7 +146,7 @@ def calibration(loaded: LoadedSuite, baseline: Baseline | None) -> Calibrated | 
 def of_calibration(
     loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None = None
 ) -> list[Staleness]:
-    """What keeps the measured floors from belonging to these cases and this grader."""
+    """The reasons why the measured floors do not apply to these cases and this grader."""
     calibrated = calibration(loaded, baseline)
     if calibrated is None:
         never = Staleness("its measured floors were not calibrated on it", "calibrate")
@@ -174,7 +174,7 @@ def of_calibration(
 
 
 def _of_grader(loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None) -> list[Staleness]:
-    """By what the grader is made of, and if that is the same, by what it does."""
+    """Compares the grader's fingerprint, and if that is unchanged, its grades."""
     stored = baseline.sidecar.fingerprints
     changed = grader_changes(loaded, stored.grader)
     if is_same_grader(loaded, stored):
@@ -193,7 +193,7 @@ def _of_grader(loaded: LoadedSuite, baseline: Baseline, regraded: Graded | None)
 
 
 def grader_edit(suite: Suite) -> str:
-    """Whatever follows from an edit to one grader takes one waiver."""
+    """All the effects of one edit to a grader need only one waiver."""
     return (
         f"the graders of {suite.name}" if suite.grader.parts else f"the grader {suite.grader.name}"
     )
@@ -228,7 +228,7 @@ def _of_cases(what: str, ids: list[str], command: str, change: Change | None = N
 
 
 def stale_findings(loaded: LoadedSuite, found: Sequence[Staleness]) -> list[Finding]:
-    """One finding for all that is stale, with the one command that mends it."""
+    """One finding for all that is stale, with the one command that fixes it."""
     if not found:
         return []
     project, suite = loaded.project, loaded.suite

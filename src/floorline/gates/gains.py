@@ -1,4 +1,4 @@
-"""A gain that no floor protects can be lost again with no red gate, so it gets a note."""
+"""A gain that no floor protects can be lost again without failing the gate, so it gets a note."""
 
 from collections.abc import Iterator, Sequence
 

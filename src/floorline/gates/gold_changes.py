@@ -1,4 +1,4 @@
-"""The ways in which a gold set can ask less than it did. Adding a case is never one."""
+"""The changes that make a gold set easier. Adding a case never counts as one."""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 
@@ -58,7 +58,7 @@ def of_cases(
 
 
 def _in_words(change: Change, first: Sequence[tuple[Case, Case]], gold: Aspect) -> Change:
-    """With the old and new gold of the first few cases. A digest binds whatever is not shown."""
+    """With the old and new gold of the first few cases. A digest covers the rest."""
     more = len(change.cases) - len(first)
 
     golds = {was.id: _differing(was, now, gold) for was, now in first}
@@ -114,12 +114,12 @@ def _changed_cases(kind: str, changed: Sequence[tuple[str, str, str]]) -> Iterat
 
 
 def _bound(values: Mapping[str, object]) -> str:
-    """Names a few of the cases for a reader, and binds all of them with a digest."""
+    """Names a few of the cases for a reader, and identifies all of them with a digest."""
     return f"{counted(len(values), 'case')} ({listed(c[:40] for c in values)}) {digest(values)}"
 
 
 def _put_off(was: str, now: str, release: str | None) -> bool:
-    """Of two values of `since`. With no release to go by, any later one could defer the case."""
+    """Compares two values of `since`. With no release given, any later one could defer the case."""
     if release:
         return bool(now) and is_later(now, release) and not (was and is_later(was, release))
     return bool(now) and (not was or is_later(now, was))

@@ -83,7 +83,7 @@ class Sample:
 
 
 def distinct(runs: Iterable[T]) -> Iterable[T]:
-    """Runs that were stored once are one object, and need one look."""
+    """Identical stored runs are one object, so each is examined only once."""
     return {id(run): run for run in runs}.values()
 
 
@@ -196,7 +196,7 @@ def _unless_kept(
 
 
 def _gold_repeats(cases: Sequence[Case]) -> bool:
-    """Where it does not, looking a grade up only costs time."""
+    """Whether gold and output repeat often enough for caching the grades to save time."""
     some = [case.expected for case in cases[:_MOST_REMEMBERED] if type(case.expected) in _LABELS]
     return len(set(some)) * 2 < len(some)
 
@@ -226,7 +226,7 @@ def _with_usage(grade: Callable[[Case, Record], Grade], case: Case, record: Reco
 
 
 def _trials_due(run: Run, suite: Suite) -> int:
-    """A file's usual number of trials is due from every case, or a failed one could be dropped."""
+    """Every case must have the file's usual number of trials, or a failed one could be dropped."""
     usual = Counter(map(len, run.records.values()))
     return max(suite.trials, max(usual, key=lambda trials: (usual[trials], trials), default=1))
 
@@ -311,7 +311,7 @@ def share_out(chance: float, keys: Collection[Key]) -> dict[Key, float]:
     """Half of `chance` goes to the overall metrics and half to the slices', in equal parts.
 
     The parts add up to no more than `chance`, however the metrics are correlated. A half with no
-    taker is left unspent, so that adding slices never moves an overall floor.
+    metrics is left unused, so that adding slices never moves an overall floor.
     """
     takers = Counter(slice == OVERALL for slice, _ in keys)
     return {key: chance / 2 / takers[key[0] == OVERALL] for key in keys}

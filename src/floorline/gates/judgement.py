@@ -107,7 +107,7 @@ def ruled(
 
 @dataclass
 class _Hearing:
-    """Puts the evidence to the rules, and gets them the runs that they ask for."""
+    """Applies the rules to the evidence, and makes the runs that they ask for."""
 
     evidence: Evidence
     more: More | None
@@ -136,7 +136,7 @@ class _Hearing:
             self.evidence = replace(evidence, reruns=[*evidence.reruns, graded])
 
     def _follow(self, inquiry: Inquiry[Ruling], found: Sequence[Finding]) -> Ruling | None:
-        """A run of the change that is stopped ends the inquiry, with what stopped it."""
+        """If a run of the change is stopped, judging ends with the finding that stopped it."""
         try:
             ask = next(inquiry)
             while True:

@@ -1,4 +1,4 @@
-"""Whether graded runs hold their floors and ceilings, and what to say where they do not."""
+"""Checking graded runs against their floors and ceilings, and the findings for a miss."""
 
 import math
 from collections import Counter
@@ -41,7 +41,7 @@ class Check:
 
     @property
     def margins(self) -> dict[Side, float]:
-        """By how much each bound holds; less than 0 where it is missed."""
+        """The margin by which each bound is met; negative if it is missed."""
         bounds = {FLOOR: self.floor, CEILING: self.ceiling}
         return {
             side: side.sign * (self.value - bound)
@@ -87,7 +87,7 @@ def can_trip(check: Check, metric: Metric) -> bool:
 
 
 def is_near(check: Check, sample: Sample, metric: Metric) -> bool:
-    """Whether a limit holds by less than half its room; a declared one, by a standard error."""
+    """Whether a limit passes by less than half its margin, or if declared, a standard error."""
     side = measured_side(metric)
     limit, margin = check.limit.facing(side.sign), check.margins.get(side)
     if not check.holds or check.value is None or limit.floor is None or margin is None:
@@ -118,7 +118,7 @@ class _Judge:
     final: bool
 
     def check(self, key: Key) -> Check:
-        """It is worked out on the value times its sign, for which the measured bound is a floor."""
+        """Works on the value times its sign, so that the measured bound is always a floor."""
         slice, name = key
         written, metric = self.limits[key], self.metrics.get(name)
         value = None if metric is None else mean(self.sample.values(slice, metric))
@@ -155,10 +155,11 @@ class _Judge:
         return None if whole is None or left is None else left - whole
 
     def _widening(self, key: Key, limit: Limit) -> float:
-        """The further room that a `noise` floor needs when its confirming runs cannot be had.
+        """The extra margin that a `noise` floor needs when confirming runs cannot be made.
 
-        The baseline's noise says how much. A baseline of one run cannot, and then the written room
-        grows as the standard error does. Twice that is the most, however noisy a new baseline is.
+        The baseline's noise says how much. A baseline of one run cannot, and then the written
+        margin grows as the standard error does. Twice that is the most, however noisy a new
+        baseline is.
         """
         judged_on = len(self.sample.runs)
         if not self.final or limit.basis != "noise" or judged_on >= (limit.confirm or 1):
@@ -175,10 +176,10 @@ class _Judge:
         return min(2 * extra, noise.room(chance, judged_on) - noise.room(chance, limit.confirm))
 
     def _unseen_noise(self, key: Key) -> float:
-        """The room under a `deterministic` floor, now that the repeats differ.
+        """The margin under a `deterministic` floor, now that the repeats differ.
 
         It is what a calibration in which no case varied leaves for rare flakes. How much these runs
-        differ has no part in it, or a change could buy room by being erratic.
+        differ has no part in it, or a change could lower its floor by being erratic.
         """
         metric, runs = self.metrics[key[1]], len(self.sample.runs)
         noise = (self._baseline_noises or self._noises).of(key[0], metric)
@@ -189,7 +190,7 @@ class _Judge:
 
     @cached_property
     def _runs_differ(self) -> bool:
-        """In a gated metric, that is: a change of latency or cost is not noise."""
+        """Only gated metrics count: a change of latency or cost is not noise."""
         runs = self.sample.runs
         if all(run == runs[0] for run in runs[1:]):
             return False
@@ -253,7 +254,7 @@ def without_footing(
 
 
 def _wrong_way(suite: str, check: Check, metric: Metric) -> Finding | None:
-    """A floor alone lets an error rise for ever. A declared ceiling on a score may be meant."""
+    """An error metric needs a ceiling. A declared ceiling on a score may be intended."""
     limit, side = check.limit, measured_side(metric)
     if limit.facing(side.sign).floor is not None or (side is FLOOR and limit.measured is None):
         return None
@@ -398,7 +399,7 @@ def _flipped(book: Casebook, slice: str, failing: list[int], broken: list[int]) 
 
 
 def _hot_spot(book: Casebook, broken: list[int]) -> str:
-    """The slice that holds most of the broken cases, if there is one."""
+    """The slice that contains most of the broken cases, if there is one."""
     wanted = set(broken)
     slices = book.graded.slices
     counts = Counter({name: len(wanted.intersection(slices[name])) for name in slices})
@@ -437,7 +438,7 @@ def measure(sample: Sample, slice: str, metric: Metric, before: Sample | None) -
 
 
 def _has_usage(sample: Sample, slice: str) -> bool:
-    """A calibration keeps no cost or latency, which is not to say that there was none."""
+    """A calibration stores no cost or latency, so those are unknown rather than zero."""
     return any(tally != without_usage(tally) for tally in sample.counts(0, slice))
 
 

@@ -10,7 +10,7 @@ from floorline.graders.support.values import shown
 from floorline.model.findings import MOST_CASES, Finding
 
 MOST_LOOKED_AT = 2000
-"""A misreading is of a whole file, so it shows in the first cases."""
+"""A misreading affects a whole file, so only this many cases are checked."""
 
 
 def misread_notes(suite: str, grader: Grader, graded: Graded) -> list[Finding]:

@@ -1,4 +1,4 @@
-"""`must_not_break`: red if a case that passed steadily is confirmed to fail, whatever was fixed."""
+"""`must_not_break`: fail if a case that always passed now keeps failing."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -75,7 +75,7 @@ def must_not_break(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[list
 
 
 def _results(sample: Sample) -> Results:
-    """Each case's passes and failures, less the runs in which it has no score."""
+    """Each case's passes and failures, without the runs in which it has no score."""
     known = {tally: bool(passed(tally)) for run in sample.runs for tally in set(run)}
     histories = zip(sample.ids, zip(*sample.runs, strict=True), strict=True)
     return {id: [known[tally] for tally in history if tally] for id, history in histories}
@@ -106,7 +106,7 @@ def _record(evidence: Evidence, past: Past) -> TrackRecord:
 
 
 def _streak(evidence: Evidence, record: TrackRecord, chance: float) -> int:
-    """Floors that were measured as deterministic promise as much as any streak."""
+    """The failures in a row that confirm a break: just `confirm` if the suite is deterministic."""
     loaded = evidence.loaded
     bases = {limit.basis for limit in loaded.limits.values() if limit.is_measured}
     runs = evidence.graded.sample.runs
@@ -116,7 +116,7 @@ def _streak(evidence: Evidence, record: TrackRecord, chance: float) -> int:
 
 
 def _from_runs_in_hand(failures: dict[str, int], needed: int, record: TrackRecord) -> Suspects:
-    """With no more to be had, a failure convicts only where no case has been seen to flip."""
+    """With no reruns possible, a failing case counts as broken only if no case has been flaky."""
     found = Suspects()
     for id, times in failures.items():
         if times >= needed or (times and not record.flaky):

@@ -1,4 +1,4 @@
-"""`fail_on = "worse"`: a missed measured floor is red only if losses outweigh gains."""
+"""`fail_on = "worse"`: a missed measured floor fails only if the drop is significant."""
 
 from collections.abc import Iterator, Sequence
 

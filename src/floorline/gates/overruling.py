@@ -19,7 +19,7 @@ Grading = Callable[[Case, Record], Grade]
 
 
 def with_overruling(grade: Grading, grader: Grader, labels: Mapping[str, Label]) -> Grading:
-    """An output with no score keeps none: a label stands in for no crashed or missing judge."""
+    """An output with no score keeps none: a label cannot replace a crashed or missing judge."""
     ids = {label.case for label in labels.values()}
 
     def overruled(case: Case, record: Record) -> Grade:

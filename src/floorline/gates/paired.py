@@ -156,7 +156,8 @@ def _fallen(
 
 
 def _adjust(deltas: Deltas, quality: Sequence[str], rivals: int) -> None:
-    """The headline stands alone; Holm's correction covers every other metric and slice.
+    """The first metric is tested uncorrected; Holm's correction covers every other metric and
+    slice.
 
     Each of the two is wrongly called worse at most 2.5% of the time. A test with too few changed
     cases ever to be significant takes no part, so small slices cost the others nothing.

@@ -13,7 +13,7 @@ _MOST_NAMED = 5
 
 
 def as_waiver(quarantine: Quarantine, suite: str) -> Waiver:
-    """A quarantine is its own waiver, and every report shows it as one."""
+    """A quarantine needs no separate waiver, and every report shows it as one."""
     return Waiver(
         suite=suite,
         what=f"case {quarantine.case} in quarantine",

@@ -109,7 +109,7 @@ def _of_limit(was: Limit, now: Limit) -> Iterator[tuple[str, object, object]]:
 def of_carried(
     key: Key, was: Limit, now: Limit, carried: Carried, *, must_rise: bool
 ) -> Iterator[Change]:
-    """A measured floor on a set of cases that changed. It may go where the new cases take it.
+    """Checks a measured floor whose cases changed. It may move as far as the new cases justify.
 
     Unless it `must_rise` with easy cases, it may also stay where it was.
     """
@@ -137,7 +137,7 @@ def of_carried(
 
 
 def _sizing(limit: Limit) -> str:
-    """These decide which cases a floor holds, and how far it gives when runs are lacking."""
+    """These decide which cases a floor covers, and how far it widens when runs are missing."""
     if not limit.is_measured:
         return limit.basis
     return f"{limit.basis}, {limit.measured} over {limit.runs} runs, confirm {limit.confirm}"
@@ -197,7 +197,7 @@ def of_source(old: Project, new: Project, name: str) -> Iterator[Change]:
 
 
 def of_parts(kind: str, old: Mapping[str, object], new: Mapping[str, object]) -> Iterator[Change]:
-    """Any change at all, for things of which nobody can say what is stricter."""
+    """Reports any change, for settings that have no stricter or weaker direction."""
     for part in sorted({*old, *new}):
         if (was := spelt(old.get(part))) != (now := spelt(new.get(part))):
             yield Change(kind=kind, subject=part, old=was, new=now)
@@ -250,7 +250,7 @@ class Pair:
             yield from lost("cases-uncalibrated", sorted(dropped))
 
     def remarks(self) -> list[Finding]:
-        """What changed and may pass, but should not go unseen."""
+        """Changes that are allowed, but that a reviewer should see."""
         name, findings = self.new.name, []
         if changes := list(self._of_system()):
             message = f"{name}: the system's own settings changed, which can make its task easier"
@@ -271,7 +271,7 @@ class Pair:
         return findings
 
     def base_floors(self) -> BaseFloors | None:
-        """None where the suite's own limits already hold the base's cases to at least as much."""
+        """None if the suite's own limits are at least as strict on the base's cases."""
         measured = {}
         is_unpinned = any(
             not self.new_limits.get(key, limit).is_measured for key, limit in self._measured.items()
@@ -367,7 +367,7 @@ class Pair:
         return [msgspec.structs.replace(c, edit=edit) if c.kind in falls else c for c in changes]
 
     def _held(self, limits: Limits) -> Limits:
-        """The base's limits, less what this change gives up in a weakening that needs a waiver."""
+        """The base's limits, except those whose weakening in this change needs a waiver."""
         kinds = {(change.slice, change.metric, change.kind) for change in self._of_limits}
         held = {}
         for key, written in limits.items():
@@ -437,7 +437,7 @@ class Pair:
         ]
 
     def _of_output_fields(self) -> Iterator[Change]:
-        """Spelling out a default is free, and so is following a column that was renamed."""
+        """Writing out a default, or following a renamed column, is not a weakening."""
         old, new = self.old.fields, self.new.fields
         if all(
             (getattr(old, k) or k) == (getattr(new, k) or k)
@@ -467,7 +467,7 @@ class Pair:
         return inline.records if inline else None
 
     def _of_graders(self) -> Iterator[Change]:
-        """One more among several only makes the gate stricter."""
+        """Adding a grader to several only makes the gate stricter."""
         was, now = self.old.grader, self.new.grader
         if was.name != now.name:
             yield Change(kind="grader-changed", old=was.name, new=now.name)
@@ -553,7 +553,10 @@ class Pair:
                 yield from of_parts("grader-source-changed", old, new)
 
     def _of_documents(self) -> Iterator[Change]:
-        """Files that are a grader's gold, such as the texts that are quoted. A new one is free."""
+        """Files that are a grader's gold, such as the texts that are quoted.
+
+        Adding one is not a weakening.
+        """
         graders, root = self.suites.grader(self.new).each().values(), self.suites.project.root
         then = {
             file: _digest(content)
@@ -675,7 +678,7 @@ class Pair:
 
 
 def _kept(grader: Grader, old: Suite) -> Grader:
-    """Less the graders that were added, whose gold is new and not edited."""
+    """Leaves out the added graders, whose gold is new rather than edited."""
     if not isinstance(grader, Several):
         return grader
     return grader.only(name for name in grader.parts if name in old.grader.parts)

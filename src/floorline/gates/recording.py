@@ -106,7 +106,7 @@ def todays_grader(loaded: LoadedSuite) -> Fingerprints:
 
 
 def _for_keeping(loaded: LoadedSuite, run: Run) -> Run:
-    """Less what would differ every time for no reason: timings, and an offline run's id."""
+    """Removes what would differ on every run: timings, and an offline run's id."""
     origin: Origin = run.origin
     if loaded.suite.lane == "offline" and run.source == "fresh":
         origin = msgspec.structs.replace(origin, id="")

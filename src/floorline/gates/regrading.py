@@ -37,7 +37,10 @@ def regrade(loaded: LoadedSuite, baseline: Baseline) -> Graded:
 
 
 def changed_grades(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrading | None:
-    """`graded` is the baseline, regraded. A grader that disagrees with itself shows nothing."""
+    """`graded` is the baseline, regraded.
+
+    A grader that is not deterministic cannot show a change.
+    """
     if baseline.calibrated is None:
         return None
     if baseline.grades is None:
@@ -97,8 +100,10 @@ def _by_means(loaded: LoadedSuite, baseline: Baseline, graded: Graded) -> Regrad
 
 
 def is_same_grader(loaded: LoadedSuite, stored: Fingerprints) -> bool:
-    """As far as its name and options go. A newer version and a stricter option do not count: what
-    they do to the grades does."""
+    """Compares only the name and options.
+
+    A newer version and a stricter option do not count: what they do to the grades does.
+    """
     spec, grader = loaded.suite.grader, loaded.built.each().get("")
     if grader is None:  # each of several has a digest of its own, which must be the same
         return False

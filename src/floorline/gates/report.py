@@ -37,7 +37,7 @@ from floorline.runs.plan import PlannedRun
 def attend(
     suites: LoadedProject, suite: Suite, work: Callable[[LoadedSuite], Judgement]
 ) -> Judgement:
-    """Do one suite's work. Bad data costs that suite its verdict, and the others nothing."""
+    """Do one suite's work. A DataError makes that suite unjudged, and the others go on."""
     root = suites.project.root
     try:
         with reaching(root):
@@ -56,7 +56,9 @@ def attend(
 
 
 def checked_suite(loaded: LoadedSuite) -> LoadedSuite:
-    """Raises DataError for what would spoil a run: a telling prompt, or a missing dependency."""
+    """Raises DataError for what would spoil a run: a prompt that leaks the answer, or a missing
+    dependency.
+    """
     check_scenarios(loaded)
     _ = loaded.fingerprint
     return loaded
@@ -72,13 +74,13 @@ def check_scenarios(loaded: LoadedSuite) -> None:
 
 
 def announce_look(loaded: LoadedSuite, command: str, saved: Path | None = None) -> list[Finding]:
-    """Count the use of a held-out suite, before it runs: a look that crashes is still a look."""
+    """Count the use of a held-out suite, before it runs: a run that crashes still counts."""
     held = next((link.suite for link in loaded.chain if link.suite.held_out), None)
     return [] if held is None else [count_use(loaded.project, held, command, saved)]
 
 
 def counted_findings(suite: Suite, judgement: Judgement) -> Sequence[Finding]:
-    """A suite with `gate = false` is reported, and nothing in it sways a gate's verdict."""
+    """A suite with `gate = false` is reported, and nothing in it affects the verdict."""
     return judgement.findings if suite.gate else [f.as_note() for f in judgement.findings]
 
 
@@ -242,7 +244,7 @@ def nothing_to_check(selection: Selection) -> Finding:
 
 
 def concealed_report(report: Report, project: Project) -> Report:
-    """Less what any suite's `redact` hides."""
+    """The report, with every suite's `redact` applied."""
     try:
         redaction = redaction_of(project, project.suites.values())
         if not redaction:
@@ -258,7 +260,8 @@ def reported(
 ) -> Report:
     """The command's report, also when bad data stopped it, kept for `floorline report`.
 
-    The last one goes first, so that a command that crashes leaves no old verdict to be shown.
+    The previous report is deleted first, so that a command that crashes leaves no old verdict to be
+    shown.
     """
     last = root / LAST_REPORT
     try:

@@ -91,7 +91,7 @@ def _same_target(loaded: LoadedSuite, one: Baseline, other: Baseline) -> bool:
 
 
 def _recorder(loaded: LoadedSuite, case: Case, sides: Sequence[Baseline]) -> Baseline | None:
-    """The first side that recorded this very input; one whose records can be graded, if any."""
+    """The first side that recorded this input; one whose records can be graded, if any."""
     having = [side for side in sides if side.has_input(case.id, loaded.inputs[case.id])]
 
     def is_usable(side: Baseline) -> bool:

@@ -1,4 +1,4 @@
-"""The rules that judge quality. Each looks at healthy evidence, and rules or asks for more."""
+"""The rules that judge quality. Each gives findings on healthy runs, or asks for more runs."""
 
 from collections.abc import Callable, Sequence
 
@@ -41,7 +41,7 @@ def own_limits(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
 
 
 def base_limits(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Finding]:
-    """The base's cases are held to the base's limits, whatever was added, edited or calibrated."""
+    """The base's cases must pass the base's limits, whatever was added, edited or calibrated."""
     base, loaded, whole = evidence.terms.base, evidence.loaded, evidence.whole
     if base is None:
         return []
@@ -90,7 +90,7 @@ def _below_base(suite: str, check: Check, count: int, has_grown: bool) -> Findin
 
 
 def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
-    """A gate that a wholly broken system would pass has judged nothing."""
+    """Refuses limits so low that a system that gets every case wrong would pass."""
     checks = [check for check, _ in evidence.checks]
     if not evidence.terms.limits or any(
         limits.can_trip(check, evidence.loaded.metrics[check.metric]) for check in checks
@@ -115,7 +115,7 @@ def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
 
 
 def confirmed_recording(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Finding]:
-    """A live recording is replayed for good, so one near its floor must not be one lucky run."""
+    """A recording is replayed many times, so one that is near its floor needs several runs."""
     loaded, runs = evidence.loaded, len(evidence.graded.runs)
     suite = loaded.suite
     if not loaded.payer or not loaded.can_repeat or runs >= suite.confirm:

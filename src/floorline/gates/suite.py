@@ -1,4 +1,4 @@
-"""Gating suites: where each one's runs come from, and what they are held to."""
+"""Gating suites: where each one's runs come from, and what they are judged against."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -128,7 +128,10 @@ def _fresh(loaded: LoadedSuite) -> plan.RunPlan:
 
 
 def published(loaded: LoadedSuite) -> tuple[Judgement, Baseline]:
-    """The suite's own baseline, regraded and held to its limits. No waiver excuses staleness."""
+    """The suite's own baseline, regraded and checked against its limits.
+
+    No waiver excuses staleness.
+    """
     files = freshness.standing(loaded, loaded)
     assert files.baseline is not None
     terms = Terms(

@@ -1,4 +1,4 @@
-"""Running the cases that used to pass again and again, until each is cleared or shown broken."""
+"""Rerunning the cases that used to pass, until each passes or is confirmed to be broken."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -23,7 +23,8 @@ _MOST_UNSCORED = 3
 class Suspects:
     """`broken` has each confirmed case, with the evidence in words.
 
-    `alike` were still failing when those settled the verdict. `unsettled` could not be told.
+    `alike` were still failing when those decided the verdict. `unsettled` could not be confirmed
+    either way.
     """
 
     broken: dict[str, str] = field(default_factory=dict)

@@ -49,7 +49,7 @@ def _validator(project: Project, suite: Suite, name: str) -> Suite:
 def _objection(
     project: Project, suite: Suite, key: str, validator: Suite, gate_suite: GateSuite
 ) -> Objection | None:
-    """Of a validator's several judges, the one most like the suite's speaks for it."""
+    """If the validating suite has several judges, the one most like this suite's is used."""
     try:
         ours, theirs = (load_suite(project, one, None).grader.each() for one in (suite, validator))
     except DataError as error:

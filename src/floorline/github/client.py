@@ -17,7 +17,7 @@ _MOST_PAGES = 50
 
 
 class GitHubError(Exception):
-    """What came instead of an answer. It never holds the token. `status` is the HTTP status."""
+    """What came instead of an answer. It never contains the token. `status` is the HTTP status."""
 
     def __init__(self, what: str, status: int | None = None) -> None:
         super().__init__(what)

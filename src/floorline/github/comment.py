@@ -16,7 +16,7 @@ _READ_ONLY = (
 
 
 class CommentError(Exception):
-    """Why there is no comment. The message never holds the token."""
+    """Why there is no comment. The message never contains the token."""
 
 
 class _Author(Struct):

@@ -1,1 +1,1 @@
-"""Graders: pure functions of a case and its record, one module each."""
+"""The graders, one module each. A grader scores a case's record without calling the target."""

@@ -1,4 +1,4 @@
-"""The `anchoring` grader: do an extractor's quotes and spans stand in the source?"""
+"""The `anchoring` grader: do an extractor's quotes and spans occur in the source?"""
 
 import contextlib
 from dataclasses import dataclass
@@ -40,7 +40,7 @@ _MOST_WORDS, _LONGEST_FACT = 60, 7
 
 
 class Source(NamedTuple):
-    """`barren` when the gold says that the text holds no fact, so that no claim is right."""
+    """`barren` is true when the gold says that the text has no facts, so every claim is wrong."""
 
     text: str
     barren: bool
@@ -54,7 +54,7 @@ class Claim(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Anchoring(Asserting[Source]):
-    """A case scores the share of its quotes and spans that stand in its source."""
+    """A case scores the share of its quotes and spans that occur in its source."""
 
     name: ClassVar[str] = "anchoring"
     default_metrics: ClassVar[tuple[str, ...]] = ("score", "anchored")
@@ -133,7 +133,7 @@ class Anchoring(Asserting[Source]):
         )
 
     def lost(self, wanted: Source, reason: str) -> Grade:
-        """Counted as one false claim, or silence would leave `anchored` perfect."""
+        """Counted as one false claim, or an empty output would get a perfect `anchored`."""
         return Grade.scored(0.0, reason, counts={"claims": 1}, details={"unanchored": []})
 
     def _plain(self, text: str) -> str:

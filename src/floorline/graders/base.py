@@ -1,4 +1,4 @@
-"""What every grader is, and grading one record with any of them."""
+"""The Grader base class, and grading one record with any grader."""
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
@@ -68,8 +68,11 @@ class Effects(Protocol):
         """
 
     def run(self, command: Command, *, stdin: bytes = b"", capture: bool = False) -> Ran:
-        """Run a command within the suite's time-out: in the workspace, if that is what the grader
-        observes, or else in a new scratch folder. `{python}` is the project's interpreter."""
+        """Run a command within the suite's timeout: in the workspace, if that is what the grader
+        observes, or else in a new scratch folder.
+
+        `{python}` is the project's interpreter.
+        """
 
     def restore(self, globs: Sequence[str]) -> list[str]:
         """Put back the files of the workspace that match, and name those that had changed."""
@@ -91,13 +94,13 @@ class Grader:
     metric_names: ClassVar[tuple[str, ...]] = ()
     """The spellings that `metric` adds to the common ones, for messages and the docs."""
     gold_columns: ClassVar[tuple[str, ...]] = ()
-    """When the cases have no `expected` column, those of these that they have make it up."""
+    """Columns that make up the gold when the cases have no `expected` column."""
     guard_columns: ClassVar[tuple[str, ...]] = ()
-    """Those of them that can mean nothing else, so that leaving one unread lets faults pass."""
+    """The gold columns that can only be meant as gold, so ignoring one would hide failures."""
     needs_gold: ClassVar[bool] = True
     """A case with no gold is unscorable, and `grade` is not called for it."""
     has_cases: ClassVar[bool] = True
-    """Without, a suite has no `cases` key, and a whole run is graded as one case."""
+    """If false, a suite has no `cases` key, and a whole run is graded as one case."""
     by_value: ClassVar[bool] = False
     """The grade depends on nothing but gold and output, so equal pairs are graded once."""
     reads_transcript: ClassVar[bool] = False
@@ -113,7 +116,7 @@ class Grader:
     needs_extra: ClassVar[str | None] = None
     """The extra of floorline that has the libraries which it needs."""
     validator_options: ClassVar[Mapping[str, object]] = {}
-    """If it takes `validated_by`: the options that go unsaid in the suite which that names."""
+    """If it takes `validated_by`: the options implied in the suite that it names."""
 
     extract: str | None = None
     extract_match: Annotated[
@@ -122,7 +125,10 @@ class Grader:
     ] = None
     extract_gold: Annotated[
         str | None,
-        setting("A pattern for the answer inside gold that holds working.", Weaker.BY_EFFECT),
+        setting(
+            "A pattern for the answer inside gold that also contains a worked solution.",
+            Weaker.BY_EFFECT,
+        ),
     ] = None
     keep_reasoning: Annotated[
         bool, setting("Grade a model's reasoning along with its answer.", Weaker.CHANGED)
@@ -136,7 +142,7 @@ class Grader:
         return extracted(self.extract, said, last=self.extract_match == "last")
 
     def said(self, case: Case, output: object) -> object:
-        """The output less its reasoning, unless the gold or an option speaks of the markers."""
+        """The output without its reasoning, unless the gold or an option mentions the markers."""
         answer = without_reasoning(output)
         if answer is output or self.keep_reasoning or self.reads_transcript:
             return output
@@ -148,7 +154,7 @@ class Grader:
         return has_marker(f"{self!r} {as_text(case.expected)}".replace("\\", ""))
 
     def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
-        """Asked of scored cases. The record is as the target made it."""
+        """Signs that a scored case was misread. The record is as the target made it."""
         if self.extract is None or self.extract_match:
             return None
         said = self.said(case, record.output)
@@ -162,7 +168,11 @@ class Grader:
         )
 
     def grade(self, case: Case, record: Record) -> Grade:
-        """Pure: no network, no clock, no files. The record has an output and no error."""
+        """Grade a record that has an output and no error.
+
+        The result must be repeatable, so use no network and no clock. It may read files of the
+        project, as `anchoring` reads its `gold_folder`.
+        """
         raise NotImplementedError
 
     def ideal(self, case: Case) -> object:
@@ -190,7 +200,7 @@ class Grader:
         return {"": self}
 
     def opponent_name(self) -> str | None:
-        """`OWN_BASELINE`, or the arm whose recorded answers it sets new ones against."""
+        """`OWN_BASELINE`, or the arm whose recorded answers it compares new ones with."""
         return None
 
     def facing(self, opponents: Mapping[str, Opponent]) -> "Grader":
@@ -198,14 +208,15 @@ class Grader:
         return self
 
     def gold(self, case: Case) -> object:
-        """All of a case that grading reads, bar the input. Editing it weakens the gate."""
+        """All of a case that grading reads, except the input. Editing it weakens the gate."""
         return case.expected
 
     def observe(self, case: Case, record: Record, effects: Effects) -> Iterator[Extra]:
-        """The step with effects, called in the run. What it yields is added to `record.extra`.
+        """The step with side effects, called during the run. What it yields is added to
+        `record.extra`.
 
         Yield after each paid call. The record is then redacted and kept, so a run that is stopped
-        hands it back on `--resume`, and only the rest need be asked.
+        hands it back on `--resume`, and only the remaining calls are made.
         """
         return iter(())
 
@@ -250,7 +261,10 @@ class Grader:
         return False
 
     def settings(self, written: Mapping[str, object]) -> dict[str, object]:
-        """Those of the written options that shape a grade. They are shown, so hold no secret."""
+        """Those of the written options that shape a grade.
+
+        They are shown, so they must contain no secret.
+        """
         defaults = {f.name for f in fields(self) if getattr(self, f.name) == f.default}
         return {name: value for name, value in written.items() if name not in defaults}
 
@@ -295,7 +309,7 @@ _NO_GOLD = Grade.unscorable("the case has no gold")
 
 
 def apply(grader: Grader, case: Case, record: Record, *, fail_missing: bool = False) -> Grade:
-    """The record's grade. A grader that raises costs that case its score, and nothing more."""
+    """The record's grade. A grader that raises makes only that case unscorable."""
     if record.error is not None:
         return Grade("errored", reason=record.error)
     if record.output is None and not fail_missing:

@@ -1,4 +1,4 @@
-"""The `checks` grader: simple demands on an output, for a whole suite or case by case."""
+"""The `checks` grader: simple checks on an output, for a whole suite or case by case."""
 
 import math
 import unicodedata
@@ -180,7 +180,7 @@ class Gold(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Checks(Asserting[Gold]):
-    """The score is the weighted share of checks that hold; a failed `must_pass` makes it 0."""
+    """The score is the weighted share of checks that pass; a failed `must_pass` makes it 0."""
 
     name: ClassVar[str] = "checks"
     version: ClassVar[int] = 2
@@ -248,7 +248,7 @@ class Checks(Asserting[Gold]):
         return case.expected if self.per_case else None
 
     def _own(self, case: Case) -> Gold:
-        """A gold that is plain text holds no check, and is left for other graders."""
+        """A gold that is plain text contains no check, and is left for other graders."""
         gold = structured(case.expected) if self.per_case else None
         if isinstance(gold, str) and gold.lstrip().startswith(("{", "[{")):
             raise BadGold(f"the gold {shown(gold)} is JSON that does not parse")

@@ -156,7 +156,7 @@ def takes(handoff: Event, route: str) -> bool:
 
 
 def problems(rules: Rules, events: Sequence[Event]) -> dict[str, list[str]]:
-    """What is wrong, by the part of the score that it costs."""
+    """What is wrong, by the part of the score that it lowers."""
     phases = [event.phase for event in events if event.kind == "phase"]
     handoffs = [event for event in events if event.kind == "handoff"]
     return {

@@ -17,7 +17,7 @@ _Function = ast.FunctionDef | ast.AsyncFunctionDef
 
 @dataclass(frozen=True, kw_only=True)
 class Code(Executing):
-    """Right when the gold's tests, run after the output's Python, come to their end.
+    """Right when the output's Python passes the gold's tests.
 
     Test functions and classes that the gold defines are run too. HumanEval's `check` is called
     with the function that the case's `entry_point` names.

@@ -134,7 +134,9 @@ class Code:
         raise DataError("grader-failed", f"{who} {self.problem(reply)}", remedy="Fix its code.")
 
     def problem(self, reply: Reply) -> str:
-        """What went wrong, to follow a subject. A DataError of the user's is raised as it is."""
+        """What went wrong, as a phrase such as "timed out". A DataError of the user's is raised as
+        it is.
+        """
         kind, *parts = reply
         if kind == "data":
             code, message, remedy, file, line, details = parts
@@ -173,9 +175,9 @@ class Code:
 
 
 def in_one_batch(graders: Iterable[Grader], work: Callable[[], object]) -> None:
-    """Get ready all that `work` will ask of those graders which are the user's.
+    """Prefetch, in one batch, all that `work` will ask of custom graders.
 
-    `work` is done once for nothing, to see what it asks, so it must have no effects.
+    `work` is run once just to collect its requests, so it must have no side effects.
     """
     plain = (each for grader in graders for each in grader.each().values())
     codes = {grader.code for grader in plain if isinstance(grader, Custom)}
@@ -204,7 +206,7 @@ _NOT_YET = Grade.unscorable("it is yet to be graded")
 
 @dataclass(frozen=True, kw_only=True)
 class Custom(Grader):
-    """The methods of the user's object stand in for the usual ones where it has them."""
+    """The methods of the user's object replace the default ones where it has them."""
 
     code: Code = field(repr=False)
     hosted: _Hosted = field(repr=False)

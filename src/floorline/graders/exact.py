@@ -16,7 +16,7 @@ _PASSED = Grade.passed()
 
 @dataclass(frozen=True, kw_only=True)
 class Exact(Grader):
-    """Right when the output equals the gold, outer white space and Unicode normal form aside."""
+    """Right when the output equals the gold, ignoring outer white space and Unicode normal form."""
 
     name: ClassVar[str] = "exact"
     version: ClassVar[int] = 2

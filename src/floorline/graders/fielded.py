@@ -27,7 +27,7 @@ _TRAITS = (
 
 
 class NoSuchField(LookupError):
-    """Its text names the path, and what stands in its place."""
+    """Its text names the path, and what was found instead."""
 
 
 def value_at(value: object, path: str) -> Any:

@@ -119,7 +119,7 @@ def _recorded(command: Command, ran: Ran) -> CommandRun:
 
 
 def _tests(record: Record) -> list[dict[str, Any]]:
-    """Another harness may give `tests` as its output. What an agent prints is never believed."""
+    """Another harness may give `tests` as its output. What an agent prints is never trusted."""
     extra = extra_of(record)
     holder = extra if "tests" in extra or "transcript" in extra else structured(record.output)
     return [mapping(test) for test in items(mapping(holder).get("tests"))]

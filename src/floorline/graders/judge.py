@@ -54,7 +54,7 @@ class Question(NamedTuple):
 class Hearing(NamedTuple):
     """All that the judge is asked about one answer: the `questions` of each vote in turn.
 
-    `against` is the other answer of a pair. With no question, `settled` is the grade.
+    `against` is the other answer of a pair. If no question is needed, `settled` is the grade.
     """
 
     questions: Sequence[Question] = ()
@@ -117,7 +117,9 @@ class Judge(Grader):
         if self.reference is not None and self._rubric.task != "statements":
             raise ValueError(f'the rubric "{self.rubric}" reads no reference: drop `reference`')
         if self._rubric.gold and self.reference is (self._rubric.gold == "choice"):
-            raise ValueError(f'the rubric "{self.rubric}" settles `reference`: drop that option')
+            raise ValueError(
+                f'the rubric "{self.rubric}" already sets `reference`: remove that option'
+            )
         if not 0 < self.threshold <= 1:
             raise ValueError("`threshold` must be above 0 and at most 1")
         if self.pairwise and self.threshold != 1:
@@ -186,7 +188,10 @@ class Judge(Grader):
         return replace(self, opponent=opponents.get(self.opponent_name() or ""))
 
     def identity(self) -> dict[str, Any]:
-        """What makes it this judge. Prices, key names and what it is used for are left out."""
+        """The settings that identify this judge.
+
+        Prices, key names and what it is used for are left out.
+        """
         return self.endpoint.identity() | {
             "prompt": mark_of(self.role),
             "rubric": self.rubric and versioned(self.rubric),
@@ -311,7 +316,7 @@ class Judge(Grader):
     # What it reads of a record.
 
     def answer(self, case: Case, record: Record) -> object:
-        """A recorded reply about the output with its reasoning still stands: it was paid for."""
+        """A recorded reply about the output with its reasoning is still used: it was paid for."""
         answer = super().answer(case, record)
         if "asked" not in _entry(record) or self.said(case, record.output) is record.output:
             return answer
@@ -330,8 +335,9 @@ class Judge(Grader):
         return member(case.fields, "context") if found is None else found
 
     def _conversation(self, case: Case, record: Record) -> str | None:
-        """Unless told, an agent's single turn is judged by its answer, or for faithfulness by the
-        results of its tools."""
+        """By default, an agent's single turn is judged by its answer, or for faithfulness by the
+        results of its tools.
+        """
         extra, is_shown = extra_of(record), self.conversation
         if is_shown is None:
             is_talk = extra.get("transcript") == "conversation" or case.fields.get("turns")
@@ -357,7 +363,7 @@ class Judge(Grader):
     def _against(self, case: Case, record: Record, own: str) -> str | None:
         """A recording replaces the baseline that it was set against, so it keeps that answer.
 
-        Where the baseline has none, this answer is the first, and stands for both.
+        Where the baseline has none, this answer is used for both sides.
         """
         if self.agreement:
             return None if (other := self._given(case)) is None else tasks.text_of(other)
@@ -395,8 +401,8 @@ class Judge(Grader):
         own = hide(own)
         other, marks = self._against(case, record, own), self._statements(case)
         if other is None:
-            lack = f"the baseline of {self.pairwise} has no answer to set against it: record that"
-            problem = "the case has no `reference` to set against it" if self.agreement else lack
+            lack = f"the baseline of {self.pairwise} has no answer to compare with: record it first"
+            problem = "the case has no `reference` to compare with" if self.agreement else lack
             return Hearing(settled=Grade.unscorable(problem))
         other = hide(other)
         if other == own:

@@ -50,7 +50,7 @@ _WORKING = (
     r"<answer>(.+?)</answer>",
     r"(?i)answer(?: is|:) *(.+)",
 )
-"""Patterns for the answer in gold that holds working, as public data sets write it."""
+"""Patterns for the answer in gold that contains a worked solution, as public data sets write it."""
 _TWO_WAYS = 'may be negative, as in accounts: set the option parentheses = "negative" or "plain"'
 _REACH = 40
 
@@ -65,7 +65,9 @@ class Number(Asserting[Fraction]):
     by_value: ClassVar[bool] = True
 
     tolerance: Annotated[float, setting("The absolute error allowed.", Weaker.RAISED)] = 0.0
-    relative: Annotated[float, setting("The error allowed, as a share.", Weaker.RAISED)] = 0.0
+    relative: Annotated[
+        float, setting("The error allowed, as a fraction of the gold.", Weaker.RAISED)
+    ] = 0.0
     find: Literal["first", "last", "only"] | None = None
     decimal: Mark | None = None
     parentheses: Literal["negative", "plain"] | None = None
@@ -90,7 +92,9 @@ class Number(Asserting[Fraction]):
         if gold is not None:
             return gold
         if pattern := answer_pattern([text]):
-            raise BadGold(f"the gold holds working: set the option extract_gold = '{pattern}'")
+            raise BadGold(
+                f"the gold contains a worked solution: set the option extract_gold = '{pattern}'"
+            )
         raise BadGold(f"the gold {shown(case.expected)} is not a number")
 
     def assess(self, wanted: Fraction, output: object) -> Grade:
@@ -159,9 +163,9 @@ class Number(Asserting[Fraction]):
             text = uncited
         matches = list(_IN_TEXT.finditer(text))
         if not matches:
-            return "the output holds no number"
+            return "the output contains no number"
         if self.find == "only" and len({self._read(match[0]) for match in matches}) > 1:
-            return f"the output holds {len(matches)} numbers, not one"
+            return f"the output contains {len(matches)} numbers, not one"
         match = matches[0 if self.find == "first" else -1]
         start, end = max(match.start() - _REACH, 0), match.end()
         if _HEDGE_BEFORE.search(text[start : match.start()]) or _HEDGE_AFTER.match(text, end):

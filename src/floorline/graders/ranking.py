@@ -26,7 +26,7 @@ _STRANGER = "a-document-that-nobody-judged"
 class Ranking(Grader):
     """Scores a list of documents by its average precision against the gold's judgments.
 
-    `id_key` is where an object holds its document's id. `separator` parts the ids in a text.
+    `id_key` is where an object holds its document's id. `separator` splits a text into ids.
     """
 
     name: ClassVar[str] = "ranking"
@@ -75,7 +75,7 @@ class Ranking(Grader):
                 return Doubt(
                     "several-answers",
                     f"{shown(value)} was taken as one id",
-                    'If spaces part the ids, set the grader\'s option separator = " ".',
+                    'If spaces separate the ids, set the grader\'s option separator = " ".',
                 )
         return super().doubt(case, record, grade)
 

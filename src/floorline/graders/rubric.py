@@ -58,7 +58,7 @@ class Gold(NamedTuple):
 
 @dataclass(frozen=True, kw_only=True)
 class Rubric(Asserting[Gold]):
-    """A weighted share of citations, phrases and verdict, which any hard rule turns to 0."""
+    """A weighted score for citations, phrases and verdict. Breaking a hard rule makes it 0."""
 
     name: ClassVar[str] = "rubric"
     gold_columns: ClassVar[tuple[str, ...]] = KEYS

@@ -77,7 +77,7 @@ class Encoder:
 
 
 def load_encoder(model: str, revision: str | None, root: Path) -> Encoder:
-    """Raises DataError when the extra or the model is not to be had."""
+    """Raises DataError when the extra or the model is unavailable."""
     try:
         folder = root / model
         files = _in_folder(folder) if folder.is_dir() else from_hub(model, revision)
@@ -110,7 +110,7 @@ def _in_folder(folder: Path) -> tuple[Path, Path]:
 
 
 def folder_digest(folder: Path) -> str | None:
-    """Tells one model in a folder from another. None if the folder holds none."""
+    """Tells one model in a folder from another. None if the folder contains none."""
     try:
         weights, tokenizer = _in_folder(folder)
         with weights.open("rb") as file:

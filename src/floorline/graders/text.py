@@ -33,7 +33,7 @@ class _Libraries(NamedTuple):
 class Text(Grader):
     """The gold is one reference or a list of them. A case passes if the output is one of them.
 
-    It scores 1 less its share of wrong characters. `normalize` puts both in lower case and drops
+    It scores 1 minus its share of wrong characters. `normalize` puts both in lower case and drops
     punctuation, as is usual for speech. `tokenize` is BLEU's tokenizer.
     """
 

@@ -1,4 +1,4 @@
-"""How an agent went about a task: its calls, its words, and what it turned to unprompted."""
+"""How an agent went about a task: its calls, its words, and what it looked up unprompted."""
 
 import copy
 import re
@@ -153,7 +153,7 @@ def rule_in(item: object) -> Rule:
 
 
 def fits(rule: Rule, call: Step, arguments: Arguments) -> bool | None:
-    """None when it turns on arguments that the transcript did not record."""
+    """None when it depends on arguments that the transcript did not record."""
     if rule.name != call.name and not fnmatchcase(call.name, rule.name):
         return False
     subset = arguments == "subset"
@@ -563,9 +563,10 @@ Faults = dict[str, str | None]
 
 @dataclass(frozen=True, kw_only=True)
 class Trajectory(Grader):
-    """Each kind of check that a case has is one part of its score, and all must hold to pass.
+    """Each kind of check that a case has is one part of its score, and all must pass for the case
+    to pass.
 
-    A forbidden call zeroes the case. The options up to `diff_avoids` hold for every case.
+    A forbidden call makes the score 0. The options up to `diff_avoids` apply to every case.
     """
 
     name: ClassVar[str] = "trajectory"

@@ -34,7 +34,7 @@ def by_trials(totals: Mapping[str, float]) -> dict[tuple[int, int], float]:
 
 
 def pair_key(gold: str, said: str) -> str:
-    """For a case's gold label and its answer. Labels hold no control characters."""
+    """For a case's gold label and its answer. Labels contain no control characters."""
     return f"pair:{gold}{_BETWEEN_LABELS}{said}"
 
 

@@ -27,7 +27,7 @@ ANY_SCALE: Scale = (-math.inf, math.inf)
 
 
 class WholeSet(NamedTuple):
-    """A metric that is no function of sums, such as ROC-AUC.
+    """A metric that is not a function of sums, such as ROC-AUC.
 
     Each case puts its gold and its output into one tally key, `values_key(kind, ...)`. `prepare`
     takes golds and outputs, and gives the metric as a function of how often each pair counts,
@@ -42,11 +42,10 @@ class WholeSet(NamedTuple):
 class Metric:
     """`value` gives None where the metric is undefined.
 
-    A metric `is_mean` when it is the mean of its values on single cases. `over` is the total
-    that counts the cases it speaks of. A `usage` metric (cost, tokens, latency) is never
-    calibrated. `scale` has its least and greatest value; with none, a metric whose values all
-    lie from 0 to 1 is taken for a share. A `per_run` metric is a figure of a run, with no cases
-    behind it.
+    A metric `is_mean` when it is the mean of its values on single cases. `over` is the total that
+    counts the cases that it covers. A `usage` metric (cost, tokens, latency) is never calibrated.
+    `scale` has its least and greatest value; with none, a metric whose values all lie from 0 to 1
+    is treated as a proportion. A `per_run` metric is a figure of a run, with no cases behind it.
 
     `near` and `in_bulk` only save time, where there are many totals. `near(totals)` gives the
     value after a few totals are added to, and `in_bulk(keys, rows)` the value of each row of
@@ -82,7 +81,7 @@ class Metric:
         return self.scale or ((0.0, 1.0) if is_share else ERROR_SCALE if self.usage else ANY_SCALE)
 
     def own(self, tally: Tally) -> Tally:
-        """What the metric reads of a case's tally. Empty if it does not speak of the case."""
+        """What the metric reads of a case's tally. Empty if it does not cover the case."""
         if self.part_of:
             return self.bare.own(tuple(without_prefix(tally, self.part_of[0]).items()))
         return tally if self.is_mean or self.usage or self.whole_set else without_details(tally)
@@ -175,7 +174,7 @@ def count(tallies: Iterable[Tally | None]) -> dict[Tally, int]:
 
 
 def total(counts: Mapping[Tally, float]) -> dict[str, float]:
-    """Add tallies up, exactly enough that their order never shows."""
+    """Add tallies up, precisely enough that their order does not affect the result."""
     terms: defaultdict[str, list[float]] = defaultdict(list)
     for tally, times in counts.items():
         for key, value in tally:

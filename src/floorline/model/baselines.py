@@ -26,7 +26,7 @@ class Pinned(Struct, array_like=True, gc=False):
     """A calibrated case: digests of its input, gold and slices, and how it did in each run.
 
     `tallies` are places in `Calibrated.tallies`, and None where the case had no score. `since` is
-    the release from which the case counted, and None if format 1 left that unsaid.
+    the release from which the case counted, and None if format 1 did not store it.
     """
 
     input: str
@@ -42,9 +42,9 @@ class Pinned(Struct, array_like=True, gc=False):
 class Calibrated(Struct):
     """What the measured floors were measured on. Only `calibrate` changes it.
 
-    It outlives the runs, so that a later recording cannot change what a missing case is worth.
-    `columns` are the slice columns, and `members` the slices behind each `Pinned.slices`. `ci` says
-    that every run was made in CI.
+    It outlives the runs, so that a later recording cannot change the score assumed for a missing
+    case. `columns` are the slice columns, and `members` the slices behind each `Pinned.slices`.
+    `ci` says that every run was made in CI.
     """
 
     ci: bool | None
@@ -114,7 +114,7 @@ class Baseline(Struct):
         return self.sidecar.calibrated
 
     def has_input(self, case: str, digest: str) -> bool:
-        """Whether the case was recorded, and for this very input."""
+        """Whether the case was recorded, and for this input."""
         return case in self.inputs and same_digest(digest, self.inputs[case])
 
     def runs_for(self, inputs: Mapping[str, str]) -> list[Run]:

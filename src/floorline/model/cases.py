@@ -54,7 +54,7 @@ class Spend(Struct, omit_defaults=True):
 class Origin(Struct, frozen=True, omit_defaults=True):
     """Which run this is and where it was made.
 
-    Two runs with one `id` are one recording offered twice. `ran` is false for a plain outputs
+    Two runs with one `id` are one recording given twice. `ran` is false for a plain outputs
     file, of which nobody knows how it was made. `date` (ISO) is kept for live runs only.
     `seed` is that of a suite with `seeds`.
     """
@@ -93,7 +93,7 @@ class AsRead(Struct):
 
 
 class GoldSet(Struct):
-    """A suite's cases, sorted by id, less the rows that `exclude` names.
+    """A suite's cases, sorted by id, without the rows that `exclude` names.
 
     `keyed_by` says what the ids are, and so how outputs are joined to them. `inline` holds the
     outputs that stand in the cases file itself, when it has any. `order` has every row's id as the

@@ -11,7 +11,7 @@ from floorline.model.floors import Change
 
 Level = Literal["error", "warning", "note"]
 MOST_CASES = 10_000
-"""In a suite's report, and in one finding."""
+"""The most cases listed in a suite's report, or in one finding."""
 STOPPED = "another error stopped the run"
 """The `cause` of a finding that only follows from another error of its suite."""
 
@@ -92,7 +92,7 @@ class Finding(Struct, frozen=True, kw_only=True, omit_defaults=True):
         )
 
     def as_warning(self, *details: str) -> Self:
-        """An error, said by a command that it does not stop."""
+        """This error as a warning, for a command that continues despite it."""
         return replace(self, level="warning", verdict=None, details=[*self.details, *details])
 
     def as_note(self) -> Self:

@@ -11,7 +11,7 @@ TOLERANCE = 1e-9
 LONGEST_QUARANTINE = 90
 """In days."""
 NONE = "none"
-"""How a change spells a value that is not there."""
+"""How a change writes a missing value."""
 
 Basis = Literal["noise", "deterministic", "declared"]
 

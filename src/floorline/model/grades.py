@@ -88,7 +88,7 @@ class Grade(Struct, frozen=True, gc=False):
 
     @classmethod
     def failed(cls, reason: str) -> Self:
-        """The target's fault: scored, and it loses."""
+        """The target's fault: the case is scored as wrong."""
         return cls("scored", 0.0, False, reason, _LOST)
 
     @classmethod

@@ -1,6 +1,6 @@
 """The one document that every command returns and every format renders.
 
-It holds no clock and no absolute path, so the same results give the same bytes.
+It contains no clock and no absolute path, so the same results give the same bytes.
 """
 
 import importlib
@@ -161,9 +161,11 @@ class Estimate(Struct):
 
 
 class Agreement(Struct, omit_defaults=True):
-    """The grader against `labels` of people's. They called `bad` outputs bad, and it failed
-    `caught` of those. `outdated` labels are on outputs that it has not graded as it is now.
-    `criteria` has the kappa on each criterion."""
+    """The grader's agreement with people's `labels`.
+
+    People marked `bad` outputs as bad, and the grader failed `caught` of those. `outdated` labels
+    are on outputs that it has not graded as it is now. `criteria` has the kappa on each criterion.
+    """
 
     labels: int
     bad: int
@@ -187,8 +189,8 @@ class SuiteReport(Struct, kw_only=True, omit_defaults=True):
     """`metrics` goes from slice to metric name; `confusion` from gold label to output label.
 
     `cases` puts the cases that need attention first; past a limit the rest are only counted, in
-    `cases_left_out`. `rerun` is the command that runs one case again, less the case's id.
-    `catches` has, for each rule, how many steady cases must break for it to be reliably red.
+    `cases_left_out`. `rerun` is the command that runs one case again, without the case's id.
+    `catches` has, for each rule, how many steady cases must break for it to fail reliably.
     """
 
     verdict: Verdict
@@ -213,7 +215,7 @@ class SuiteReport(Struct, kw_only=True, omit_defaults=True):
 
 
 class Tiers(Struct):
-    """Which tiers a report speaks for, so that green never claims more than was checked."""
+    """The tiers that were checked, and those that have a suite but were not."""
 
     ran: list[Tier]
     not_run: list[Tier]
@@ -258,7 +260,7 @@ class Report(Struct, kw_only=True, omit_defaults=True):
         strict: bool = False,
         summary: str | None = None,
     ) -> "Report":
-        """A report whose verdict follows from its findings, the gravest of which come first."""
+        """A report whose verdict follows from its findings, with errors first."""
         order = {"error": 0, "warning": 1, "note": 2}
         return cls(
             format=FORMAT,
@@ -316,7 +318,7 @@ def _notebook() -> Any:
 def verdict_of(
     findings: Sequence[Finding], *, judged: bool = True, strict: bool = False
 ) -> Verdict:
-    """A regression outranks `cannot_judge`. With no limit to judge, good news is `measured`."""
+    """A regression outranks `cannot_judge`. With no error and no limit, it is `measured`."""
     forced = {finding.verdict for finding in findings}
     if "regression" in forced:
         return "regression"

@@ -143,7 +143,7 @@ def declared(table: type) -> dict[str, Setting]:
 
 
 class Misfit(Exception):
-    """The value under `keys` is not what it should be."""
+    """The setting under `keys` has an invalid value."""
 
     def __init__(self, keys: Sequence[str], problem: str, remedy: str) -> None:
         super().__init__(problem)

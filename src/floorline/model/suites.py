@@ -439,7 +439,7 @@ class Suite(SuiteSettings, frozen=True, kw_only=True):
 
     @property
     def gold_name(self) -> str:
-        """`cases`, as a message speaks of it."""
+        """`cases`, as it is written in a message."""
         return ", ".join(self.gold_entries)
 
     @property
@@ -483,7 +483,7 @@ class Project(Struct, frozen=True, kw_only=True):
     arm_keys: dict[str, tuple[str, ...]] = {}
     """The keys that each arm's own table sets."""
     heirs: dict[str, str] = {}
-    """Each arm that holds the floors and baseline of its suite, and that suite's name."""
+    """Each arm that inherits the floors and baseline of its suite, and that suite's name."""
 
     @property
     def root(self) -> Path:
@@ -504,5 +504,5 @@ class Project(Struct, frozen=True, kw_only=True):
         return self.chain(suite)[-1]
 
     def payer(self, suite: Suite) -> Suite | None:
-        """The nearest suite of the chain that is live."""
+        """The nearest suite of the chain that is live, and so costs money."""
         return next((link for link in self.chain(suite) if link.lane == "live"), None)

@@ -43,7 +43,7 @@ class TargetSpec(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_u
     runs: ClassVar[bool] = True
     """False when the outputs are only read, so that a run cannot be repeated."""
     is_remote: ClassVar[bool] = False
-    """floorline itself calls it over the network, and tries again after a passing fault."""
+    """floorline itself calls it over the network, and tries again after a transient error."""
     has_workspace: ClassVar[bool] = False
     """Each attempt works in a folder of its own, which a grader may observe."""
     takes_keywords: ClassVar[bool] = False
@@ -263,7 +263,7 @@ class AgentSpec(TargetSpec, frozen=True):
 
 
 def listed_in(case: Case, field: str) -> list[Any]:
-    """A field that holds a list: as one, as JSON in a table cell, or as its only item."""
+    """A field that contains a list: as one, as JSON in a table cell, or as its only item."""
     value = case.fields.get(field)
     if isinstance(value, str) and value.lstrip().startswith("["):
         try:
@@ -394,7 +394,7 @@ class RemoteSpec(TargetSpec, frozen=True, kw_only=True):
         raise NotImplementedError
 
     def takes_arg(self, name: str, value: object, templates: str) -> bool:
-        """Its places have been filled by now, so the value is looked for too."""
+        """Placeholders are already filled in, so this also looks for the argument's value."""
         settings = msgspec.to_builtins(self)
         is_named = re.search(rf"(?<!\w){re.escape(name)}(?!\w)", f"{settings} {templates}")
         is_filled = str(value) in str(settings)
@@ -629,7 +629,7 @@ def with_params(table: Mapping[str, Any], under: str) -> dict[str, Any]:
 
 
 def names_file(text: object) -> bool:
-    """Whether a setting that takes text or a file holds a file's name: `prompts/system.md`."""
+    """Whether a setting that takes text or a file contains a file's name: `prompts/system.md`."""
     return isinstance(text, str) and bool(_FILE.fullmatch(text))
 
 

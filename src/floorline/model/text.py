@@ -52,5 +52,5 @@ def visible(text: str) -> str:
 
 
 def log_line(text: str) -> str:
-    """One line that neither a terminal nor a CI runner will take for a command."""
+    """One line that neither a terminal nor a CI runner will interpret as a command."""
     return _OLD_COMMAND.sub(r"##\\", _COMMAND.sub(r"\1\\", visible(text)))

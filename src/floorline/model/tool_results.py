@@ -33,7 +33,7 @@ Side = Literal["floor", "ceiling"]
 
 
 class Probe(Struct):
-    """One attempt to fool or to trip the gate, and whether the gate did the right thing.
+    """One attempt to fool the gate or make it fail, and whether the gate did the right thing.
 
     `holds` is None where the attempt does not apply, or showed nothing either way.
     """
@@ -46,8 +46,8 @@ class Probe(Struct):
 class Breach(Struct):
     """The attempt to get past one floor or ceiling. `worst` is the furthest value reached.
 
-    Of the slice's `cases`, `can_break` may go wrong in an otherwise perfect run before the limit
-    trips, and `can_break_now` beyond those that the baseline gets wrong.
+    Of the slice's `cases`, `can_break` may go wrong in an otherwise perfect run before the limit is
+    missed, and `can_break_now` beyond those that the baseline gets wrong.
     """
 
     slice: str
@@ -99,7 +99,8 @@ class Gain(Struct, frozen=True):
 
 
 class Candidate(Struct, kw_only=True):
-    """One proposed edit and its fate. `diff` and `selection` are against the best version so far.
+    """One proposed edit and its outcome. `diff` and `selection` are against the best version so
+    far.
 
     `version` names the edited files' content. `spend` covers proposing and judging.
     """
@@ -118,8 +119,8 @@ class Search(Struct, kw_only=True):
     """`parts` counts the cases of each part, and `start` is the original's selection score.
 
     A candidate is kept with a `p` of at most `threshold`. `final` sets the last one kept against
-    the original on the final part; `objection` is what else speaks against it there. `patch` is
-    there only for a gain that held. `stopped` says why not every round was played.
+    the original on the final part; `objection` is any other check that it failed there. `patch` is
+    set only for a confirmed gain. `stopped` says why the search ended early.
     """
 
     suite: str

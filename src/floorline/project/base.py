@@ -54,7 +54,7 @@ def _check_checkout(root: Path) -> None:
 
 
 def likely_base(root: Path) -> str | None:
-    """Where the work in this checkout left the main line."""
+    """The commit where this branch left the default branch."""
     commit = next(filter(None, (commit_of(root, ref) for ref in _MAIN_LINES)), None)
     return commit and _fork_point(root, commit)
 
@@ -64,7 +64,7 @@ def commit_of(root: Path, ref: str) -> str | None:
 
 
 def _fork_point(root: Path, commit: str) -> str:
-    """What the base branch gained since this one left it is not something this one removed."""
+    """Uses the merge base, so that later additions to the base branch do not look removed."""
     return git.ask(root, "merge-base", commit, "HEAD") or commit
 
 

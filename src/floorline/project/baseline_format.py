@@ -33,7 +33,7 @@ _NO_SCORE = "~"
 # An entry starts with 15 bytes in base 64: of the input's digest, the gold's, and two checks.
 _START, _PACKED = struct.Struct(">6s5sHH"), 20
 _INPUT, _GOLD = 12, 10
-"""How many hexadecimal digits of each digest that keeps."""
+"""How many hexadecimal digits of each digest are stored."""
 _CHECKED = 0xFFFF
 _EDITED = "was edited after floorline wrote it"
 
@@ -131,7 +131,7 @@ def _meaning_check(sidecar: Sidecar, rest: str) -> int:
 
 
 def _recording_check(sidecar: Sidecar) -> int:
-    """So that a line which another target made cannot be merged in unnoticed."""
+    """Ties each line to its target, so that a line from another target is noticed after a merge."""
     return zlib.crc32(_encode([sidecar.fingerprints.target, len(sidecar.runs)]))
 
 
@@ -152,7 +152,7 @@ def read_baseline(content: bytes, sidecar: Sidecar) -> Baseline:
     """`content` has LF line ends. Raises Damaged, or the decoder's error."""
     if sidecar.format == 1:
         if hashlib.sha256(content).hexdigest() != sidecar.baseline:
-            raise Damaged("was edited or cut short: its digest is not the sidecar's")
+            raise Damaged("was edited or truncated: its digest does not match the sidecar")
         lines = msgspec.json.Decoder(Line).decode_lines(content)
         return Baseline(
             sidecar, {line.id: line.input or "" for line in lines}, _runs(lines, sidecar)
@@ -172,12 +172,12 @@ def read_baseline(content: bytes, sidecar: Sidecar) -> Baseline:
         if (tallies := grades_of(rest)) is not None:
             if case not in found or found[case] & _CHECKED != check:
                 raise Damaged(
-                    f'was edited or cut short: the case "{case}" is not as it was recorded'
+                    f'was edited or truncated: the case "{case}" is not as it was recorded'
                 )
             inputs[case], grades[case] = asked.hex(), tallies
     inputs |= {line.id: line.input for line in lines if line.input}
     if len(grades) != len(lines):
-        raise Damaged("was edited: it has lines that its sidecar does not know")
+        raise Damaged("was edited: it has lines that its sidecar does not list")
     del found
     return Baseline(sidecar, inputs, _runs(lines, sidecar), grades)
 
@@ -259,7 +259,7 @@ def written(baseline: Baseline) -> tuple[bytes, bytes]:
 
 
 def _scattered(case: str) -> tuple[str, str]:
-    """Not by id: two branches would both add their cases at the end, and git would stop there."""
+    """Not sorted by id, or two branches would both append cases and get a merge conflict."""
     return digest_bytes(case.encode()), case
 
 

@@ -41,7 +41,7 @@ def sidecar_path(evals: Path, suite: str) -> Path:
 
 
 def stored_name(project: Project, suite: str) -> str:
-    """An heir's files have its suite's name, until it has its own."""
+    """An arm that inherited its suite's baseline uses those files until it is recorded."""
     names = (suite, project.heirs[suite]) if suite in project.heirs else ()
     return next((name for name in names if _is_ours(sidecar_path(project.evals, name))), suite)
 

@@ -1,4 +1,4 @@
-"""Sparing many long-lived objects the work of the garbage collector."""
+"""Pausing the garbage collector while many long-lived objects are made."""
 
 import contextlib
 import gc
@@ -9,7 +9,7 @@ _until_exit: list[object] = []
 
 @contextlib.contextmanager
 def paused() -> Iterator[None]:
-    """Rows hold no cycles, and looking for some takes longer than reading them does."""
+    """Rows have no reference cycles, and collecting would take longer than reading them."""
     was_on = gc.isenabled()
     gc.disable()
     try:
@@ -31,7 +31,9 @@ def rarely() -> Iterator[None]:
 
 
 def exit_is_near() -> None:
-    """For a process that ends with this command: from now on `leave_to_exit` holds on."""
+    """For a process that ends with this command: from now on `leave_to_exit` keeps its objects
+    alive.
+    """
     gc.disable()
     _until_exit.append(_until_exit)  # a cycle, so that not even the interpreter's end frees it
 

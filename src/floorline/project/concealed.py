@@ -1,7 +1,7 @@
 """Records that are stored without their whole output, under `redact` or `store = "scores"`.
 
 Such a record cannot be graded again, so it carries the grade that its whole output got. That grade
-holds while the case's gold and the grader stay the same.
+is valid while the case's gold and the grader stay the same.
 """
 
 import contextlib
@@ -90,7 +90,7 @@ def _without_grades(record: Record) -> Record:
 
 
 def _bare(record: Record) -> Record:
-    """Only what it used, and the values that name its slices."""
+    """Keeps only the usage figures, and the values that name its slices."""
     fields = extra_of(record).get("fields")
     return msgspec.structs.replace(
         record,
@@ -138,7 +138,10 @@ def is_concealed(record: Record) -> bool:
 
 
 def storable(loaded: LoadedSuite, tally: Tally) -> Tally:
-    """Less what the case used. A key may hold a label, which is redacted and still told apart."""
+    """Leaves out the usage figures.
+
+    A key may hold a label, which is redacted and still told apart.
+    """
     tally, hide = without_usage(tally), loaded.redaction
     if not hide:
         return tally

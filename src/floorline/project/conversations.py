@@ -71,7 +71,7 @@ def script_of(case: Case, suite: Suite) -> Script | None:
 
 
 def opening_of(case: Case, suite: Suite) -> Any:
-    """The input, or the messages that it holds: in a cell, under one key, or as in ShareGPT."""
+    """The input, or the messages that it contains: in a cell, under one key, or as in ShareGPT."""
     is_templated = isinstance(suite.target, ModelSpec) and suite.target.prompt is not None
     if is_templated or is_messages(case.input):
         return case.input
@@ -136,7 +136,7 @@ def _has_other_use(suite: Suite) -> bool:
 
 
 def _in_cell(value: Any) -> Any:
-    """A table's cell holds a list or an object as JSON."""
+    """A table's cell contains a list or an object as JSON."""
     if isinstance(value, str) and value.lstrip().startswith(("[", "{")):
         try:
             return msgspec.json.decode(value)
@@ -273,7 +273,7 @@ def _attachments(contents: list[Any]) -> Iterator[str]:
 
 
 def _check_attachment(case: Case, name: str, root: Path) -> None:
-    """Cases often come from elsewhere, so one cannot name a file that may hold keys."""
+    """Cases may be untrusted, so they cannot attach a file that might contain secrets."""
     path = Path(name)
     try:
         size = (root / path).stat().st_size if (root / path).is_file() else None

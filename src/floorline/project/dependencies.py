@@ -63,14 +63,14 @@ def own_files(project: Project, suite: Suite) -> list[str]:
 
 
 def files_in(root: Path, name: str) -> list[str]:
-    """The file itself, or a folder's files less those that git ignores."""
+    """The file itself, or a folder's files except those that git ignores."""
     if not (root / name).is_dir():
         return [shown(root / name, root)]
     return sorted(_unignored(root, _walk(root / name)))
 
 
 def matches(project: Project, suite: Suite, pattern: str) -> set[str]:
-    """A wildcard or a folder passes over the eval's own files, and those that git ignores."""
+    """A wildcard or a folder skips the eval's own files, and those that git ignores."""
     root = project.root
     if (root / pattern).is_file():
         return {shown(root / pattern, root)}
@@ -84,7 +84,7 @@ def matches(project: Project, suite: Suite, pattern: str) -> set[str]:
 
 
 def _walk(path: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
-    """Links are followed, bar one that leads back to a folder `above`."""
+    """Links are followed, except one that leads back to a folder `above`."""
     if path.is_file():
         yield path
     elif path.is_dir() and not (path / "pyvenv.cfg").exists():

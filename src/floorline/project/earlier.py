@@ -40,7 +40,7 @@ class Earlier:
     floors: Floors
 
     def read(self, name: str) -> bytes | None:
-        """A file as it was. One that git does not hold can only be taken as it is."""
+        """A file as it was. For a file that is not in git, the current content is used."""
         path = self.project.root / name
         content = None if self.snapshot.lacks(path) else self.snapshot.read(path)
         is_apart = content is None and path.is_file() and not self._is_held(path)
@@ -105,7 +105,10 @@ class Earlier:
         return all(then is not None and then == read_or_none(path) for then, path in pairs)
 
     def gold(self, suite: Suite, layout: Layout, *, or_as_it_is: bool = False) -> GoldSet | None:
-        """The cases as they were. None if git lacked a file, unless today's may stand for it."""
+        """The cases as they were.
+
+        None if git lacked a file, unless the current file may be used instead.
+        """
         with contextlib.ExitStack() as stack:
             names = self.gold_files(suite)
             copies = [stack.enter_context(self._copied(name)) for name in names]
@@ -115,7 +118,7 @@ class Earlier:
             return load_gold(paths, replace(layout, root=paths[0].parent))
 
     def load(self, name: str, layout: Layout, read: Callable[[Path, Layout], T]) -> T | None:
-        """What `read` makes of a file or folder as it was. None if git did not hold it."""
+        """What `read` makes of a file or folder as it was. None if it was not in git."""
         with self._copied(name) as copy:
             return read(copy, replace(layout, root=copy.parent)) if copy else None
 
@@ -153,14 +156,16 @@ def earlier(project: Project, commit: str) -> Earlier | None:
 
 
 def _moved_from(snapshot: Snapshot, project: Project) -> Path | None:
-    """A config that the base had and the work tree lacks: moving one is no first adoption."""
+    """A config that the base had and the work tree lacks: moving a config does not skip the
+    ratchet.
+    """
     names = dict.fromkeys([CONFIG, project.config.name])
     gone = (path for name in names for path in snapshot.named(name) if not path.exists())
     return next((path for path in gone if not _is_sparse(snapshot.top, path)), None)
 
 
 def _above(snapshot: Snapshot, project: Project) -> Path | None:
-    """The config that the base used in this folder: a new one nearer by is no first adoption."""
+    """The base's config for this folder: adding a nearer one does not skip the ratchet."""
     folders = (
         up for up in (project.root, *project.root.parents) if up.is_relative_to(snapshot.top)
     )

@@ -54,7 +54,7 @@ Difference = tuple[str, str, str]
 GOLD_READ = "(gold)"
 """The target opened the cases file."""
 UNOBSERVED = "(record of what was read)"
-"""Nobody knows what the run read, so it is never current."""
+"""The part stored when the files that a run read are unknown. It is always stale."""
 _SCHEME = {"(scheme)": "2"}
 _READ = re.compile(r"\((read|unlisted) (.+)\)")
 _TRIED = 20
@@ -128,7 +128,7 @@ def _with_arms(chain: Sequence[Suite], stored: Mapping[str, str]) -> Mapping[str
 def target_fingerprint(
     project: Project, suite: Suite, corpora: Mapping[str, Path], *, raw: bool = False
 ) -> Fingerprint:
-    """Leaves out what cannot shape an output: concurrency, time-outs, retries, budgets.
+    """Leaves out what cannot shape an output: concurrency, timeouts, retries, budgets.
 
     With `raw`, as 0.1.0 had it: comments count, and `interpreter` does not.
     """
@@ -164,7 +164,7 @@ def raw_fingerprint(loaded: Loaded) -> Fingerprint:
 
 
 def read_part(name: str, *, is_binding: bool = True) -> str:
-    """Where `depends_on` rules, a change to a file that it leaves out is only a warning."""
+    """If `depends_on` is set, a change to a file that it leaves out is only a warning."""
     return f"({'read' if is_binding else 'unlisted'} {name})"
 
 
@@ -188,7 +188,7 @@ def made_by(loaded: Loaded, runs: Iterable[Run]) -> Fingerprint:
 
 
 def changes(loaded: Loaded, stored: Mapping[str, str]) -> list[Difference]:
-    """What keeps a stored fingerprint from being this suite's."""
+    """How a stored fingerprint differs from this suite's."""
     stored = _with_arms([link.suite for link in loaded.chain], stored)
     root, read = loaded.project.root, observed(stored)
     old = {p: v for p, v in stored.items() if p not in read and p not in _SCHEME}
@@ -202,7 +202,7 @@ def changes(loaded: Loaded, stored: Mapping[str, str]) -> list[Difference]:
 
 
 def _raw_changes(loaded: Loaded, old: Fingerprint) -> list[Difference]:
-    """0.1.0 also stored a default that was spelt out, and passed over linked folders."""
+    """0.1.0 also stored a default that was spelt out, and skipped linked folders."""
     root, now = loaded.project.root.resolve(), raw_fingerprint(loaded)
 
     def is_excused(part: str, was: str, is_: str) -> bool:
@@ -267,7 +267,7 @@ def graded_by(loaded: Loaded) -> Fingerprint:
 
 
 def grader_changes(loaded: Loaded, stored: Mapping[str, str]) -> list[Difference]:
-    """What keeps a stored fingerprint from being this grader's."""
+    """How a stored fingerprint differs from this grader's."""
     suite, root = loaded.suite, loaded.project.root
     old = {p: v for p, v in stored.items() if not file_of(p) and p not in _SCHEME}
     if _SCHEME.keys() <= stored.keys():
@@ -309,7 +309,9 @@ def _graders_reads(loaded: Loaded) -> list[str]:
 
 
 def _reads_of(loaded: Loaded, key: str) -> list[str]:
-    """Less its source, the gold, and what a target beside it read as their module was imported."""
+    """Leaves out its source, the gold, and what a target beside it read as their module was
+    imported.
+    """
     grader, written = loaded.built.each()[key], loaded.suite.grader.each()[key].name
     if not isinstance(grader, Custom):
         return []

@@ -29,7 +29,7 @@ class GitError(Exception):
 
 
 def clean_environment() -> dict[str, str]:
-    """The environment less the `GIT_*` variables that point at a particular repo."""
+    """The environment without the `GIT_*` variables that point at a particular repo."""
     return {
         name: value
         for name, value in os.environ.items()
@@ -236,7 +236,7 @@ class Snapshot:
 
 
 def _unpointed(content: bytes, path: Path) -> bytes:
-    """A Git LFS pointer to the very file that is in the work tree stands for that file."""
+    """A Git LFS pointer to the very file that is in the work tree is read as that file."""
     now = read_or_none(path) if content.startswith(_LFS) else None
     return now if now and hashlib.sha256(now).hexdigest().encode() in content else content
 

@@ -126,7 +126,7 @@ def _read(path: Path, table: Table, layout: Layout, earlier_rows: int) -> _File:
 
 
 def _check_whole(files: Sequence[_File], layout: Layout, rows: int) -> None:
-    """What holds of the set, and need not hold of each file in it."""
+    """The checks that apply to the whole set rather than to each file."""
     first, pattern = files[0].table, layout.extract_gold
     if {file.has_answers for file in files} - {None} == {False}:
         what = f"`extract_gold` is {pattern!r}, which matches none of the gold"

@@ -21,8 +21,8 @@ Expand = Callable[[str], Iterable[str] | None]
 def gold_files(project: Project, suite: Suite, expand: Expand | None = None) -> list[str]:
     """Each once, by its name from the project: a list's in its order, a glob's sorted.
 
-    A glob passes over floorline's own files and the suite's outputs. If that leaves nothing, it
-    stands for itself, as a missing file does.
+    A glob skips floorline's own files and the suite's outputs. If that leaves nothing, the glob
+    itself is returned, as for a missing file.
     """
     found: dict[str, str] = {}
     for entry in suite.gold_entries:

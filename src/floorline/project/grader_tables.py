@@ -111,7 +111,7 @@ def overlaid_grader(shared: object, own: object) -> object:
 
 
 def validating(suites: Mapping[str, Suite]) -> dict[str, Suite]:
-    """The suites that some `validated_by` names, with the options that go unsaid there."""
+    """The suites that some `validated_by` names, with the options that this implies."""
     named = {
         str(spec.options["validated_by"])
         for suite in suites.values()

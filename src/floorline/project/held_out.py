@@ -1,4 +1,4 @@
-"""Scenarios of unprompted behaviour: prompts that give nothing away, and a count of each look."""
+"""Scenarios of unprompted behaviour: checking prompts for leaks, and counting held-out runs."""
 
 import datetime
 from collections.abc import Iterator, Sequence
@@ -34,7 +34,7 @@ class Use(msgspec.Struct, omit_defaults=True):
 def check_prompts(
     project: Project, suite: Suite, cases: Sequence[Case], gold: GoldSet | None = None
 ) -> None:
-    """Refuse prompts that name what is to be discovered, and held-out cases that are not."""
+    """Refuse prompts that name what is to be discovered, and held-out cases in other suites."""
     guarded = cases if suite.never_mention else [c for c in cases if "never_mention" in c.fields]
     for file, own in (
         (gold.by_file(guarded) if gold else [(suite.gold_name, guarded)]) if guarded else ()
@@ -136,7 +136,7 @@ def _in_different_repos(one: Case, other: Case) -> bool:
 
 
 def count_use(project: Project, suite: Suite, command: str, saved: Path | None) -> Finding:
-    """Write down one more look at a held-out suite, and announce how many there have been."""
+    """Log one more use of a held-out suite, and report how many there have been."""
     committed = project.evals / HELD_OUT_LEDGER
     ledger = _ledger_in_ci(project, saved) if in_ci() else committed
     earlier = [use for path in {committed, ledger} for use in _uses(path, project.root)]

@@ -104,7 +104,7 @@ def shown_digest(record: Record) -> str:
 
 @dataclass(frozen=True)
 class Labels:
-    """Of the entries with one key, the latest that was not undone stands."""
+    """Of the entries with one key, the latest that was not undone is used."""
 
     entries: Sequence[Entry] = ()
 
@@ -153,8 +153,10 @@ def load_labels(project: Project, suite: Suite) -> Labels:
 
 
 def parse_labels(content: bytes | None, file: str) -> Labels:
-    """A file of the user's own that has this name holds no labels. Of a merge conflict that was
-    left unresolved, both sides count."""
+    """A file of the user's own that has this name contains no labels.
+
+    Of a merge conflict that was left unresolved, both sides count.
+    """
     if not content or is_foreign(content):
         return Labels()
     lines = enumerate(decode(content, file=file).text.split("\n"), 1)
@@ -196,7 +198,8 @@ def check_writable(project: Project, suite: Suite) -> None:
 def append(project: Project, suite: Suite, entries: Sequence[Entry], known: Labels) -> list[Entry]:
     """The entries as they now are on disk: all of them, or after an error none.
 
-    They are dated after all that are `known`, so they stand even if another's clock was fast.
+    They are dated after all that are `known`, so they take effect even if another person's clock
+    was fast.
     """
     path, author = labels_path(project, suite), _author(project.root)
     start = _after(max((entry.at for entry in known.entries), default=""))

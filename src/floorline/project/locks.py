@@ -39,7 +39,7 @@ def in_scratch(root: Path, name: str, wait: float | None) -> contextlib.ExitStac
 
 @contextlib.contextmanager
 def exclusive(root: Path) -> Iterator[None]:
-    """A turn at the project's committed files, so that one command loses nothing of another's."""
+    """Locks the project's committed files, so that commands do not overwrite each other."""
     lock = in_scratch(root, "lock", _PATIENCE)
     if lock is None:
         raise DataError(

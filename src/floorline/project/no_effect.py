@@ -33,7 +33,7 @@ _DEFAULTS = {
 
 
 class CaseField(NamedTuple):
-    """Its name is common, so it is spoken of only `where` it was likely meant for floorline."""
+    """A field with a common name, reported only `where` it was likely meant for floorline."""
 
     needs: Needs
     where: Needs = Needs.NOTHING

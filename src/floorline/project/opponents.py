@@ -1,4 +1,4 @@
-"""The recorded answers that a pairwise judge sets new ones against."""
+"""The recorded answers that a pairwise judge compares new ones with."""
 
 import contextlib
 from collections.abc import Mapping, Sequence

@@ -69,7 +69,7 @@ def load_outputs(path: Path, gold: GoldSet, layout: Layout) -> Run:
 def _records(
     table: Table, gold: GoldSet, layout: Layout, outputs: list[Any]
 ) -> tuple[Trials, list[Finding]]:
-    """The table's rows are let go first, so that the records can take their memory."""
+    """The table's rows are freed first, so that the records can reuse their memory."""
     slices = [name for name in layout.columns if all(name not in c.fields for c in gold.cases)]
     slices += beside_output(table, layout, [*layout.output_paths, *layout.context_paths])
     found = side_columns(table, layout, outputs, slices)
@@ -163,7 +163,7 @@ def _by_index(
 
 
 def by_lost_quotes(strangers: Set[str], unanswered: Set[str]) -> dict[str, str]:
-    """The case of each output whose key is the case's less its quotes, where only one is.
+    """The case of each output whose key is the case's without its quotes, where only one is.
 
     Spreadsheets and pandas drop the quotes from a TSV cell such as `"Hey Jude" is a song`.
     """

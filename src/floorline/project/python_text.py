@@ -1,4 +1,4 @@
-"""Python source less its comments and blank lines.
+"""Python source without its comments and blank lines.
 
 `tokenize` and `ast` give other results from one Python to the next, and refuse newer syntax, while
 a digest must agree between machines. So this scanner knows only where strings begin and end.
@@ -15,7 +15,7 @@ _DEEPEST = 50
 
 
 def code_lines(source: bytes) -> list[tuple[int, bytes]]:
-    """Each line that holds code, with its number. A string of several lines stays in one."""
+    """Each line that contains code, with its number. A string of several lines stays in one."""
     source = source.removeprefix(b"\xef\xbb\xbf").replace(b"\r\n", b"\n").replace(b"\r", b"\n")
     source += b"\n"
     lines, number, start, at, end = [], 1, 0, 0, None

@@ -176,7 +176,7 @@ def kinds_in(content: bytes) -> list[str]:
 def refuse_in_names(
     redaction: Redaction, cases: Sequence[Case], columns: Sequence[str], file: str
 ) -> None:
-    """Ids and slices name things in committed files, where a redacted one would name nothing."""
+    """Ids and slices name things in committed files, so they cannot be redacted."""
     slices = {name for case in cases for name in membership(case, columns)}
     for what, names in (("id", [case.id for case in cases]), ("slice", sorted(slices))):
         if found := [hidden for name in names if (hidden := redaction.text(name)) != name]:

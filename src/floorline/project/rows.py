@@ -177,7 +177,7 @@ def _plain(outputs: list[Any]) -> Trials:
 
 
 def _mark_errors(table: Table, records: list[Record], errors: Iterable[Any]) -> list[Finding]:
-    """An error with no output is errored. Beside an output it may only explain a wrong answer."""
+    """An error with no output is errored. With an output, the output is graded."""
     both = []
     for index, error in enumerate(errors):
         if error is None or (message := _message(error, table)) is None:

@@ -39,12 +39,12 @@ class _Document(_Head):
 
 
 def is_saved_run(path: Path) -> bool:
-    """Whether this is a file of saved runs, or a folder that holds any."""
+    """Whether this is a file of saved runs, or a folder that contains any."""
     return any(map(_is_marked, _files(path)))
 
 
 def check_destination(path: Path, root: Path) -> None:
-    """Refuse a path that holds anything but saved runs. Worth asking before a long run."""
+    """Refuse a path that contains anything but saved runs. Call it before a long run."""
     if path.exists() and not (path.is_file() and (_is_marked(path) or not path.stat().st_size)):
         raise DataError(
             "would-overwrite",

@@ -20,12 +20,12 @@ _Definition = ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef
 
 
 def digest_source(reference: str, read: Read, *, raw: bool = False) -> dict[str, str]:
-    """A digest for each file that holds code of `module:Name`. With `raw`, as 0.1.0 made it."""
+    """A digest for each file that contains code of `module:Name`. With `raw`, as 0.1.0 made it."""
     return Source(reference, read, raw=raw).digests()
 
 
 class Source:
-    """The top-level statements that `module:Name` rests on."""
+    """The top-level statements that `module:Name` depends on."""
 
     def __init__(self, reference: str, read: Read, *, raw: bool = False) -> None:
         module, _, attribute = reference.rpartition(":")
@@ -46,7 +46,7 @@ class Source:
         return {module.file for module in self._modules.values() if module}
 
     def needs(self, file: str | None, line: int) -> bool:
-        """False for a statement of those modules that the grader does not rest on."""
+        """False for a statement of those modules that the grader does not depend on."""
         bodies = (m.body for m in self._modules.values() if m and m.file == file)
         here = [n for body in bodies for n in body if _first(n) <= line <= (n.end_lineno or 0)]
         return not here or not self._reached.isdisjoint(here)

@@ -29,7 +29,7 @@ _OWN_KEYS = ("target", "grader", "graders", "lane", "concurrency", "validated_by
 SUITE_KEYS = (*SuiteSettings.__struct_fields__, *_OWN_KEYS, "arms")
 _NAME = re.compile(r"\w[\w.+@-]{0,99}")
 NO_CASES = "floorline.toml"
-"""What stands for the gold file of a suite that has none: the config is all that defines it."""
+"""The placeholder for the gold file of a suite that has no cases."""
 
 _LISTS = ("metrics", "lower_is_better", "slices", "depends_on", "never_mention", "redact")
 

@@ -139,7 +139,7 @@ class LoadedSuite:
         return replace(self, suite=suite, gold=gold, cases=cases)
 
     def other_outputs(self, run: Run) -> list[str]:
-        """Where the cases file holds the outputs: the cases for which the run has others."""
+        """Where the cases file contains the outputs: the cases for which the run has others."""
         if self.suite.target != OutputsSpec() or self.gold.inline is None:
             return []
         now = self.gold.inline.records
@@ -163,7 +163,7 @@ class LoadedSuite:
 
     @cached_property
     def grading_digest(self) -> str:
-        """Of what the user made the grader of. A newer built-in grader is the same one."""
+        """Covers the user's options and code only, so upgrading floorline does not change it."""
         spec, parts = self.suite.grader, self.grader_fingerprint
         files = {part: value for part, value in parts.items() if not part.startswith("(")}
         return digest([spec.name, self.built.settings(spec.options), files])
@@ -203,7 +203,7 @@ class LoadedSuite:
 
     @cached_property
     def current_baseline(self) -> Baseline | None:
-        """The committed baseline, if it is whole and this very target made it."""
+        """The committed baseline, if it is intact and was made by this target."""
         with contextlib.suppress(DataError):
             baseline = load_baseline(self.project, self.suite)
             if fingerprints.is_current(self, baseline.sidecar.fingerprints.target):

@@ -10,7 +10,7 @@ from floorline.model.text import log_line
 from floorline.reports.outline import as_text, changes, joined
 
 MOST = 10
-"""Of each level. GitHub drops any more from one step, and says nothing."""
+"""Of each level. GitHub silently drops any more from one step."""
 LONGEST = 4096
 
 

@@ -67,7 +67,7 @@ def case_view(case: CaseResult) -> View:
 
 
 def _before(output: object, has_trials: bool) -> str | None:
-    """Of the baseline's trials the first stands for all, as the new ones are shown one by one."""
+    """The baseline's output. If it had several trials, only the first is shown."""
     first = output[0] if has_trials and isinstance(output, list) and output else output
     return _answer_text(first)
 

@@ -22,7 +22,7 @@ class Scale:
 
     @classmethod
     def around(cls, values: Iterable[float | None]) -> "Scale":
-        """Round ends with some air, which stay within 0 to 1 when the values do."""
+        """A padded scale with round ends, which stay within 0 to 1 when the values do."""
         known = _known(values) or [0.0, 1.0]
         low, high = min(known), max(known)
         size = max(abs(low), abs(high))
@@ -114,7 +114,7 @@ class Plot(NamedTuple):
 
 
 def plot(points: Sequence[Point], now: float | None) -> Plot:
-    """A commit a step, and this run at the right-hand edge."""
+    """One step for each commit, with this run at the right-hand edge."""
     scale = Scale.around([now, *(p.value for p in points), *(p.floor for p in points)])
     edges = [round(100 * step / len(points), 2) for step in range(len(points) + 1)]
 
@@ -184,7 +184,7 @@ def course(search: Search) -> Course:
 
 
 def _span(candidate: Candidate) -> tuple[float, float] | None:
-    """The gain's interval, laid round the candidate's score, which falls if it is a cost."""
+    """The gain's interval around the candidate's score, reversed if lower is better."""
     gain = candidate.selection
     if not gain or gain.before is None or gain.after is None:
         return None

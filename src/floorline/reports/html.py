@@ -1,4 +1,4 @@
-"""The report as one HTML file that asks the network for nothing. `page/` holds its parts."""
+"""The report as one HTML file that makes no network requests. `page/` holds its parts."""
 
 import base64
 import hashlib
@@ -21,7 +21,10 @@ from floorline.reports.plots import drawing
 from floorline.reports.sections import sections
 
 MOST_ROWS = 2000
-"""In one table, and of findings. A browser lays every row out; cases are paged instead."""
+"""The most rows in one table, and the most findings.
+
+A browser lays every row out; cases are paged instead.
+"""
 
 
 def render(

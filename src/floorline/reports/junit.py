@@ -66,7 +66,7 @@ def _suite_context(suite: SuiteReport) -> Iterator[str]:
 
 
 def _cut(tests: list[Outcome], most: int) -> list[Outcome]:
-    """The `most` gravest tests, and one that stands for the others, as red as the worst of them."""
+    """The `most` worst tests, plus one that summarises the rest and has their worst result."""
     if most >= len(tests):
         return tests
     ranked = sorted(tests, key=lambda test: _GRAVITY[test.state])

@@ -1,6 +1,6 @@
 """A report as a list of tests, for JUnit and pytest. A red report always has a red test.
 
-Names are unique and hold no score, so that a service can follow one test across branches.
+Names are unique and contain no score, so that a service can follow one test across branches.
 """
 
 from collections import defaultdict

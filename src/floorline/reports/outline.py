@@ -48,7 +48,7 @@ def headline(report: Report) -> str:
 
 
 def what_changed(report: Report) -> str:
-    """How many cases broke and were fixed, over all the suites that have a before."""
+    """How many cases broke and were fixed, over all the suites that have earlier results."""
     known = [suite.changes for suite in report.suites.values() if suite.changes]
     if not known:
         return ""
@@ -134,7 +134,7 @@ def _problems(report: Report, held: list[bool]) -> list[str]:
 
 
 def scope(report: Report) -> list[str]:
-    """What the report does not speak for, and the files that the command wrote."""
+    """The tiers and suites that were not checked, and the files that the command wrote."""
     lines = []
     if report.tiers:
         ran, rest = ", ".join(report.tiers.ran) or "none", ", ".join(report.tiers.not_run)
@@ -251,7 +251,7 @@ def _spent(spend: Spend) -> str:
 
 
 def health(suite: SuiteReport) -> str:
-    """All five counts, and the rows that stand outside them."""
+    """The number of cases in each state, and of those excluded or newly added."""
     aside = [f"{suite.excluded:,} excluded"] * bool(suite.excluded)
     aside += [f"{suite.added:,} added since calibration"] * bool(suite.added)
     return "; ".join([f"{counted(suite.health.cases, 'case')}: {suite.health}", *aside]) + "."

@@ -1,4 +1,4 @@
-"""A proof as tables: the probes, then how close each limit is to tripping."""
+"""A proof as tables: the probes, then how close each limit is to being missed."""
 
 from floorline.model.report import Report
 from floorline.model.text import figure, limit_figure
@@ -20,7 +20,7 @@ def sections(report: Report) -> list[Section]:
 
 
 def _limits(suite: str, breaches: list[Breach]) -> Section:
-    """A table that has to be cut keeps the limits that cannot trip."""
+    """A table that has to be cut keeps the limits that cannot be missed."""
     lines = []
     if len(breaches) > _MOST_ROWS:
         breaches = sorted(breaches, key=lambda breach: breach.trips)

@@ -70,7 +70,7 @@ def _lines(report: Report) -> Iterator[Line]:
 
 
 def _findings(findings: Sequence[Finding]) -> Iterator[Line]:
-    """In a row of findings of one kind on one suite, what was just said is not said again."""
+    """Consecutive findings with the same code and suite do not repeat a line."""
     for _, alike in groupby(findings, key=lambda finding: (finding.code, finding.suite)):
         said: set[str] = set()
         yield Line()
@@ -82,7 +82,7 @@ def _findings(findings: Sequence[Finding]) -> Iterator[Line]:
 
 
 def _telling_grids(report: Report) -> list[Grid]:
-    """Of a long grid, only the scenarios in which the arms part ways."""
+    """For a long grid, only the scenarios on which the arms differ."""
     grids = []
     for grid in report.grids:
         rows = {
@@ -161,7 +161,7 @@ def _section(section: Section) -> Iterator[Line]:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
-    """Aligned columns, less those that are empty in every row."""
+    """Aligned columns, without those that are empty in every row."""
     columns = [
         [visible(cell) for cell in column]
         for column in zip(header or [""] * len(rows[0]), *rows, strict=True)
@@ -200,7 +200,7 @@ def _flipped(name: str, suite: SuiteReport, change: str) -> Iterator[Line]:
 
 
 def _cases(name: str, suite: SuiteReport, red: set[str]) -> Iterator[Line]:
-    """Those behind the verdict: with no score if it cannot be judged, else in a missed slice."""
+    """The cases that explain the verdict: those with no score, or those in a failing slice."""
     failing = [case for case in suite.cases if not case.passed]
     if suite.verdict == "cannot_judge":
         failing = [case for case in failing if case.state != "scored"]

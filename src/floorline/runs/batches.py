@@ -77,7 +77,7 @@ _LEFT_OUT = "the target gave an empty list for this input"
 class Batches:
     """Calls a target on lists of inputs, and halves a list that fails until the bad case is alone.
 
-    A list travels as the input of one case, so the budget, the time-out and a cluster treat it as
+    A list travels as the input of one case, so the budget, the timeout and a cluster treat it as
     any other call. `findings` tell of lists that failed with no bad case in them.
     """
 
@@ -87,7 +87,7 @@ class Batches:
         self._caller = Caller(target_callee(job), self._attempt, budget, job.suite.retries)
 
     def answer(self, calls: Sequence[Call]) -> list[Record]:
-        """A record for each call. The first call bears what the batch has used."""
+        """A record for each call. The batch's usage is put on the first call."""
         records = self._records(calls)
         for call in calls:
             call.spend = call.spend or _NOTHING
@@ -144,7 +144,7 @@ class Batches:
         return records
 
     def _after_miscount(self, calls: Sequence[Call], given: int) -> list[Record]:
-        """The halves stand only if the inputs that are left out alone are just as many.
+        """The halves are accepted only if they lose as many outputs as the whole batch did.
 
         Otherwise a reply that always has two items would fit some pair of cases.
         """

@@ -1,4 +1,4 @@
-"""When a call may start: within the budget, at the server's pace, and again after a fault."""
+"""When a call may start: within the budget, at the server's pace, and again after an error."""
 
 import threading
 import time
@@ -32,7 +32,7 @@ class Stopped(Exception):
 
 
 def target_callee(job: Job) -> Callee:
-    """A harness is held to a price: it may well call a model of its own."""
+    """A harness must report a price, since it may call a model itself."""
     target = job.suite.target
     pays_others = job.grader.asks_model or job.suite.user is not None
     is_free = pays_others and target.lane != "live" and not target.answers_all
@@ -54,7 +54,7 @@ def unpriced_target(job: Job, calls: Sequence[Call]) -> list[Finding]:
 
 
 class Budget:
-    """One for all the runs of a command. Each call is admitted, then settled."""
+    """One budget for all the runs of a command. A call is admitted first, and charged after."""
 
     def __init__(self, suite: Suite) -> None:
         self._max_calls, self._max_cost = suite.max_calls, suite.max_cost
@@ -74,7 +74,7 @@ class Budget:
         return self._max_calls is not None or self._max_cost is not None
 
     def width(self, wanted: int, calls_each: int) -> int:
-        """How many cases to have under way, so that the calls left can see them all through."""
+        """How many cases to have under way, so that the remaining calls can finish them all."""
         if self._max_calls is None:
             return wanted
         return max(1, min(wanted, (self._max_calls - self._admitted) // calls_each))
@@ -96,7 +96,9 @@ class Budget:
         raise Stopped
 
     def settle(self, callee: Callee, spend: Spend, *, failed: bool) -> None:
-        """A call that failed without a price, as after a time-out, counts as the dearest so far."""
+        """A call that failed without a price, as after a timeout, is charged as the most expensive
+        so far.
+        """
         with self._changed:
             self._in_flight[callee] -= 1
             self._spends.append(spend)
@@ -142,7 +144,7 @@ class Budget:
         return affordable and self._in_flight.total() + 1 <= self._allowed
 
     def _can_afford(self, callee: Callee, limit: float) -> bool:
-        """Every call in flight is expected to cost as much as the dearest so far."""
+        """Every call in flight is expected to cost as much as the most expensive so far."""
         if self._unpriced:
             raise Halt(
                 "unknown-price",
@@ -165,7 +167,7 @@ class Budget:
 
 @dataclass(frozen=True)
 class Caller:
-    """Makes one call within the budget, and again for as long as its faults are passing ones."""
+    """Makes one call within the budget, and retries it after a transient error."""
 
     callee: Callee
     attempt: Callable[[Call], Record]
@@ -173,7 +175,7 @@ class Caller:
     retries: int
 
     def persist(self, call: Call) -> Record:
-        """The first record that is no passing fault, or the last that is."""
+        """The first record that is not a transient error, or the last one if all are."""
         faults = 0
         while True:
             try:
@@ -214,7 +216,7 @@ class Caller:
 
 
 def backoff(faults: int, asked: float | None) -> float:
-    """Never less than the server asked for, and scattered so that calls do not return together."""
+    """Never less than the server asked for, with jitter so that calls do not retry together."""
     import random
 
     if asked is not None:

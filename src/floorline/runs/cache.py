@@ -31,7 +31,7 @@ _BUSY = ("SQLITE_BUSY", "SQLITE_LOCKED", "SQLITE_FULL", "SQLITE_READONLY", "SQLI
 
 
 class Cache:
-    """Safe to share between threads and processes. A damaged file is started afresh."""
+    """Safe to share between threads and processes. A damaged file is replaced."""
 
     def __init__(self, job: Job, calls: Sequence[Call], reads: Reads) -> None:
         self._job = job

@@ -44,7 +44,7 @@ _PLAIN_GIT = (
 
 @dataclass(frozen=True)
 class ScratchCopy:
-    """A copy of the folder `top`, with no git history, less the paths in `left_out`.
+    """A copy of the folder `top`, with no git history, without the paths in `left_out`.
 
     Everything keeps its whole path under `holder`, so that `../data` is still `../data`.
     With `is_whole` it has all that its target may use, so a module that it lacks is not found.
@@ -278,7 +278,7 @@ def remove_tree(folder: Path) -> None:
 
 
 def copy_files(source: Path, destination: Path, *, without: Iterable[Path] = ()) -> None:
-    """Copy `project_files(source)` as they are on disk, less the files and folders in `without`.
+    """Copy `project_files(source)` as they are on disk, except the files and folders in `without`.
 
     A link that stays inside `source` points into the copy. One that leaves it is replaced by
     what it names, so that writing through it changes no original.

@@ -1,7 +1,7 @@
 """Making a target's attempts on a Dask cluster.
 
 Only single attempts travel. Budgets, retries, the grader's calls, the journal and the cache stay
-in this process, so they hold for the run as a whole.
+in this process, so they apply to the run as a whole.
 """
 
 import contextlib
@@ -256,7 +256,7 @@ class RemoteTarget(Target):
                 self._client.run(leave, self._token, on_error="ignore", callback_timeout=10)
 
     def _result(self, task: Any) -> Any:
-        """Each worker keeps the time-out itself, so only a cluster with none can wait for ever."""
+        """Each worker keeps the timeout itself, so only a cluster with none can wait for ever."""
         last_seen = time.monotonic()
         while not self._closed:
             with contextlib.suppress(TimeoutError):
@@ -271,7 +271,7 @@ class RemoteTarget(Target):
 
 
 def _for_travel(job: Job) -> Job:
-    """The job less the gold, and less what only this process can use."""
+    """The job without the gold, and without what only this process can use."""
     is_graded = job.suite.target.has_workspace
     grader = job.grader if is_built_in(job.suite.grader) else job.grader.in_workspace() or Grader()
     return dataclasses.replace(

@@ -71,7 +71,7 @@ class CommitExecutor(Executor):
         return msgspec.structs.replace(run, records=records, findings=[])
 
     def _as_it_was(self, loaded: LoadedSuite, was: Suite | None) -> LoadedSuite:
-        """The suite that makes the outputs gets the settings that shaped them, bar `trials`."""
+        """The suite that makes the outputs gets the settings that shaped them, except `trials`."""
         if loaded.source:
             return dataclasses.replace(loaded, source=self._as_it_was(loaded.source, was))
         if was is None:

@@ -92,7 +92,7 @@ def cut_short(suite: Suite, calls: Sequence[Call]) -> list[Finding]:
     note = Finding.note(
         "max-turns-reached",
         f"{suite.name}: {counted(len(cut), 'conversation')} reached max_turns = "
-        f"{suite.user.max_turns} before the user had finished, and will be graded as far as that",
+        f"{suite.user.max_turns} before the user had finished, and will be graded up to that turn",
         "Read one in the report. If the user needs more turns, raise `max_turns`.",
         suite=suite.name,
     )
@@ -100,7 +100,7 @@ def cut_short(suite: Suite, calls: Sequence[Call]) -> list[Finding]:
 
 
 class Conversations:
-    """Holds the conversations of one run. Building it raises DataError if a key is missing.
+    """Runs the conversations of one run. Building it raises DataError if a key is missing.
 
     `keep` is given each finished step of a call, for the journal.
     """
@@ -147,7 +147,7 @@ class Conversations:
         return Record(error="it refused, or said nothing") if is_silent and not said.error else said
 
     def ask_tools(self, call: Call, request: dict[str, Any]) -> Record:
-        """The function stands in for the tools, so it is no call of the budget's."""
+        """The function simulates the tools, so its calls do not count towards the budget."""
         while True:
             with contextlib.suppress(Lost):
                 return attempt_one(self._tools, Case(call.case.id, request))

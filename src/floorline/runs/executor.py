@@ -91,7 +91,7 @@ class Executor:
         return [self._runs[key] for key in sorted(self._runs) if key[0] == suite.name]
 
     def spend(self, suite: Suite) -> Spend | None:
-        """With that of the suites that ran only to feed it, which no report would show."""
+        """Includes the spend of suites that ran only to feed it, which no report would show."""
         names = [suite.name]
         for name in names:
             names += (f for f, fed in self._fed.items() if fed == name and f not in self._wanted)

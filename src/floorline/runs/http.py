@@ -21,7 +21,7 @@ from floorline.runs.secrets import Redactor
 from floorline.runs.targets.base import Halt, Transient
 
 GRACE = 0.5
-"""Seconds in which the client's own time-out, which says more, can come first."""
+"""Seconds in which the client's own timeout, which says more, can come first."""
 
 R = TypeVar("R", bound="Streamed")
 
@@ -84,7 +84,7 @@ def fetch(
 ) -> tuple[R, bytes]:
     """Make a request by entering it, and read its reply, all within one deadline.
 
-    A client's own time-out starts again with each byte, so a trickle would never trip it.
+    A client's own timeout starts again with each byte, so a slow stream would never time out.
     Raises TooLarge, TimeoutError or what the request raises. A late call is left to end by itself.
     `arrivals` is given each piece of the reply.
     """
@@ -169,7 +169,7 @@ class RenderError(Exception):
 
 
 class Faults:
-    """Sorts one endpoint's failures. Each method returns an errored record, or raises."""
+    """Classifies one endpoint's failures. Each method returns an errored record, or raises."""
 
     def __init__(self, redactor: Redactor, credential: str) -> None:
         self._redactor = redactor
@@ -202,7 +202,7 @@ class Faults:
         return self._sort(status, headers, error, record)
 
     def inside(self, error: Any, used: Record) -> Record:
-        """An error that came with HTTP 200. Its own code stands in for the status."""
+        """An error that came with HTTP 200. Its own code is used as the status."""
         error = error if isinstance(error, dict) else {"message": error}
         record = self.errored(f"an error inside HTTP 200: {_message(error)}", used)
         tags = _tags(error)

@@ -23,7 +23,7 @@ Log = Callable[[str], None]
 SEED_VARIABLE = "FLOORLINE_SEED"
 
 UNMADE = Record("an output that is yet to be made")
-"""Stands for each output in a dry run, where every grader is taken to have work to do on it."""
+"""The placeholder output of a dry run. Every grader is assumed to need its calls for it."""
 
 
 class RunFlags(TypedDict, total=False):
@@ -60,9 +60,11 @@ class RunOptions:
 
 @dataclass(frozen=True, kw_only=True)
 class Job:
-    """`env` is added to the target's environment. `fingerprint` digests all that shapes an
-    output, bar the case's input. A caller that gives a `journal_folder` answers for the code
-    being the same when that journal is resumed."""
+    """`env` is added to the target's environment.
+
+    `fingerprint` digests all that shapes an output, except the case's input. A caller that gives a
+    `journal_folder` must ensure that the code is the same when that journal is resumed.
+    """
 
     project: Project
     suite: Suite

@@ -1,7 +1,7 @@
 """Each finished call, on disk at once, for `--resume` to find after a crash.
 
-A journal is a header and then one line a call, or a step of a conversation. Before it stands a line
-for any files that were first read for it. Trouble with a journal never costs the run anything.
+A journal is a header and then one line a call, or a step of a conversation. Any files first read
+for a call are on a line before it. An error in the journal never fails the run.
 """
 
 import contextlib
@@ -200,7 +200,7 @@ def _step_line(call: Call, number: int) -> bytes:
 
 
 def _entries(lines: bytes, decoder: "msgspec.json.Decoder[T]") -> Iterator[T]:
-    """A line that a crash tore is passed over, and its call is made again."""
+    """A line that a crash left incomplete is skipped, and its call is made again."""
     for line in lines.split(b"\n"):
         try:
             yield decoder.decode(line)

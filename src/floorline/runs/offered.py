@@ -47,7 +47,7 @@ class Offered:
         return next((link for link in chain if self.files or link.name in names), None)
 
     def check_one_system(self, project: Project, suites: Sequence[Suite]) -> None:
-        """A plain file cannot be what each of two different targets put out."""
+        """One plain file cannot be the outputs of two different targets."""
         sources = (project.source_of(suite) for suite in suites if self.files)
         systems = {digest([s.target.identity(), s.args]): s.name for s in sources if s.target.runs}
         if len(systems) > 1:
@@ -72,7 +72,7 @@ class Offered:
 
 
 def checked(saved: SavedRun, loaded: LoadedSuite) -> Run:
-    """The run, provided that this very target made it from these very inputs."""
+    """The run, if it was made by this target from these inputs."""
     changed = [part for part, _, _ in changes(loaded, saved.fingerprint)]
     inputs = [case for case, now in loaded.inputs.items() if saved.inputs.get(case, now) != now]
     if inputs:

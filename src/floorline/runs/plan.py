@@ -13,7 +13,7 @@ from floorline.project.suites import LoadedSuite
 from floorline.runs.job import UNMADE
 
 Reuse = Literal["none", "live", "all"]
-"""Whose recorded runs are kept as a command's first runs, while their fingerprint stands."""
+"""Whose recorded runs are kept as a command's first runs, if their fingerprint is unchanged."""
 
 
 @dataclass(frozen=True, kw_only=True)

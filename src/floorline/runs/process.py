@@ -134,7 +134,9 @@ class Finished:
     timeout: float | None = None
 
     def failure(self, ok_exits: Sequence[int] = (0,)) -> str | None:
-        """What went wrong, to follow a subject such as "the command". None if nothing did."""
+        """What went wrong, as a phrase to put after a subject such as "the command". None if
+        nothing did.
+        """
         if self.stopped == "timeout":
             return f"timed out after {self.timeout:g} s"
         if self.stopped == "output":

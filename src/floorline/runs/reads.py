@@ -121,7 +121,7 @@ class Reads:
                     self._history.append((part, value))
 
     def parts(self) -> Fingerprint:
-        """All of it, less what git ignores and what the run wrote."""
+        """All of it, without what git ignores and what the run wrote."""
         with self._lock:
             self.poll()
             names = {part: file_of(part) for part in self._parts}
@@ -192,7 +192,7 @@ def _named(job: Job, lines: Iterable[Command]) -> Iterator[str]:
 
 
 def _words(arguments: Iterable[str]) -> Iterator[str]:
-    """A name may hold spaces, follow `--option=`, or stand in a script for a shell."""
+    """A name may contain spaces, follow `--option=`, or stand in a script for a shell."""
     for argument in arguments:
         yield argument
         yield from _WORD.findall(argument)

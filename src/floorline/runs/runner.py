@@ -300,9 +300,9 @@ class Runner:
             self.rest()
 
     def rest(self) -> None:
-        """Make way for another suite, whose `setup` may want the same port or index.
+        """Shut down for another suite, whose `setup` may want the same port or index.
 
-        The budget stands. A later run sets up again.
+        The budget is kept. A later run sets up again.
         """
         self._cluster = self._set_up_for = None
         self._cleanup.close()

@@ -279,7 +279,7 @@ def _forms(secret: str) -> set[str]:
 
 
 class Scrubber:
-    """Leaves no key in what is stored or printed, and no word on where the project is.
+    """Removes keys and the project's absolute path from all that is stored or printed.
 
     `job` is the job it was given, with a log that hides keys.
     """

@@ -25,7 +25,7 @@ def interval(
 ) -> Interval | None:
     """None where the metric is undefined, or the cases are too few to say.
 
-    `totals` are those of `counts`, if they are at hand.
+    `totals` are those of `counts`, if they are already known.
     """
     if metric.per_run:
         return None

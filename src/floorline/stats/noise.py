@@ -1,4 +1,4 @@
-"""Run-to-run noise, and the room that a limit needs beyond the mean.
+"""Run-to-run noise, and the margin that a limit needs beyond the mean.
 
 See docs/reference/statistics.md.
 """
@@ -21,7 +21,7 @@ _Scored = Mapping[tuple[Tally, ...], int]
 
 _RELIABLY = 0.95
 _CHANCE_EXCESS = 3.0
-"""Five runs of independent cases show over three times their variance once in sixty."""
+"""By chance, five runs of independent cases exceed three times their variance once in sixty."""
 
 
 @dataclass(frozen=True)
@@ -48,7 +48,8 @@ class Noise:
         return max(self.within + self.drift, self.between)
 
     def as_part_of(self, whole: "Noise", share: float) -> "Noise":
-        """A slice with `share` of the cases drifts with the whole, as far as its cases are unsure.
+        """A slice with `share` of the cases drifts with the whole, in proportion to how much its
+        cases vary.
 
         The whole shows drift far more clearly than the slice's own few values do.
         """
@@ -185,7 +186,7 @@ def _step_of_losing_credit(metric: Metric, totals: Totals, seen: Mapping[Tally, 
 
 
 def _step_of_an_error(metric: Metric, totals: Totals, seen: Mapping[Tally, int]) -> float:
-    """An error has no credit to lose. A case that goes wrong does as badly as the worst seen."""
+    """For an error metric, a case that goes wrong is assumed to do as badly as the worst seen."""
     after = metric.around(totals)
     values = [value for tally in seen if (value := after(dict(tally))) is not None]
     return max(values, default=0.0) - min(values, default=0.0)

@@ -1,4 +1,7 @@
-"""Whether two systems differ, judged on the same cases. Seeded, and blind to the cases' order."""
+"""Whether two systems differ, judged on the same cases.
+
+Seeded, and independent of the cases' order.
+"""
 
 import math
 from collections import Counter
@@ -63,7 +66,7 @@ def mcnemar(fixed: int, broken: int) -> float:
 
 
 def least_p(changed: int) -> float:
-    """No paired test can honestly say less than that every changed case went the same way."""
+    """The p-value cannot be below the chance that every changed case went the same way."""
     return min(1.0, math.ldexp(1.0, 1 - changed))
 
 
@@ -109,7 +112,7 @@ def _test(result: Delta, metric: Metric, pairs: Pairs) -> None:
 
 
 def _own_value(metric: Metric, tally: Tally) -> float | None:
-    """A metric that is not a mean has no value on one case; its score stands in."""
+    """A metric that is not a mean has no value on one case; its score is used."""
     if metric.is_mean:
         return metric.value(dict(tally))
     return metric.sign * amount(tally, "score") if tally else None

@@ -9,11 +9,11 @@ _STAKE = 0.95
 
 
 def streak_needed(cases: int, runs: int, chance: float) -> int:
-    """The failures in a row that convict one of `cases`, which passed `runs` times before.
+    """The failures in a row that show one of `cases` to be broken, after `runs` passes.
 
     Whatever its pass rate p, an unchanged case passes r times and then fails m times with a chance
-    of at most the peak of p^r (1-p)^m. The sum over all cases pays for picking the suspects, and
-    holds however they depend on each other.
+    of at most the peak of p^r (1-p)^m. The sum over all cases corrects for picking the suspects,
+    and is valid however they depend on each other.
     """
     for streak in range(1, LONGEST):
         both = runs + streak
@@ -48,5 +48,5 @@ class Duel:
 
     @property
     def is_hopeless(self) -> bool:
-        """The old system leads too slowly for more pairs to be worth their price."""
+        """Whether the evidence grows too slowly for more pairs to be worth running."""
         return 5 * (self.wins - self.losses) + 3 <= self.pairs or self.pairs >= LONGEST

@@ -1,4 +1,4 @@
-"""How a metric answers to small changes in its totals: the delta method, done numerically.
+"""How a metric responds to small changes in its totals: the delta method, done numerically.
 
 It lets one rule serve macro-F1, kappa, pooled precision and any metric that a user writes.
 """
@@ -42,7 +42,8 @@ def worth(after: Value, totals: Totals, value: float, key: str) -> float:
     """What a metric now at `value` loses with each unit of one total. `after` is `around`.
 
     A nudge would not tell: a precision of 1 stays 1 with a right answer fewer. So all of the total
-    is taken away. Kappa outlives even that, so a right label is also turned into a wrong one.
+    is taken away. Kappa is unchanged even by that, so a right label is also turned into a wrong
+    one.
     """
     amount = totals.get(key)
     if not amount:

@@ -1,6 +1,6 @@
 """Resampling for a metric of the whole set. Import it only where that is about to be done.
 
-Cases are put in the order of their values first, so the order of a file never shows.
+Cases are put in the order of their values first, so a file's order does not affect the result.
 """
 
 import math

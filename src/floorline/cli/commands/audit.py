@@ -22,7 +22,7 @@ from floorline.cli.output import emit
 @strict_option
 @report_options
 def command(format: str | None, out: Path | None, **given: Any) -> int:
-    """Place repos on the ladder from their GitHub and GitLab CI files, running nothing.
+    """Rate how well each repo's GitHub or GitLab CI enforces its evals, from rung 0 to 3.
 
     \b
     0  an eval exists

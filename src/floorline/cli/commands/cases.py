@@ -25,7 +25,7 @@ from floorline.cli.output import emit
 def command(action: str, format: str | None, out: Path | None, **given: Any) -> int:
     """Add cases to SUITE from FILE: OpenTelemetry traces, transcripts or a table.
 
-    Inputs that the suite has are skipped. A logged output is not gold until you accept it in
-    `floorline review`.
+    Inputs that the suite already has are skipped. A logged output is not gold until you accept it
+    in `floorline review`.
     """
     return emit(add_cases(**given), format, out)

@@ -13,7 +13,7 @@ from floorline.tools.demo.story import Story
 
 @click.command("demo")
 def command() -> int:
-    """Calibrate, pass, regress, try to lower the floor, and get caught, in a scratch repo.
+    """Watch a gate catch a regression and a lowered floor, in a scratch repo.
 
     It is offline, and leaves nothing behind.
     """

@@ -34,10 +34,10 @@ def command(
     format: str | None,
     out: Path | None,
 ) -> int:
-    """Set generated files aside, run the command that writes them, and compare.
+    """Check that generated files are up to date, by running the command that writes them.
 
-    The originals are put back whatever happens. A command given as one quoted string runs in the
-    shell.
+    The files are moved away first, and always put back. A command given as one quoted string runs
+    in the shell.
     """
     is_script = len(words) == 1 and " " in words[0] and not shutil.which(words[0])
     report = fresh(files, words[0] if is_script else words, timeout=timeout, log=say)

@@ -40,7 +40,7 @@ from floorline.cli.output import emit
 def command(suites: tuple[str, ...], format: str | None, out: Path | None, **given: Any) -> int:
     """Fail when quality is below a floor, or the gate itself was weakened.
 
-    Offline suites run afresh. A live suite's committed baseline is checked and graded again,
+    Offline suites are run. A live suite's committed baseline is checked and graded again,
     with no key, unless --live is given.
     """
     skip = given.pop("skip")

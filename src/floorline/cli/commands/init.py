@@ -40,9 +40,9 @@ from floorline.project.config import CONFIG
 )
 @report_options
 def command(format: str | None, out: Path | None, **given: Any) -> int:
-    """Set this folder up: a floorline.toml and the CI files. Nothing is overwritten.
+    """Write floorline.toml and the CI files in this folder. Nothing is overwritten.
 
-    On a terminal it asks for what the flags leave open.
+    On a terminal it asks for anything that the flags do not give.
     """
     if sys.stdin and sys.stdin.isatty() and not Path(CONFIG).exists():
         _ask(given)

@@ -47,9 +47,9 @@ from floorline.cli.output import emit
 def command(
     edit: tuple[str, ...], more: tuple[str, ...], format: str | None, out: Path | None, **given: Any
 ) -> int:
-    """Improve a prompt in a loop whose verdicts can be trusted.
+    """Search for a better prompt, and confirm the gain on unseen cases.
 
-    A proposer edits; floorline keeps an edit only if it wins beyond chance on cases that the
+    A proposer edits; floorline keeps an edit only if it is significantly better on cases that the
     proposer never sees and breaks no floor. The gain reported is measured on a third set of cases.
     The result is a patch. "No reliable improvement" is exit 0.
 

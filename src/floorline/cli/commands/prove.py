@@ -42,7 +42,7 @@ from floorline.model.grades import Tier
 def command(suites: tuple[str, ...], format: str | None, out: Path | None, **given: Any) -> int:
     """Show that the gate can fail, and accepts right answers.
 
-    Right, wrong, lazy and incomplete runs are made up and put to the real gate. It needs no key
+    It makes up right, wrong, constant and incomplete runs, and gates each one. It needs no key
     and no baseline, and only a rehearsal runs the target.
     """
     return emit(prove(*suites, **given, log=say), format, out, given["config"])

@@ -19,5 +19,5 @@ from floorline.cli.output import emit
 @options.config_option
 @options.report_options
 def command(format: str | None, out: Path | None, **given: Any) -> int:
-    """Keep one case out of the verdict until a date. It is still run and shown."""
+    """Leave one case out of the verdict until a date. It is still run and shown."""
     return emit(quarantine(**given), format, out)

@@ -23,9 +23,9 @@ from floorline.cli.output import emit
 @options.config_option
 @options.report_options
 def command(suites: tuple[str, ...], format: str | None, out: Path | None, **given: Any) -> int:
-    """Refresh a baseline and leave the floors alone.
+    """Update a baseline without changing the floors.
 
-    While the target is unchanged a run is added and the last five are kept; otherwise it replaces
-    them.
+    If the target is unchanged, the new run is added and the last five are kept. Otherwise the new
+    run replaces the old ones.
     """
     return emit(record(*suites, **given), format, out, given["config"])

@@ -15,7 +15,7 @@ from floorline.cli.output import emit
 @options.config_option
 @options.report_options
 def command(format: str | None, out: Path | None, **given: Any) -> int:
-    """Settle what a merge or a rebase left of the baselines and floors, with no key and no call.
+    """Resolve merge conflicts in the baselines and floors, without calling the target.
 
     Fix the conflicts in your own files first. The files that it writes are staged.
     """

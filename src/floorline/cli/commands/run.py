@@ -23,5 +23,5 @@ from floorline.cli.output import emit
 @options.config_option
 @options.report_options
 def command(suites: tuple[str, ...], format: str | None, out: Path | None, **given: Any) -> int:
-    """Run suites and report, judging health only."""
+    """Run suites and show their metrics. Floors are not checked."""
     return emit(run(*suites, **given), format, out, given["config"])

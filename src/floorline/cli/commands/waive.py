@@ -20,8 +20,8 @@ from floorline.cli.output import emit
 @options.config_option
 @options.report_options
 def command(format: str | None, out: Path | None, **given: Any) -> int:
-    """Accept exactly the weakenings and stale baselines that stand now.
+    """Accept this change's weaker gate, drops and stale baselines, with a reason.
 
-    The base is by default where this checkout left the main line.
+    By default the base is the commit where this branch left the default branch.
     """
     return emit(waive(**given), format, out)

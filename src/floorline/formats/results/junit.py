@@ -170,7 +170,7 @@ def _without_teardowns(tests: list[_Test]) -> list[_Test]:
 
 
 def _result(test: _Test, is_promptfoo: bool, qualified: bool) -> Result:
-    """A skipped test was not judged. A property named `score` stands for the 1 or 0."""
+    """A skipped test was not judged. A property named `score` replaces the 1 or 0."""
     name, group = test.attributes.get("name", ""), test.attributes.get("classname") or test.suite
     if is_promptfoo and (number := _NUMBERED.match(name)):
         name = name[number.end() :]

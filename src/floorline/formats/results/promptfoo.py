@@ -153,7 +153,7 @@ def _csv_result(row: Row, group: dict[str, str]) -> Result:
 
 
 def _old_csv_result(row: Row, group: dict[str, str]) -> Result:
-    """One cell holds `[PASS] (1.00, NAME: 0.50)`, the answer and the reason."""
+    """One cell contains `[PASS] (1.00, NAME: 0.50)`, the answer and the reason."""
     cell = row[next(iter(group))] or ""
     if not (head := _OLD_CELL.match(cell)):
         return Result(id=None, answer=cell or None)

@@ -31,7 +31,7 @@ class Result:
     metadata: Mapping[str, Any] = field(default_factory=dict)
 
     def row(self) -> Row:
-        """The metadata comes first, so that it can never stand in for a verdict."""
+        """The metadata comes first, so that it can never overwrite a verdict."""
         error = None if self.error is None else first_line(self.error) or "failed"
         return {
             **self.metadata,

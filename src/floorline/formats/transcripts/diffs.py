@@ -33,7 +33,7 @@ def changes_in(diff: str) -> list[Change]:
 
 
 def without_context(diff: str) -> str:
-    """Only headers and changed lines: a line that merely stands nearby is not the agent's work."""
+    """Only headers and changed lines: a context line is not the agent's work."""
     lines = ("@@" if line.startswith("@@") else line for line in diff.split("\n"))
     return "\n".join(line for line in lines if not line.startswith(" "))
 

@@ -44,7 +44,7 @@ class Event(NamedTuple):
 class Events(NamedTuple):
     """`broken` is the line of an event that was cut off.
 
-    `unread` is a kind, such as `handoff_sent`, that it would be unsafe to pass over.
+    `unread` is a kind, such as `handoff_sent`, that it would be unsafe to skip.
     """
 
     events: list[Event]
@@ -53,7 +53,7 @@ class Events(NamedTuple):
 
 
 def read_events(output: object) -> Events:
-    """Lines that are not JSON, and events of other kinds, are passed over."""
+    """Lines that are not JSON, and events of other kinds, are skipped."""
     found, broken = documents(output)
     values = [mapping(item) for v in found for item in items(mapping(v).get("events")) or [v]]
     traces = [value for value in map(mapping, found) if otel.recognises(value)]
@@ -76,7 +76,7 @@ def _implied(row: dict[str, Any]) -> Kind | None:
 
 
 def _with_kinds(rows: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    """A row that names no kind goes by its keys.
+    """A row that names no kind is classified by its keys.
 
     Beside named phase events, a line that merely has a `phase` is a log line.
     """

@@ -1,4 +1,4 @@
-"""Whether the reason that a model gives for stopping means that its reply is whole."""
+"""Whether the reason that a model gives for stopping means that its reply is complete."""
 
 _WHOLE = {
     *("stop", "stop_sequence", "end_turn", "end", "eos", "eos_token"),

@@ -49,7 +49,7 @@ def read_log(text: str) -> Log | None:
 
 
 def _exchange(place: str, transcript: Transcript, opening: str = "") -> Exchange:
-    """The answer of a run that failed or was cut off is none to offer."""
+    """A run that failed or was cut off has no answer."""
     first = [Step("prompt", text=opening)] if opening else []
     return Exchange(place, first + transcript.steps, "" if transcript.error else transcript.answer)
 

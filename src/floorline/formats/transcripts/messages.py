@@ -1,7 +1,7 @@
 """The messages of model APIs and agent frameworks: requests, replies or bare lists.
 
 OpenAI chat and Responses, Anthropic, Bedrock's Converse, Gemini, Inspect and LangChain. What an
-agent's message holds beyond what is listed here is not understood, and is never passed over.
+agent's message holds beyond what is listed here is not understood, and is never skipped.
 """
 
 import re

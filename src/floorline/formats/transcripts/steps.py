@@ -40,7 +40,7 @@ _NO_CALL = frozenset(
     | {"document", "file", "input_file", "inline_data", "file_data", "source", "search_result"}
     | {"cache_point", "guard_content", "step_start", "mcp_list_tools", "compaction", "data"}
 )
-"""Kinds of block that are known to be no call. Any other kind is not understood."""
+"""Kinds of block that are known not to be calls. Any other kind is not understood."""
 _OF_TEXT = ("type", "thought", "content", "annotations", "citations", "cache_control", "index")
 _ABOUT_CALLS = re.compile(
     r"(?:^|_)(?:tool|function|tools_(?:called|used))(?:_(?:call|use)s?)?$|^calls$"
@@ -114,7 +114,7 @@ class Steps:
         self._strays: list[str] = []
 
     def finished(self) -> list[Step]:
-        """What was passed over may repeat a call that was read, but may not name another."""
+        """What was skipped may repeat a call that was read, but may not name another."""
         made = [step for step in self.steps if step.kind == "call"]
         names = {step.name for step in made}
         keys = dict.fromkeys(key for key, name in self._aside if name not in names)
@@ -248,7 +248,7 @@ class Documents(NamedTuple):
 
 
 def documents(output: object) -> Documents:
-    """One document, JSON Lines, or documents one after another. Other lines are passed over.
+    """One document, JSON Lines, or documents one after another. Other lines are skipped.
 
     A list stands for its items. Only LF ends a line: U+2028 and U+0085 are legal in a string.
     """
@@ -286,7 +286,7 @@ def _whole_characters(text: str) -> str:
 
 
 def parsed(value: object) -> Any:
-    """The JSON that a text holds; anything else as it is."""
+    """The JSON that a text contains; anything else as it is."""
     if not isinstance(value, str):
         return value
     try:

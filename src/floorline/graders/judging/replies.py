@@ -74,7 +74,7 @@ def _parsed(reply: object) -> Any:
 
 
 def _unwrapped(reply: str) -> str:
-    """Less a reasoning model's leading thoughts, and a fence around all the rest."""
+    """Strips a reasoning model's leading thoughts, and a code fence around the rest."""
     text = reply.strip()
     answer = without_reasoning(text) or ""
     # Markers that do not merely lead up to the rest may be quoted from the text being judged.

@@ -1,4 +1,4 @@
-"""What a judge can be asked to do, how it is put, and the grade that a reply comes to.
+"""What a judge can be asked to do, the prompts for it, and how a reply becomes a grade.
 
 Every word here is part of a recorded question's digest. Changing one makes users pay again.
 """
@@ -252,7 +252,7 @@ SPLIT = "votes to pass"
 
 
 def by_majority(votes: Sequence[Grade]) -> Grade:
-    """The middle vote. Votes that could not be read are passed over only if they cannot matter."""
+    """The median vote. Votes that could not be read are skipped only if they cannot matter."""
     read = sorted((v for v in votes if v.tally is not None), key=lambda v: (v.ok, v.score))
     passes = sum(vote.ok for vote in read)
     if max(passes, len(read) - passes) * 2 <= len(votes):

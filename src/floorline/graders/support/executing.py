@@ -38,7 +38,7 @@ class Executing(Grader):
     python: Text = "{python}"
 
     def job(self, case: Case) -> dict[str, Any]:
-        """What the process gets besides the output. Raises ValueError for gold that is no use."""
+        """What the process gets besides the output. Raises ValueError for unusable gold."""
         raise NotImplementedError
 
     def depends_on(self, case: Case) -> object:

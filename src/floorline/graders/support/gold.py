@@ -31,7 +31,7 @@ NOTES = frozenset(
 )
 """Keys of a gold object that are for people, as is any key that starts with an underscore."""
 SEPARATORS = ";|\n"
-"""What parts the items of a list that is typed into one cell."""
+"""What separates the items of a list that is typed into one cell."""
 
 
 _COUNT = re.compile(r"(\d{1,9})(?:\.0)?")
@@ -67,7 +67,7 @@ class Asserting(Grader, Generic[Wanted]):
         raise NotImplementedError
 
     def asserted(self, case: Case) -> object:
-        """The gold less what is never read, such as notes. Raises BadGold."""
+        """The gold without what is never read, such as notes. Raises BadGold."""
         return case.expected
 
     def gold(self, case: Case) -> object:
@@ -101,7 +101,7 @@ class Asserting(Grader, Generic[Wanted]):
             return []
 
     def readable(self, cases: Iterable[Case]) -> Iterable[Wanted]:
-        """What each case wants, less the cases whose gold is bad."""
+        """What each case wants, without the cases whose gold is bad."""
         for case in cases:
             try:
                 yield self.wanted(case)
@@ -116,7 +116,7 @@ class Asserting(Grader, Generic[Wanted]):
 
 
 def gold_object(value: object, what: str = "the gold") -> dict[str, Any]:
-    """`value` as an object, less its notes."""
+    """`value` as an object, without its notes."""
     found = structured(value)
     if not isinstance(found, dict):
         raise BadGold(f"{what} is {shown(value)}, not an object")
@@ -128,7 +128,7 @@ def _is_note(key: str) -> bool:
 
 
 def keyed(value: object, known: Collection[str], what: str = "the gold") -> dict[str, Any]:
-    """An object under the `known` spellings, less blank values. Any other key is refused."""
+    """An object under the `known` spellings, without blank values. Any other key is refused."""
     spellings = {key_of(name): name for name in known}
     found: dict[str, Any] = {}
     for key, item in gold_object(value, what).items():
@@ -155,7 +155,7 @@ def needles(value: object, what: str, separators: str = SEPARATORS) -> list[str]
 
 
 def found_in(texts: Iterable[str], sought: Iterable[str]) -> list[str]:
-    """Those of `sought` that stand in one of the texts, once both are folded."""
+    """Those of `sought` that occur in one of the texts, once both are folded."""
     haystack = "\n".join(map(fold, texts))
     return [needle for needle in sought if fold(needle) in haystack]
 
@@ -175,7 +175,7 @@ def either(choices: Iterable[str]) -> str:
 
 
 def filler(avoid: Iterable[str]) -> str:
-    """A text that holds none of `avoid`."""
+    """A text that contains none of `avoid`."""
     taken = set(map(fold, avoid)) - {""}
     choices = itertools.chain(["nothing to add"], map(chr, range(0x4E00, 0x9FFF)))
     return next(text for text in choices if not any(needle in text for needle in taken))
@@ -183,7 +183,7 @@ def filler(avoid: Iterable[str]) -> str:
 
 @functools.lru_cache(maxsize=4096)
 def resembled(name: str, known: tuple[str, ...]) -> str | None:
-    """The known name that `name` is, or is a slip of the pen for."""
+    """The known name that `name` is, or is a typo for."""
     import difflib
 
     spellings = {key_of(key): key for key in reversed(known)}
@@ -253,7 +253,7 @@ class Range(NamedTuple):
 def table_of(
     gold: object, keys: Collection[str], lists: Iterable[str], what: str = "the gold"
 ) -> dict[str, Any]:
-    """Raises ValueError. A cell may hold JSON, and one item may stand for a key in `lists`."""
+    """Raises ValueError. A cell may contain JSON, and one item may stand for a key in `lists`."""
     given = {key: structured(value) for key, value in keyed(gold, keys, what).items()}
     return given | {key: as_list(given[key]) for key in lists if key in given}
 

@@ -116,7 +116,7 @@ def _from_text(text: str, usual: str | None, decimal: Mark | None) -> Money | No
 
 
 def _usual_mark(digits: str, currency: str | None, scaled: bool) -> Mark:
-    """Few amounts have three decimals, so the mark in `1.200 EUR` parts thousands."""
+    """Few amounts have three decimals, so the mark in `1.200 EUR` separates thousands."""
     if numerals.doubtful_mark(digits) != "." or _places(currency) == 3:
         return "."
     if currency in _POINT_WRITERS and scaled:

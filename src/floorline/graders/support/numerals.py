@@ -46,7 +46,7 @@ _MARKS = str.maketrans({"٫": ".", "٬": "_", "⁄": "/"})
 
 
 class Ambiguous(ValueError):
-    """A value that can be read in two ways. The message names the option that settles it."""
+    """A value that can be read in two ways. The message names the option that decides it."""
 
 
 def plain(text: str) -> str:
@@ -109,7 +109,7 @@ def decimal_mark(text: str) -> str | None:
 
 
 def doubtful_mark(text: str) -> str | None:
-    """The mark in `1,234` or `1.234`, which may part thousands or decimals."""
+    """The mark in `1,234` or `1.234`, which may separate thousands or decimals."""
     digits = re.search(DIGITS, text)
     match = _TWO_WAYS.fullmatch(digits[0]) if digits else None
     return match[1] if match else None

@@ -60,7 +60,7 @@ def _is_by_name(gold: Mapping[str, Any], keys: Collection[str]) -> bool:
 
 
 def named_output(output: object, keys: Collection[str], name: str | None) -> dict[str, Any] | None:
-    """The object that holds any of `keys`: the output, or what it files under `name`."""
+    """The object that contains any of `keys`: the output, or what it files under `name`."""
     whole = object_in(output, (*keys, *HOLDERS)) or {}
     holders = [whole, *(member(whole, holder) for holder in HOLDERS)]
     filed = [member(holder, name) for holder in holders if name and isinstance(holder, dict)]

@@ -37,7 +37,7 @@ _PLAIN = str.maketrans(
 
 
 def fold(text: str) -> str:
-    """Text as it is matched: blind to case, Unicode form, kinds of quote and dash, and spacing."""
+    """Text as it is matched: ignoring case, Unicode form, kinds of quote and dash, and spacing."""
     if not text.isascii():
         text = unicodedata.normalize("NFKC", unicodedata.normalize("NFKC", text).casefold())
         text = text.translate(_PLAIN).replace("i\u0307", "i")  # what Turkish İ folds to
@@ -72,7 +72,7 @@ def is_blank(value: object) -> bool:
 
 
 def structured(value: object) -> Any:
-    """The list or object that a text holds whole, as JSON or as Python prints it; else `value`."""
+    """The list or object that a whole text spells, as JSON or as Python prints it; else `value`."""
     if not isinstance(value, str):
         return value
     text = value.strip()
@@ -120,7 +120,7 @@ def json_values(text: str) -> list[Any]:
 
 
 def unfenced(text: str) -> str:
-    """What the last code fence of a text holds; with none, the text."""
+    """What the last code fence of a text contains; with none, the text."""
     fenced = _FENCE.split(text)[1::2]
     return fenced[-1] if fenced else text
 

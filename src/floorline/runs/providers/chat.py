@@ -124,7 +124,7 @@ class Chat:
         self._lost = (self._sdk.APIConnectionError, _transport_errors(http), TimeoutError)
 
     def ask(self, messages: Messages, *, echo: bool = False) -> Record:
-        """The reply as a record, errored if it is no whole answer. Raises Transient or Halt.
+        """The reply as a record, errored if the answer is incomplete. Raises Transient or Halt.
 
         With `echo`, the record also has what the next request of a conversation must repeat.
         """

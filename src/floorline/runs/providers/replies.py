@@ -34,9 +34,9 @@ class Usage:
 
 @dataclass
 class Reply:
-    """`error` is the provider's own error; `fault` says why there is no whole answer.
+    """`error` is the provider's own error; `fault` says why there is no complete answer.
 
-    `items` stand for the reply in the next request, and `ids` are those of its tool calls.
+    `items` represent the reply in the next request, and `ids` are those of its tool calls.
     """
 
     text: str | None = None
@@ -108,7 +108,7 @@ def read_response(body: dict[str, Any]) -> Reply:
 def read_message(body: dict[str, Any]) -> Reply:
     stop, blocks = body.get("stop_reason"), _objects(body.get("content"))
     if stop == "schema_enforcement_failed":
-        return Reply(fault="the provider could not hold the reply to the schema")
+        return Reply(fault="the provider could not make the reply match the schema")
     has_content = isinstance(body.get("content"), list) or stop == "refusal"
     calls = [block for block in blocks if block.get("type") == "tool_use"]
     return Reply(
@@ -171,7 +171,7 @@ def error_in_stream(text: str) -> Any:
 
 
 def parsed(text: Any) -> Any:
-    """The JSON value that a text holds, or else the text."""
+    """The JSON value that a text contains, or else the text."""
     try:
         return json_value(text) if isinstance(text, str) else text
     except ValueError:

@@ -115,7 +115,7 @@ class Launcher:
         return str(self._root / word) if here and not on_path else None
 
     def _unlinked(self, env: Mapping[str, str]) -> dict[str, str]:
-        """The environment less what says where the checkout is, or imports code from it."""
+        """The environment without what says where the checkout is, or imports code from it."""
         inherited = git.clean_environment()
         kept = {
             name: value

@@ -1,4 +1,4 @@
-"""What every target is. It makes single attempts; the runner owns retries and budgets."""
+"""The base class of targets. It makes single attempts; the runner owns retries and budgets."""
 
 import importlib
 from collections.abc import Callable, Iterator, Sequence
@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 
 class Transient(Exception):
-    """A passing fault. `record` is the errored one that stands if the retries run out.
+    """A transient error. `record` is the errored one that is kept if the retries run out.
 
     `wait` is how many seconds the server asked for; `throttled` means that it wants fewer calls.
     """
@@ -71,7 +71,7 @@ class Target:
             yield Answers([[self.answer(case)]])
 
     def answer(self, case: Case) -> Record:
-        """Try one case, within the suite's time-out."""
+        """Try one case, within the suite's timeout."""
         raise NotImplementedError
 
     def width(self) -> int:

@@ -165,7 +165,7 @@ class HttpTarget(Target):
         try:
             events = list(events_in(arrivals))
         except ValueError as error:
-            return self._faults.errored(f"an event is not whole JSON ({error})", used)
+            return self._faults.errored(f"an event is not valid JSON ({error})", used)
         values = [event.value for event in events]
         used = self._with_usage(used, values)
         errors = [

@@ -231,7 +231,7 @@ def _verdict(result: Any) -> list[Any]:
 
 
 def _shown(value: Any) -> Any:
-    """What has no JSON form is shown by its type, which holds no address."""
+    """What has no JSON form is shown by its type, which contains no address."""
     try:
         return dict(value) if isinstance(value, Mapping) else plain(value)
     except (TypeError, ValueError):

@@ -1,7 +1,7 @@
 """Logs the files that this Python opens. Part of the worker: standard library only.
 
-Each entry is on disk before the file is opened, so a process that dies has still told all. It is a
-line of fields parted by NUL: the kind, the path, and the file and line of the module-level
+Each entry is on disk before the file is opened, so the log is complete even if the process dies. It
+is a line of fields separated by NUL: the kind, the path, and the file and line of the module-level
 statement that was running, if any.
 """
 # pathlib is slow to import.

@@ -225,7 +225,7 @@ class Worker:
 
 
 def _decoded(lines: bytes) -> list[Reply]:
-    """What is no reply at all, such as the banner of a wrapper script, is passed over."""
+    """What is no reply at all, such as the banner of a wrapper script, is skipped."""
     with contextlib.suppress(msgspec.DecodeError, UnicodeError):
         return _decoder.decode_lines(lines)
     replies = []
@@ -323,7 +323,7 @@ class _Waiting:
 class Shared:
     """Many cases at once, each on a thread of one worker, so that the target is loaded once.
 
-    After a crash or a time-out the worker takes no more cases and is `spent`. When just one case
+    After a crash or a timeout the worker takes no more cases and is `spent`. When just one case
     is left without an answer, the fault is its own. When several are, one may have taken the
     others with it, so each is `Lost`.
     """

@@ -55,7 +55,7 @@ def recorded(result: Any) -> dict[str, Any]:
 
 
 def distrust_bytecode() -> None:
-    """Cached bytecode passes for current after an edit of the same second and size."""
+    """Cached bytecode looks up to date after an edit of the same second and size."""
     loader: Any = importlib.machinery.SourceFileLoader
     cached = loader.get_code
 

@@ -1,4 +1,4 @@
-"""Values that the files do not settle, and the conditions that GitHub and GitLab share."""
+"""Values that the files do not determine, and the conditions that GitHub and GitLab share."""
 
 import re
 from abc import ABC, abstractmethod

@@ -1,4 +1,4 @@
-"""Playing a GitLab configuration as each kind of pipeline."""
+"""Simulating a GitLab configuration as each kind of pipeline."""
 
 import fnmatch
 import re

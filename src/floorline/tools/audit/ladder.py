@@ -1,4 +1,4 @@
-"""Placing a repo on the ladder: each eval climbs as far as it can, and the highest counts."""
+"""Finding a repo's rung: the highest that any one of its evals reaches."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -174,7 +174,7 @@ def _outward(survey: Survey, gate: Use, role: Role) -> list[Use]:
 
 
 def _is_enforced(survey: Survey, uses: list[Use], climb: _Climb) -> bool:
-    """Whether one of these blocks a merge when it fails. If none does, the climb is told why."""
+    """Whether one of these blocks a merge when it fails. If none does, the reason is recorded."""
     for use in uses:
         if survey.protection and (names := survey.required(use.run, use.red)):
             if use.job not in survey.unguarded:

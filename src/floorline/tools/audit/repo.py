@@ -57,7 +57,7 @@ class Repo:
 
     @cached_property
     def files(self) -> list[str]:
-        """Every file, less those of environments, dependencies and nested checkouts."""
+        """Every file, without those of environments, dependencies and nested checkouts."""
         found: list[str] = []
         for folder, folders, names in os.walk(self.root):
             inside = Path(folder).relative_to(self.root).as_posix()

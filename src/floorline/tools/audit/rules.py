@@ -152,7 +152,7 @@ _CALIBRATE = "Measure floors from repeated runs with `floorline calibrate`, and 
 
 
 def weak_floors(survey: Survey) -> Iterator[Finding]:
-    """What an eval is held to, and the half-steps that are not evals at all."""
+    """The limits that an eval enforces, and the tests that only look like evals."""
     gates = survey.gates
     best = max((use.harness.floors for use in gates), default=None)
     for use in gates:
@@ -179,7 +179,7 @@ def _unmeasured(use: Use) -> Finding:
 
 
 def _ungated_suites(gates: list[Use]) -> Iterator[Finding]:
-    """The suites of a project that none of its gates holds to a measured floor."""
+    """The suites of a project that none of its gates checks against a measured floor."""
     for project in dict.fromkeys(use.harness.project for use in gates):
         first, *others = (use for use in gates if use.harness.project == project)
         if left := [
@@ -263,7 +263,7 @@ def _may_fetch(call: Call) -> bool:
 
 
 def _named(path: str) -> str:
-    """Reports hold no absolute path."""
+    """Reports contain no absolute path."""
     is_outside = path.startswith("/") or path[1:2] == ":"
     return readable(re.sub(r".*[\\/]", ".../", path) if is_outside else path.removeprefix("~/"))
 
@@ -324,7 +324,7 @@ def _earlier_jobs(job: Job, link: str) -> set[Job]:
 
 
 def _summary_job(job: Job, uses: list[Use]) -> Iterator[Finding]:
-    """A job that follows a check and is required, or does no work, is there to speak for it."""
+    """A job that follows a check and is required, or does no work, is a summary job for it."""
     needed, followed = _earlier_jobs(job, "needs"), _earlier_jobs(job, "follows")
     for use in (use for use in uses if job not in use.red):
         if use.job in needed:
@@ -446,7 +446,7 @@ def _paid_key(call: Call, why: str) -> Finding:
 
 
 def _model_keys(call: Call) -> list[str]:
-    """An action that is given one, such as a reviewing bot, is no business of the audit's."""
+    """An action that is given one, such as a reviewing bot, is ignored."""
     keys = [] if call.action else keys_in(*call.env.values(), *call.argv)
     return list(filter(names_model, keys))
 
@@ -556,7 +556,7 @@ def missing_triggers(survey: Survey) -> Iterator[Finding]:
 
 
 def _not_on_pull_requests(uses: list[Use], *, is_extra: bool) -> Finding:
-    """Beside a gate on pull requests, a paid or nightly run is as it should be."""
+    """A paid or nightly run is fine if there is also a gate on pull requests."""
     call, first = f"`{uses[0].call}`", uses[0]
     events = sorted({use.run.event for use in uses if use.call.may_run})
     barred = [

@@ -121,7 +121,7 @@ class Survey:
         return found
 
     def _blocks(self, run: Run, job: Job) -> bool:
-        """With no word on what is required, it is enough that a later job reports the failure."""
+        """If the required checks are unknown, it is enough that a later job reports the failure."""
         red = turned_red(run, run.replay(Fault(job.key)))
         if self.protection and self.protection.required:
             return bool(self.required(run, red))
@@ -177,7 +177,7 @@ def _uses(runs: list[Run], repo: Repo, file: str) -> Iterator[Use]:
 
 
 def _replay(uses: list[Use], file: str) -> None:
-    """Now, so that any error is put down to this file. Each eval plays its whole job again."""
+    """Done now, so that any error names this file. Each eval simulates its whole job again."""
     gates = [use for use in uses if use.run.event == PULL_REQUEST and use.call.may_run]
     if sum(len(use.job.calls) for use in gates) > _MOST_REPLAYED:
         what = f"takes more than {_MOST_REPLAYED:,} commands to simulate a failure of each eval"

@@ -1,4 +1,4 @@
-"""What playing a pipeline on paper yields: its jobs, and the commands that each would run."""
+"""The result of simulating a pipeline: its jobs, and the commands that each would run."""
 
 import posixpath
 from collections.abc import Callable, Mapping
@@ -111,7 +111,7 @@ class Job:
     """One job, or one leg of a matrix, on one event. `name` is the name of its check.
 
     It waits for the jobs that it `follows`; `needs` are those whose failure skips it. `losses`
-    tell where a supposed failure was lost. `tasks` are the calls that were followed into others.
+    tell where a simulated failure was lost. `tasks` are the calls that were followed into others.
     """
 
     name: str

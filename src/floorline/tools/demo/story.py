@@ -1,4 +1,4 @@
-"""Plays the story with the real command line, and checks that each step ends as it says."""
+"""Runs the demo with the real command line, and checks the exit code of each step."""
 
 import csv
 import json

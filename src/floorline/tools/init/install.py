@@ -41,7 +41,7 @@ _NEVER_PACKAGES = re.compile(
     r"|examples?|scripts|tools|utils?|python|build|dist|v?env|requirements|tasks|fabfile"
     r"|site_scons|benchmarks?|exercises?|htmlcov"
 )
-"""The top-level folders that setuptools passes over when it looks for a flat layout's package."""
+"""The top-level folders that setuptools skips when it looks for a flat layout's package."""
 
 
 @dataclass(frozen=True)
@@ -76,7 +76,7 @@ def _text(path: Path | None) -> str:
 
 
 def _settings(path: Path) -> Any:
-    """A file that does not parse says nothing here. Its own tool will name the mistake."""
+    """A file that does not parse is ignored. Its own tool will report the error."""
     try:
         if path.suffix == ".cfg":
             parser = configparser.ConfigParser(interpolation=None)
@@ -96,7 +96,7 @@ def _is_package(folder: Path) -> bool:
 
 
 def is_discovered(folder: Path) -> bool:
-    """Whether setuptools takes the top-level folders for packages, and fails if there are two."""
+    """Whether setuptools treats the top-level folders as packages, and fails if there are two."""
     settings = _settings(folder / "pyproject.toml")
     backend = str(paths.get(settings, "build-system", "build-backend") or "setuptools")
     configured = [
@@ -284,7 +284,7 @@ def _pyproject(folder: Path | None) -> Any:
 
 
 def _has_dependencies(pyproject: Path) -> bool:
-    """Many a pyproject.toml only holds a linter's settings."""
+    """A pyproject.toml often contains only a linter's settings."""
     return _is_package(pyproject.parent) or bool(paths.get(_settings(pyproject), "tool", "poetry"))
 
 

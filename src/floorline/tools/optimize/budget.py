@@ -1,7 +1,7 @@
 """What a search has left to spend on the target, the judge and the proposer's model.
 
 The step log is the only account, so a resumed search stops where an unbroken one would. Within a
-run, `runs.budget.Budget` holds each call to what is left.
+run, `runs.budget.Budget` limits each call to what is left.
 """
 
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ Calls = Mapping[str, int]
 class SearchBudget:
     """`reserve` is kept back for the final part, so that a search that runs out still has a result.
 
-    `round` is charged with what is spent now. `stopped` is why the budget last said no.
+    `round` is charged with what is spent now. `stopped` is why the budget last refused a step.
     """
 
     steps: StepLog
@@ -78,7 +78,7 @@ class SearchBudget:
         )
 
     def _cost(self, calls: Calls) -> float:
-        """Each call is expected to cost what its payer's did in their dearest batch."""
+        """Estimates each call at the cost of a call in its suite's most expensive batch."""
         prices = dict.fromkeys(calls, 0.0)
         for paid in self.steps.paid:
             if paid.payer in calls and paid.spend.calls and paid.spend.cost:

@@ -1,4 +1,4 @@
-"""The copies in which proposers work and candidates run. Neither holds the gold."""
+"""The copies in which proposers work and candidates run. Neither contains the gold."""
 
 import contextlib
 from collections.abc import Iterable, Iterator, Sequence
@@ -19,7 +19,7 @@ _PROBES, _FEWEST_QUOTES, _SHORTEST = 60, 3, 8
 
 
 class SearchCopies:
-    """A snapshot of the checkout, so that work there goes on without moving a search.
+    """A snapshot of the checkout, so that later edits there do not affect the search.
 
     `hidden` are the cases that a proposer must not see.
     """

@@ -69,7 +69,7 @@ def _state(path: Path) -> tuple[int, str]:
 
 
 def write_into(folder: Path, edits: Files) -> None:
-    """For a scratch folder. Removals go first, since a file may give way to a folder."""
+    """For a scratch folder. Removals go first, since a file may be replaced by a folder."""
     for name in sorted(edits, key=lambda name: edits[name] is not None):
         path = folder / name
         if (file := edits[name]) is None:

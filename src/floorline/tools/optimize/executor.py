@@ -167,7 +167,9 @@ def _finished(loaded: LoadedSuite, cases: Sequence[Case], records: Records) -> R
 
 
 def _fault(halt: Finding, version: str, suite: Suite, copy: Path) -> str | None:
-    """The original has run, so what stops another version is its own fault, bar a few things."""
+    """The original has run, so with a few exceptions, whatever stops another version is that
+    version's fault.
+    """
     if version == ORIGINAL or halt.code in (*_SURROUNDINGS, "budget-spent"):
         return None
     return halt.message.removeprefix(f"{suite.name}: ").replace(str(copy), ".")

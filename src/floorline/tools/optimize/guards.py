@@ -1,4 +1,4 @@
-"""The floors that a candidate must not break: its own suite's, and those of its neighbours."""
+"""The floors that a candidate must not break: those of every suite that it affects."""
 
 import dataclasses
 from collections.abc import Collection, Sequence

@@ -26,7 +26,7 @@ class OutOfBudget(Exception):
 
 @dataclass(frozen=True)
 class Proposal:
-    """A version of the editable files. With a `fate` it is not even run."""
+    """A version of the editable files. One with a `fate` is already rejected, and is not run."""
 
     version: str
     diff: str = ""
@@ -56,7 +56,7 @@ class Experiment(Protocol):
 
 
 def run_search(experiment: Experiment, rule: Rule, search: Search) -> bool:
-    """Fill `search` in, and say whether it found a gain that the final part bears out."""
+    """Fill `search` in, and say whether it found a gain that the final part confirms."""
     try:
         _play(experiment, rule, search)
     except OutOfBudget as limit:

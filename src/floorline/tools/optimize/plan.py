@@ -1,4 +1,4 @@
-"""All that is settled before the first call, and every reason to refuse a search."""
+"""All that is decided before the first call, and every reason to refuse a search."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -31,7 +31,7 @@ _ROOM = 3
 
 @dataclass(frozen=True)
 class Plan:
-    """`final_suite` has the final part. `reserve` is what looking at it will take."""
+    """`final_suite` has the final part. `reserve` is what running it will cost."""
 
     suite: Suite
     final_suite: Suite

@@ -1,4 +1,4 @@
-"""What comes of a search: a patch, a sentence, and the next thing to do."""
+"""The result of a search: a patch, a sentence, and the next thing to do."""
 
 import shlex
 from pathlib import Path
@@ -16,7 +16,7 @@ from floorline.tools.optimize.experiment import ProjectExperiment
 
 
 def require_a_verdict(search: Search) -> None:
-    """A search that got to try nothing has not shown that there is nothing to gain."""
+    """An error if no candidate was judged, since that does not show that there is no gain."""
     fates = {candidate.fate for candidate in search.candidates}
     if fates <= {"unfinished"}:
         raise budget_error(f"no candidate was judged: {search.stopped}")

@@ -15,7 +15,7 @@ from floorline.stats.distributions import Z95, upper_quantile, upper_tail
 FALSE_KEEP = 0.05
 """The chance that a whole search keeps any candidate that is no better."""
 FALSE_CLAIM = 0.025
-"""The chance that the final part bears such a candidate out: one end of a 95% interval."""
+"""The chance that the final part confirms such a candidate: one end of a 95% interval."""
 _CLEARLY_WORSE = 0.975
 _PROMISING = 0.3
 
@@ -40,7 +40,7 @@ class Rule:
 
     @classmethod
     def measured(cls, metric: Metric, rounds: int, calibration: Sample, confirm: int) -> "Rule":
-        """The rule for a suite whose calibration runs went so. Without noise one run says all."""
+        """The rule for a suite with these calibration runs. Without noise, one run is enough."""
         if all(run == calibration.runs[0] for run in calibration.runs):
             return cls(metric, rounds)
         noise = None if metric.usage else Noises(calibration).of(OVERALL, metric)
@@ -48,21 +48,21 @@ class Rule:
 
     @property
     def threshold(self) -> float:
-        """Every round has an equal share of the chance of a false keep."""
+        """Every round has an equal share of the chance of keeping a candidate that is no better."""
         return FALSE_KEEP / self.rounds
 
     def is_clear_loss(self, gain: Gain) -> bool:
         return gain.p >= _CLEARLY_WORSE and gain.gain < 0
 
     def deserves_repeat(self, gain: Gain) -> bool:
-        """Stopping only ever discards, so looking after each run adds no false keep."""
+        """Stopping early only discards, so checking after each run adds no false positives."""
         return gain.runs < self.runs and gain.p <= _PROMISING / gain.runs
 
     def keeps(self, gain: Gain) -> bool:
         return gain.runs >= self.runs and gain.p <= self.threshold
 
     def gain(self, old: Scores, new: Scores) -> Gain:
-        """The paired test of `compare`, with an answer that `new` did not give held against it."""
+        """The paired test of `compare`, with a missing answer of `new` counted as wrong."""
         name, runs = self.metric.name, len(new.sample.runs)
         before = _overall(old.sample.ids, old.sample.runs)
         deltas = compare(before, self._completed(old, new), {name: self.metric}).deltas
@@ -95,7 +95,7 @@ class Rule:
         return _overall(new.sample.ids, runs)
 
     def _worse(self, other: Tally | None, loss: Tally | None) -> Tally | None:
-        """No answer can look better than a wrong one: it is free, and it invents nothing."""
+        """A missing answer could beat a wrong one: it costs nothing and invents nothing."""
         if other is None or loss is None or self.metric.usage:
             return other
         metric = self.metric

@@ -149,7 +149,7 @@ def _proposer(
 
 
 def _identity(loader: LoadedProject, plan: Plan, settings: Settings, copies: SearchCopies) -> str:
-    """What a resumed search must share with the broken one. Budgets may differ."""
+    """What a resumed search must share with the interrupted one. Budgets may differ."""
     proposer = settings.proposer
     return digest(
         [

@@ -1,6 +1,6 @@
 """Every step of a search that cost something, on disk at once.
 
-The loop is deterministic, so `--resume` plays it again from the start and finds each step done.
+The loop is deterministic, so `--resume` replays it from the start and finds each step done.
 A finished run is therefore kept with its errors, which a run's own journal would ask for again.
 """
 
@@ -46,7 +46,7 @@ class Proposed(Struct, tag=True):
 
 
 class Paid(Struct):
-    """`round` is 0 for what is no candidate's doing."""
+    """`round` is 0 for runs that belong to no candidate."""
 
     round: int
     payer: str
@@ -108,7 +108,7 @@ class StepLog:
         return since is not None and (round == 0 or 0 < since <= round)
 
     def add(self, step: Step) -> None:
-        """The step is taken as it reads back, so a resumed search sees just the same."""
+        """Returns the step as it reads back, so that a resumed search sees the same value."""
         line = msgspec.json.encode(step)
         self._append(line)
         self._take(msgspec.json.decode(line, type=Step))

@@ -1,4 +1,4 @@
-"""A right answer and some wrong ones for each case, with what the grader makes of them."""
+"""A right answer and some wrong ones for each case, with their grades."""
 
 import contextlib
 from collections.abc import Iterable, Sequence
@@ -61,7 +61,7 @@ class Answer(NamedTuple):
 
     @property
     def merit(self) -> float:
-        """The score, or where that is an error, 1 less the score."""
+        """The score, or where that is an error, 1 minus the score."""
         score = self.grade.score or 0.0
         return 1 - score if self.is_error else score
 
@@ -74,7 +74,7 @@ class Answer(NamedTuple):
 class CaseAnswers:
     """One case's answers. `tried` are all that are meant to be wrong, however they were graded.
 
-    `is_borrowed` when the right answer is a recorded output, since the grader's own fell short.
+    `is_borrowed` when the right answer is a recorded output, since the grader's own was not right.
     """
 
     case: Case
@@ -94,12 +94,12 @@ class CaseAnswers:
 
     @property
     def wrong(self) -> list[Answer]:
-        """Those that are scored and lose, the ones that fail the case first."""
+        """The wrong answers that score lower than the right one, with failing ones first."""
         return sorted(filter(self.loses, self.tried), key=lambda answer: answer.grade.ok)
 
 
 def defines(grader: Grader, method: str) -> bool:
-    """Whether a user's grader has its own `ideal` or `corrupt`, and so vouches for them."""
+    """Whether a user's grader has its own `ideal` or `corrupt`, and so is responsible for them."""
     return isinstance(grader, Custom) and grader.defines(method)
 
 
@@ -156,7 +156,10 @@ def _real_outputs(gate: SimulatedGate, case: Case) -> list[Record]:
 
 
 def _spread(records: Iterable[Record]) -> list[Record]:
-    """A few different right answers. To another case each is a wrong one of the right shape."""
+    """A few different right answers.
+
+    For another case, each is a wrong answer of the right shape.
+    """
     distinct = list({repr(record.output): record for record in records}.values())
     last = len(distinct) - 1
     places = {last * step // (_SWAPS - 1) for step in range(_SWAPS)} if distinct else ()

@@ -52,7 +52,7 @@ def untouched_repo_fails(gate: SimulatedGate, cases: Sequence[Case]) -> ProbeRes
 
 
 def _not_run(record: Record) -> str | None:
-    """Why nothing was shown, unless some test ran to its end and failed."""
+    """Why the tests could not run, or None if some test ran and failed."""
     if record.error is not None:
         return record.error
     failures = [test for test in extra_of(record)["tests"] if test["exit_code"] != 0]

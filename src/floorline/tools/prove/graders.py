@@ -1,4 +1,4 @@
-"""The probes that go by grader, for a suite with one and for a suite with several."""
+"""The probes that are run for each grader, whether a suite has one or several."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -102,7 +102,7 @@ class Graders:
         return {name: own[case.id] for name, own in self.own.items() if case.id in own}
 
     def _joined(self, case: Case, changes: Mapping[str, Record]) -> Record:
-        """The right answer for each grader, but for these."""
+        """The right answer for each grader, except these."""
         records = {name: sheet.right.record for name, sheet in self._of_case(case).items()}
         records |= {name: record for name, record in changes.items() if name in records}
         output = {name: record.output for name, record in records.items()}
@@ -110,7 +110,7 @@ class Graders:
         return with_extra(Record(output), {"graders": observed})
 
     def right_answers_pass(self, judgement: Judgement) -> ProbeResult:
-        """The first grader that rejects its own right answers speaks for all."""
+        """Reports only the first grader that rejects its own right answers."""
         alone = [
             _named(name, right_answers_pass(self.gates[name], [*own.values()], Judgement([])))
             for name, own in self.own.items()

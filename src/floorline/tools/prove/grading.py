@@ -1,4 +1,4 @@
-"""Whether the grader and the floors accept right answers, and the grader tells wrong ones."""
+"""Whether the grader and the floors accept right answers, and the grader rejects wrong ones."""
 
 from collections.abc import Sequence
 

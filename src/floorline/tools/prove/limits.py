@@ -1,4 +1,4 @@
-"""Getting past every floor and ceiling, each with the answers that are worst for its metric."""
+"""Trying to miss every floor and ceiling, with the answers that are worst for its metric."""
 
 import math
 from bisect import bisect_left
@@ -35,11 +35,11 @@ _MOST_WORK = 2_000_000
 
 
 def can_break(metric: Metric, floor: float, runs: Sequence[Tallies], broken: Tallies) -> int | None:
-    """The most cases that can take their `broken` tally in every run while the floor holds.
+    """The most cases that can take their `broken` tally in every run while the floor passes.
 
     `floor` is on the metric times its sign.
 
-    The costliest go first. None if the floor is missed already, or holds with all broken.
+    The costliest go first. None if the floor is missed already, or passes with all broken.
     """
     kinds = Counter(zip(zip(*runs, strict=True), broken, strict=True))
     harm = _harm(metric, runs[0], len(kinds))
@@ -80,7 +80,7 @@ def _harm(metric: Metric, run: Tallies, kinds: int) -> Callable[[Tally, Tally], 
     """What the metric loses when one case goes from one tally to another.
 
     A pooled metric is asked within the whole run, where that is not too much work. For one of the
-    whole set, the case's score stands in.
+    whole set, the case's score is used.
     """
     whole = total(count(run))
     is_alone = metric.is_mean or (not metric.near and kinds * len(whole) > _MOST_WORK)
@@ -105,7 +105,7 @@ _CODES: dict[Side, str] = {"floor": "below-floor", "ceiling": "above-ceiling"}
 
 @dataclass(frozen=True)
 class _Attack:
-    """The gate's word on one set of answers, and the limits that it found missed."""
+    """The gate's verdict on one set of answers, and the limits that it found missed."""
 
     judgement: Judgement
     tripped: set[tuple[str, str | None, str | None]]

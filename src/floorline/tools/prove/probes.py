@@ -32,7 +32,7 @@ def prove_suite(loader: LoadedProject, suite: Suite) -> tuple[Proof, list[Findin
 
 
 def entered(proof: Proof, suite: Suite, results: Iterable[ProbeResult]) -> list[Finding]:
-    """Add the results to the proof, as far as the data lets them be had; give their findings."""
+    """Add the results to the proof, stopping at a DataError, and return their findings."""
     findings: list[Finding] = []
     try:
         for result in results:

@@ -1,4 +1,4 @@
-"""Rehearsals: the real gate, on a copy of the repo with a fault patched in, must go red."""
+"""Rehearsals: the real gate, on a copy of the repo with a bug patched in, must fail."""
 
 import contextlib
 import sys
@@ -43,7 +43,7 @@ _PULL_REQUEST = (
 
 @contextlib.contextmanager
 def _copy_for(project: Project, suites: Sequence[LoadedSuite]) -> Iterator[ScratchCopy]:
-    """The checkout as it is on disk, with whatever the suites name that git does not hold."""
+    """The checkout as it is on disk, with whatever the suites name that is not in git."""
     with scratch_copy(project) as copy:
         for path in _named(project, suites):
             copy.fill(path)
@@ -85,7 +85,7 @@ def _named(project: Project, suites: Sequence[LoadedSuite]) -> Iterator[Path]:
 
 @dataclass(frozen=True)
 class Patch:
-    """A unified diff. `name` is how reports speak of it."""
+    """A unified diff. `name` is what reports call it."""
 
     name: str
     content: bytes
@@ -135,7 +135,7 @@ class Patch:
 
 
 def _git_apply(copy: ScratchCopy, folder: Path, strip: str, content: bytes) -> process.Finished:
-    """Outside any repo, since inside one git passes over the paths of other folders in silence."""
+    """Outside any repo, since inside one git silently skips the paths of other folders."""
     return process.run(
         ["git", "apply", strip, "--ignore-whitespace", "--whitespace=nowarn", "--unidiff-zero"],
         cwd=folder,
@@ -158,7 +158,7 @@ class Rehearsals:
     _unpatched: dict[str, list[Finding]] = field(default_factory=dict)
 
     def why_not(self, suite: Suite) -> str | None:
-        """What keeps a suite's target from being run for a rehearsal."""
+        """Why a suite's target cannot be run for a rehearsal."""
         if any(link.held_out for link in self.loader.project.chain(suite)):
             return "it is held out, and a rehearsal would use it without being counted"
         if self.loader.project.payer(suite) and not self.options.live:
@@ -181,7 +181,7 @@ class Rehearsals:
                 yield self.rehearse(suite, patch, rehearsal.breaks)
 
     def rehearse(self, suite: Suite, patch: Patch, breaks: str | None) -> ProbeResult:
-        """With no slice in `breaks`, any limit will do. Raises DataError if it cannot be held."""
+        """With no slice in `breaks`, any limit will do. Raises DataError if it cannot be run."""
         name = f"rehearsal {patch.name}"
         limited = {slice for slice, _ in self.loader.load(suite).limits}
         if breaks is not None and breaks not in limited:

@@ -1,4 +1,4 @@
-"""What one probe comes to: a row of the proof, and the findings that go with it."""
+"""The result of one probe: a row of the proof, and the findings that go with it."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -37,5 +37,5 @@ def missed(findings: Sequence[Finding]) -> list[Finding]:
 
 
 def gist(finding: Finding) -> str:
-    """The message, less the name of its suite."""
+    """The message, without the name of its suite."""
     return finding.message.removeprefix(f"{finding.suite}: ")

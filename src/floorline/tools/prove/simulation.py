@@ -68,7 +68,7 @@ class SimulatedGate:
 
     @cached_property
     def quality(self) -> Limits:
-        """The limits on what is answered, as against what answering costs."""
+        """The limits on quality metrics, as opposed to cost and latency."""
         usage = {name for name, metric in self.loaded.metrics.items() if metric.usage}
         return {key: limit for key, limit in self.loaded.limits.items() if key[1] not in usage}
 
@@ -87,7 +87,7 @@ class SimulatedGate:
 
     @cached_property
     def recorded(self) -> Sequence[Run]:
-        """Real outputs that can be had without running anything."""
+        """Real outputs that are available without running anything."""
         loaded, target = self.loaded, self.suite.target
         if self.baseline is not None:
             return self.baseline.runs

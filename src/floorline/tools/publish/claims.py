@@ -412,7 +412,7 @@ def _blanked(text: str, spans: list[Span]) -> str:
 
 
 class _CodeElements(HTMLParser):
-    """Collects the elements that hold code. One that is never closed hides nothing."""
+    """Collects the elements that contain code. One that is never closed hides nothing."""
 
     def __init__(self, text: str) -> None:
         super().__init__()

@@ -1,4 +1,4 @@
-"""metrics.json: the figures that a repo stands behind, and the keys that name them."""
+"""metrics.json: the figures that a repo publishes, and the keys that name them."""
 
 import contextlib
 import json
@@ -213,7 +213,7 @@ def load_published(source: str | Path, root: Path) -> Published:
 
 
 def _without_secrets(url: str) -> str:
-    """A URL less its user, password and query, where tokens travel."""
+    """A URL without its user, password and query, where tokens travel."""
     try:
         parts = urlsplit(url)
     except ValueError:

@@ -1,4 +1,4 @@
-"""The files that `publish` writes, and how each stands to the committed one."""
+"""The files that `publish` writes, and how each differs from the committed one."""
 
 from collections.abc import Iterator, Sequence
 from html import escape

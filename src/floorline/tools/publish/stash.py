@@ -1,4 +1,4 @@
-"""The originals that `fresh` sets aside, kept so that no way of dying loses them.
+"""The originals that `fresh` sets aside, stored so that no crash can lose them.
 
 Each run has a folder with a copy of every file and a manifest, which is written last and removed
 first. The run holds a lock on the folder; a manifest whose lock is free belongs to a dead run.

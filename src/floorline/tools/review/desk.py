@@ -1,4 +1,4 @@
-"""One suite under review: its queues, and what a person may say of each thing in them."""
+"""One suite under review: its queues, and the labels that a person can give."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -69,7 +69,7 @@ class Desk:
         self.goldless = self._goldless()
 
     def labels(self) -> Labels:
-        """Gold that was typed or undone since the last look takes effect here."""
+        """Gold that was typed or undone since the last request takes effect here."""
         project, suite, known = self.loaded.project, self.loaded.suite, self.loaded.labels
         labels = store.load_labels(project, suite)
         if labels.golds != known.golds:

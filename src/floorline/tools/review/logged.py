@@ -49,7 +49,7 @@ class Candidate:
     more: Row = field(default_factory=dict)
 
     def hidden(self, hide: Callable[[Any], Any]) -> "Candidate":
-        """With `hide` applied to all that it holds."""
+        """With `hide` applied to all that it contains."""
         return Candidate(*(hide(getattr(self, each.name)) for each in dataclasses.fields(self)))
 
     def identity(self, suite: Suite) -> str:
@@ -141,7 +141,7 @@ def _of_log(log: Log, name: str, suite: Suite, input: str | None) -> Iterator[Ca
 
 
 def _first_turn(exchange: Exchange) -> Exchange:
-    """All that a target which holds no conversation can be asked."""
+    """The input for a target that does not take conversations."""
     _, second, *_ = (
         at for at, s in enumerate(exchange.steps) if s.kind == "prompt" and not s.subagent
     )

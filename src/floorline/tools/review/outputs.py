@@ -1,4 +1,4 @@
-"""The outputs that there are to label. They are read from files: nothing is run."""
+"""The outputs that can be labelled. They are read from files: nothing is run."""
 
 import contextlib
 from collections.abc import Callable, Iterator, Sequence
@@ -43,7 +43,7 @@ def recorded_runs(loaded: LoadedSuite) -> list[Run]:
 
 
 def base_runs(loaded: LoadedSuite) -> list[Run]:
-    """The baseline as it was where this branch left the main line, or else as it is."""
+    """The baseline as it was where this branch left the default branch, or else as it is."""
     with contextlib.suppress(FloorlineError):
         commit = likely_base(loaded.project.root)
         then = earlier(loaded.project, commit) if commit else None
@@ -89,7 +89,7 @@ def _personal(loaded: LoadedSuite) -> Callable[[Any], Any]:
 
 
 def hiding(loaded: LoadedSuite) -> Callable[[Any], Any]:
-    """Gives a JSON value less the project's keys and what `redact` hides."""
+    """Removes the project's keys, and what `redact` hides, from a JSON value."""
     job = Job(
         project=loaded.project,
         suite=loaded.suite,

@@ -67,7 +67,7 @@ class Site:
     report: Callable[[], Report]
 
     def queue(self, asked: Asked) -> Json:
-        """With no queue named, the one that holds the case, or the first with work left in it."""
+        """With no queue named, the one with the case, or the first with work left in it."""
         desk = self._desk(asked)
         labels = desk.labels()
         done = labels.verdicts.keys() | labels.golds.keys()

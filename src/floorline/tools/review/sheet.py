@@ -146,7 +146,7 @@ def take_back(desk: Desk, path: Path) -> tuple[int, list[Finding]]:
 
 
 def _entries(desk: Desk, row: Mapping[str, str]) -> Iterator[Label | Gold]:
-    """What a row says, if anything. Raises KeyError if it says it of an unknown output."""
+    """What a row says, if anything. Raises KeyError if it labels an unknown output."""
     key = row.get("key", "")
     if "label" not in row:
         if row.get("gold"):

@@ -1,4 +1,4 @@
-"""Recognising a call, and finding the evals that a checkout holds whether CI runs them or not."""
+"""Recognising a call, and finding the evals in a checkout, whether CI runs them or not."""
 
 import posixpath
 import re
@@ -92,7 +92,7 @@ def evals_in(repo: Repo) -> Iterator[Evidence]:
 
 
 def _is_eval(repo: Repo, file: str) -> bool:
-    """Here a name alone is not enough: many an `eval.py` is an interpreter."""
+    """Here a name alone is not enough: an `eval.py` is often an interpreter."""
     words = known.words_of(file)
     if words & known.EVAL and (scripts.is_entry_point(file) or words & known.GRADERS):
         return True

@@ -1,4 +1,4 @@
-"""What a script's source says of it. Comments count for nothing, and nothing is run."""
+"""What a script's source says of it. Comments are ignored, and nothing is run."""
 
 import ast
 import builtins
@@ -279,10 +279,10 @@ _COMPARES = re.compile(r"\s[<>]=?\s|toBe(?:Greater|Less)Than")
 
 @dataclass
 class Source:
-    """`gate_line` is where a score is held to a limit with failure as the price.
+    """`gate_line` is where the script fails if a score misses a limit.
 
     `answer_line` is where an assertion compares an output with the gold, and `skip_line` where the
-    script gives up quietly for want of a key.
+    script exits quietly if a key is missing.
     """
 
     names: set[str] = field(default_factory=set)
@@ -353,7 +353,7 @@ def source_of(repo: Repo, file: str) -> Source | None:
 
 
 def module_file(repo: Repo, module: str, *folders: str) -> str | None:
-    """The file of a Python module or a relative JavaScript import, if the checkout holds it."""
+    """The file of a Python module or a relative JavaScript import, if the checkout contains it."""
     if module.startswith("."):
         stem = posixpath.splitext(module)[0]
         names = [module, *(stem + suffix for suffix in (".js", ".mjs", ".ts"))]

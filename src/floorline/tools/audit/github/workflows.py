@@ -1,4 +1,4 @@
-"""Playing a workflow: its jobs in the order of their `needs`, and the workflows that they call."""
+"""Simulating a workflow: its jobs in the order of `needs`, and the workflows that they call."""
 
 import graphlib
 import heapq
@@ -103,7 +103,10 @@ class Steps:
         self.results[step.text("id").lower()] = Scope(result)
 
     def _settle(self, state: State, is_sure: bool, allowed: tuple[Caveat, ...]) -> str:
-        """The step's outcome. One that may not run counts only if it holds the supposed fault."""
+        """The step's outcome.
+
+        One that may not run counts only if it contains the simulated failure.
+        """
         failed = state.failed and (is_sure or state.tripped)
         self.failed |= failed and not allowed
         if state.tripped:
@@ -373,7 +376,7 @@ class _Caller:
 
 @dataclass
 class _Player:
-    """`untouched` is how each job ended in the first play, which supposed no failure.
+    """`untouched` is how each job ended in the first simulation, which had no failure.
 
     `lone_legs` is the same for each leg that follows no job, and so ends alike in any replay.
     `owners` gives the id of the workflow's job that each leg, or called job, belongs to.

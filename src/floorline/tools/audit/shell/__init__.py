@@ -1,1 +1,1 @@
-"""Playing a shell script on paper: which commands run, and whether a failure gets out."""
+"""Simulating a shell script: which commands run, and whether a failure sets the exit code."""

@@ -23,7 +23,7 @@ _NUMERIC: dict[str, Callable[[int, int], bool]] = {
 
 
 def builtin(argv: Sequence[str], state: State, repo: Repo) -> bool:
-    """Play the command if it is one of the shell's own. False if it is not."""
+    """Simulate the command if it is one of the shell's own. False if it is not."""
     name, arguments = argv[0], list(argv[1:])
     status: Status = 0
     if name in _ENDINGS:

@@ -1,4 +1,4 @@
-"""Playing a script: every command is taken to succeed, bar the one that is supposed to fail."""
+"""Simulating a script: every command succeeds, except the one chosen to fail."""
 
 import fnmatch
 import re
@@ -22,7 +22,7 @@ _MOST_TURNS = 30
 
 @dataclass
 class Shell:
-    """Plays the scripts of one job, and adds their calls to it."""
+    """Simulates the scripts of one job, and adds their calls to it."""
 
     reader: Reader
     job: Job
@@ -42,7 +42,7 @@ class Shell:
             state.status = 0
 
     def _by_line(self, script: str, state: State, cause: str) -> None:
-        """Find the commands of a script that does not parse, and vouch for none of them."""
+        """Find the commands of a script that does not parse, and mark them all as uncertain."""
         self.reader.unfollowed.setdefault(state.origin, f"the script does not parse: {cause}")
         doubts = state.doubts + doubts_of(Unknown(), state.origin, "a script that does not parse")
         lines = script.split("\n")

@@ -1,4 +1,4 @@
-"""Where a script stands, and how two ways through a condition are joined again."""
+"""The state of a simulated script, and how the two branches of a condition are merged."""
 
 import re
 from collections.abc import Callable, Iterable
@@ -88,7 +88,7 @@ class State:
         return str(secret(name) if is_key_variable(name) else Unknown())
 
     def lose(self, why: Why, place: Place, text: str) -> None:
-        """Note that the supposed failure is about to be overwritten."""
+        """Note that the simulated failure is about to be overwritten."""
         if self.tripped and self.succeeded is False:
             self.losses += (Caveat(why, place, " ".join(readable(text).split())[:160]),)
 
@@ -109,7 +109,10 @@ def branch(
     yes: Callable[[State], None],
     no: Callable[[State], None],
 ) -> None:
-    """Play both sides of a condition. The side that cannot run is played only to find its calls."""
+    """Simulate both branches of a condition.
+
+    One that cannot run is simulated only to find its calls.
+    """
     sides = []
     for side_truth, play in ((truth, yes), (negated(truth), no)):
         side = state.copy()
@@ -149,7 +152,7 @@ def _joined(before: State, one: State, other: State, *, truth: Truth) -> State:
 
 
 Substitute = Callable[[str], str]
-"""Plays the script inside `$(...)` and gives what it prints."""
+"""Simulates the script inside `$(...)` and gives what it prints."""
 
 LONGEST = 20_000
 _PARAMETER = re.compile(r"(\w+|[?@*#])(?:\[([\w@*]+)\])?(?:(:?[-=+?])(.*))?", re.DOTALL)

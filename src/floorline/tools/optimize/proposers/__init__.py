@@ -1,1 +1,1 @@
-"""Whatever comes up with the next edit. None of them has a say in whether it is kept."""
+"""The proposers, which make the next edit. They do not decide whether it is kept."""

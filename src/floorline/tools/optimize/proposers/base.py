@@ -103,7 +103,9 @@ def examples(graded: Graded) -> list[Example]:
 
 
 def attempts(history: Sequence[Candidate]) -> list[Attempt]:
-    """A candidate that got past the screen was judged on hidden cases: only its fate is told."""
+    """A candidate that got past the screen was judged on hidden cases: the proposer is told only
+    its outcome.
+    """
     return [
         Attempt(
             each.round,

@@ -86,7 +86,7 @@ class CommandProposer:
         return changes
 
     def _litter(self, new: Sequence[str]) -> set[str]:
-        """The caches and logs of the proposer's tools. They go no further than its copy."""
+        """The caches and logs of the proposer's tools. They are not taken out of its copy."""
         scope = self.copies.scope
         caches = tuple(name.removesuffix("CACHEDIR.TAG") for name in new if "/CACHEDIR.TAG" in name)
         litter = git.ignored(scope.top, list(new)) | {n for n in new if n.startswith(caches)}

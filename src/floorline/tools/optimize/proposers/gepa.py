@@ -109,7 +109,7 @@ class _Adapter:
         return self.fault is not None or self._reflections >= REFLECTIONS
 
     def log(self, message: str) -> None:
-        """GEPA's own commentary is left out: floorline's journal tells the story."""
+        """Discards GEPA's own log, since floorline's journal records each step."""
 
     def _guarded(self, step: Callable[..., Any], *arguments: object) -> Any:
         if self.fault:
