@@ -120,7 +120,7 @@ def _live_runs(project: Project) -> Trend:
     for file in sorted((project.root / HISTORY).rglob("*.json")):
         with contextlib.suppress(FloorlineError):
             saved += load_saved(file, project.root)
-    runs = {(each.suite, each.run.origin.id): each for each in saved if _is_whole_and_live(each)}
+    runs = {(each.suite, each.run.origin.id): each for each in saved if _is_complete_and_live(each)}
     found: Trend = {}
     loader = LoadedProject(project, None)
     for name, suite in project.suites.items():
@@ -134,7 +134,7 @@ def _live_runs(project: Project) -> Trend:
     return found
 
 
-def _is_whole_and_live(saved: SavedRun) -> bool:
+def _is_complete_and_live(saved: SavedRun) -> bool:
     """Excludes replays from the cache, which do not show how the system did on that day."""
     return bool(saved.run.origin.date) and saved.shard is None and saved.run.source != "cache"
 

@@ -118,7 +118,7 @@ def rows_of(document: Any, request: Request, locate: Locate) -> Table:
     if steps is None:
         if (table := results.from_document(document, request)) is not None:
             return table
-        steps = _unaided(document, request) if isinstance(document, dict) else ()
+        steps = _default_rows_path(document, request) if isinstance(document, dict) else ()
     for step in steps:
         document = document[step]
     if isinstance(document, list):
@@ -175,7 +175,7 @@ def _named(document: Any, request: Request) -> Steps | None:
     return tuple(steps)
 
 
-def _unaided(document: dict[str, Any], request: Request) -> Steps:
+def _default_rows_path(document: dict[str, Any], request: Request) -> Steps:
     if _is_by_id(document, request) or _is_row(document, request) or _turned(document, request):
         return ()
     lists = list(_lists(document))

@@ -57,10 +57,10 @@ def decode(content: bytes, encoding: str | None = None, file: str = "the file") 
     if used is None:
         raise unreadable("is not a text file", file, "Save it as text, in UTF-8.")
     if used == "utf-8" and _is_utf8(content):
-        return Decoded(_tidied(content))
+        return Decoded(_normalised(content))
     try:
         text = content.decode(used)
-        utf8 = _tidied(text.encode())
+        utf8 = _normalised(text.encode())
     except UnicodeError as error:
         remedy = "Save the file as UTF-8, or set `encoding` to the one that it was saved in."
         raise unreadable(f"is not valid {used}", file, remedy, _line_of(error, used)) from None
@@ -110,7 +110,7 @@ def _is_utf8(content: bytes) -> bool:
         return False
 
 
-def _tidied(utf8: bytes) -> bytes:
+def _normalised(utf8: bytes) -> bytes:
     if not utf8.isascii():  # files joined with `cat` keep each one's mark
         utf8 = utf8.removeprefix(codecs.BOM_UTF8).replace(b"\n" + codecs.BOM_UTF8, b"\n")
     if b"\r" in utf8:

@@ -99,7 +99,7 @@ class Casebook:
         grades = self.graded.grades
         if len(grades) == 1:
             return 0
-        return min(range(len(grades)), key=lambda run: _merit(grades[run][at]))
+        return min(range(len(grades)), key=lambda run: _grade_order(grades[run][at]))
 
     def _urgency(self, at: int) -> tuple[int, float, int]:
         """The sort order: no score first, then broken and flaky, then by the largest drop."""
@@ -165,5 +165,5 @@ def _outputs(trials: list[Record]) -> object:
     return trials[0].output if len(trials) == 1 else [trial.output for trial in trials]
 
 
-def _merit(grade: Grade) -> tuple[bool, bool, float]:
+def _grade_order(grade: Grade) -> tuple[bool, bool, float]:
     return grade.tally is not None, grade.ok, grade.score or 0.0

@@ -250,7 +250,7 @@ def stale_findings(loaded: LoadedSuite, found: Sequence[Staleness]) -> list[Find
 
 
 @dataclass(frozen=True)
-class Standing:
+class BaselineState:
     """A suite's committed files. `replayed` stands in for a run, where one would cost money.
 
     `stale` is by suite, since a suite may grade the baseline of another.
@@ -277,7 +277,7 @@ class Standing:
 @paused()
 def standing(
     loaded: LoadedSuite, recorded: LoadedSuite | None, *, is_offered: bool = False
-) -> Standing:
+) -> BaselineState:
     """`recorded` is the suite whose baseline is to be replayed, and `is_offered` says that the
     runs come from `--from`. Raises DataError for a baseline that is needed and is missing, or that
     is there and was edited."""
@@ -298,7 +298,7 @@ def standing(
         stale = [(loaded, found + stale[0][1])] if is_own else [*stale, (recorded, found)]
     elif baseline and not is_offered:
         stale = [(loaded, of_outputs(loaded, baseline) + stale[0][1])]
-    return Standing(baseline, replayed, stale, regraded)
+    return BaselineState(baseline, replayed, stale, regraded)
 
 
 def check_watched(loaded: LoadedSuite) -> None:

@@ -93,7 +93,7 @@ def ruled(
     """The findings, without the table of metrics."""
     loaded = loaded.measuring(runs)
     graded = grade(loaded, *runs, sliced_like=terms.sliced_like)
-    hearing = _Hearing(Evidence(loaded, graded, terms, can_ask=more is not None), more, base)
+    hearing = _RuleRunner(Evidence(loaded, graded, terms, can_ask=more is not None), more, base)
     while True:
         standing = _standing(hearing.evidence)
         is_judged = not _has_errors(standing)
@@ -106,7 +106,7 @@ def ruled(
 
 
 @dataclass
-class _Hearing:
+class _RuleRunner:
     """Applies the rules to the evidence, and makes the runs that they ask for."""
 
     evidence: Evidence

@@ -441,7 +441,7 @@ class Judge(Grader):
         pairs = self._replies(hearing, record)
         replies = [reply for _, reply in pairs]
         for place, (question, reply) in enumerate(pairs):
-            if _is_owed(reply):
+            if _needs_asking(reply):
                 replies[place] = _recorded(question, effects.ask(question.messages, self.endpoint))
                 yield {"judge": _joined(replies, hearing.against)}
         if hearing.settled and hearing.against is not None:
@@ -461,7 +461,7 @@ class Judge(Grader):
         if record is None:
             return 0 if self._unfit(case) else self.model_calls()
         replies = self._replies(self.hearing(case, record), record)
-        return sum(_is_owed(reply) for _, reply in replies)
+        return sum(_needs_asking(reply) for _, reply in replies)
 
     # Grading.
 
@@ -535,7 +535,7 @@ _NO_CONTEXT = Grade.unscorable(
 )
 
 
-def _is_owed(reply: JudgeReply) -> bool:
+def _needs_asking(reply: JudgeReply) -> bool:
     return not reply or "error" in reply
 
 

@@ -93,12 +93,14 @@ class Metric:
 
         def value(more: Totals) -> float | None:
             sums = {key: totals.get(key, 0.0) + amount for key, amount in more.items()}
-            return self.value({**totals, **{k: _unless_dust(v, more[k]) for k, v in sums.items()}})
+            return self.value(
+                {**totals, **{k: _zero_if_negligible(v, more[k]) for k, v in sums.items()}}
+            )
 
         return value
 
 
-def _unless_dust(left: float, added: float) -> float:
+def _zero_if_negligible(left: float, added: float) -> float:
     """A total that was taken away in another order than it was added up is still 0."""
     return 0.0 if abs(left) < 1e-12 * abs(added) else left
 

@@ -82,7 +82,10 @@ class Needs(enum.Enum):
     GATE = ("with gate = false nothing is judged", "Remove one of the two.")
     REPEATS = ("recorded outputs are the same on every run", _REMOVE)
     MEASURED_FLOOR = ("every limit of this suite is declared", _CALIBRATE)
-    CHANCE = ("every limit of this suite is declared, and holds exactly", _CALIBRATE)
+    CHANCE = (
+        "every limit of this suite is declared, and is applied exactly as written",
+        _CALIBRATE,
+    )
 
 
 class Setting(NamedTuple):

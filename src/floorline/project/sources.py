@@ -107,12 +107,12 @@ class Source:
         is_attached = any(isinstance(part, ast.Attribute) for part in parts)
         if any(map(_is_state, held)) or (is_attached and any(map(_is_wrapped, held))):
             return True
-        return isinstance(node, ast.ClassDef) and self._is_enrolled(module, node)
+        return isinstance(node, ast.ClassDef) and self._is_registered(module, node)
 
     def _held(self, module: "_Module", nodes: Iterable[ast.AST]) -> set[ast.stmt]:
         return self._closure(module.uses(nodes), None) & self._reached
 
-    def _is_enrolled(self, module: "_Module", node: ast.ClassDef) -> bool:
+    def _is_registered(self, module: "_Module", node: ast.ClassDef) -> bool:
         """A class is collected by a base that keeps track of its subclasses."""
         bases = self._closure(module.uses([*node.bases, *node.keywords]), None)
         if bases.isdisjoint(self._reached):

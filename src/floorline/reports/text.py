@@ -52,7 +52,7 @@ def _lines(report: Report) -> Iterator[Line]:
     yield Line(f"floorline {report.command}: {said}", style)
     for name, suite in report.suites.items():
         yield from _suite(name, suite, confusion=report.command in ("score", "run"))
-    for section in (*map(outline.grid_section, _telling_grids(report)), *sections(report)):
+    for section in (*map(outline.grid_section, _grids_to_show(report)), *sections(report)):
         yield from _section(section)
     yield from _findings(outline.joined(report.findings))
     for name, suite in report.suites.items():
@@ -81,7 +81,7 @@ def _findings(findings: Sequence[Finding]) -> Iterator[Line]:
             said.update(rest)
 
 
-def _telling_grids(report: Report) -> list[Grid]:
+def _grids_to_show(report: Report) -> list[Grid]:
     """For a long grid, only the scenarios on which the arms differ."""
     grids = []
     for grid in report.grids:

@@ -63,7 +63,7 @@ class Budget:
         self._admitted = 0
         self._in_flight: Counter[Callee] = Counter()
         self._cost = 0.0
-        self._dearest: dict[Callee, float] = {"free": 0.0}
+        self._highest_cost: dict[Callee, float] = {"free": 0.0}
         self._unpriced = False
         self._allowed = float("inf")
         self._not_before = self._slowed_at = 0.0
@@ -102,12 +102,12 @@ class Budget:
         with self._changed:
             self._in_flight[callee] -= 1
             self._spends.append(spend)
-            dearest = self._dearest.get(callee, 0.0)
-            self._cost += dearest if spend.cost is None else spend.cost
+            highest = self._highest_cost.get(callee, 0.0)
+            self._cost += highest if spend.cost is None else spend.cost
             if spend.cost is None:
                 self._unpriced |= not failed or spend.tokens > 0
             elif spend.cost or not failed:
-                self._dearest[callee] = max(dearest, spend.cost)
+                self._highest_cost[callee] = max(highest, spend.cost)
             self._allowed += 1 / self._allowed
             self._changed.notify_all()
 
@@ -151,7 +151,7 @@ class Budget:
                 "stopped, since max_cost is set and a call came back with no price",
                 remedy=f"Give the price in the config, or limit `max_calls` instead, {_RESUME}",
             )
-        left = limit - self._cost - self._dearest.get(callee, 0.0) + 1e-12
+        left = limit - self._cost - self._highest_cost.get(callee, 0.0) + 1e-12
         if left < 0 or limit == 0:
             raise Halt(
                 "budget-spent",
@@ -160,9 +160,9 @@ class Budget:
                 remedy=f"Raise `max_cost`, {_RESUME}",
             )
         flying = +self._in_flight
-        if not flying.keys() <= self._dearest.keys():  # one at a time until its price is known
+        if not flying.keys() <= self._highest_cost.keys():  # one at a time until its price is known
             return False
-        return sum(self._dearest[other] * calls for other, calls in flying.items()) <= left
+        return sum(self._highest_cost[other] * calls for other, calls in flying.items()) <= left
 
 
 @dataclass(frozen=True)

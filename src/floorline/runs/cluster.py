@@ -80,7 +80,7 @@ class WorkerReply:
     read: bytes = b""
 
 
-class _Visit:
+class _WorkerRun:
     """The targets of one run on this worker, each busy with one case at most."""
 
     def __init__(self, job: Job) -> None:
@@ -114,7 +114,7 @@ class _Visit:
         return reply
 
 
-_visits: dict[str, _Visit | None] = {}
+_visits: dict[str, _WorkerRun | None] = {}
 _lock = threading.Lock()
 
 
@@ -123,7 +123,7 @@ def attempt(token: str, errand: bytes, key: str, case: Case) -> WorkerReply:
     try:
         with _lock:
             if token not in _visits:
-                _visits[token] = _Visit(_unpack(errand))
+                _visits[token] = _WorkerRun(_unpack(errand))
             visit = _visits[token]
         if visit is None or (visit.is_counted and not _claim(key)):
             return WorkerReply()

@@ -268,7 +268,7 @@ class _Conversation:
                 where = f"call {len(self._replies)} of the conversation: "
                 is_first = len(self._replies) == 1
                 raise _Failed(reply.error if is_first or not reply.error else where + reply.error)
-            waiting = self._hear(reply)
+            waiting = self._add_reply(reply)
             if not waiting or self._script.results is None:
                 return
             for id, call in waiting if step < most else ():
@@ -293,19 +293,19 @@ class _Conversation:
             if step.kind == "call" and step.result is None:
                 raise _no_result(step)
 
-    def _hear(self, reply: Record) -> list[tuple[str, Step]]:
+    def _add_reply(self, reply: Record) -> list[tuple[str, Step]]:
         """Add the reply to the conversation. Returns the calls that wait for a result, by id.
 
         What may be a call and was not read as one becomes an `unread` step, as in any transcript.
         """
         heard, start = Steps(), len(self._steps)
         self._output = reply.output
-        waiting = self._hear_reply(reply, heard)
+        waiting = self._add_model_reply(reply, heard)
         heard.steps += (step for step in self._steps[start:] if step.kind == "call")
         self._steps += (step for step in heard.finished() if step.kind == "unread")
         return waiting
 
-    def _hear_reply(self, reply: Record, heard: Steps) -> list[tuple[str, Step]]:
+    def _add_model_reply(self, reply: Record, heard: Steps) -> list[tuple[str, Step]]:
         output: Any = reply.output
         if echo := extra_of(reply).get("echo"):
             made = items(output["tool_calls"]) if echo["ids"] else []
@@ -321,7 +321,7 @@ class _Conversation:
                     heard.pass_over(key, value)
             if len(mapping(output)) <= 1:  # nothing but messages, so graders get the last answer
                 self._output = new
-            self._hear_messages(new)
+            self._add_messages(new)
             return []
         text, made = _answer_in(output), _calls_in(output)
         heard.say(text)
@@ -343,7 +343,7 @@ class _Conversation:
         self._later.append(message)
         return waiting
 
-    def _hear_messages(self, messages: list[Message]) -> None:
+    def _add_messages(self, messages: list[Message]) -> None:
         """The new messages of an application that runs its own tools, or all of them restated."""
         users = [n for n, message in enumerate(messages) if _is_from_user(message)]
         new = messages[users[-1] + 1 :] if users else messages

@@ -147,21 +147,21 @@ class Journal:
 
     def close(self) -> None:
         with self._lock:
-            self._shut()
+            self._close_file()
 
     def _newly_read(self) -> bytes:
         new = self._reads.since(self._told)
         self._told += len(new)
         return _encoder.encode(dict(new)) + b"\n" if new else b""
 
-    def _shut(self) -> None:
+    def _close_file(self) -> None:
         file, self._file = self._file, None
         if file:
             with contextlib.suppress(OSError):
                 file.close()
 
     def _give_up(self, error: OSError) -> None:
-        self._shut()
+        self._close_file()
         self._say(f"this run cannot be resumed: {SCRATCH}/runs: {error.strerror}")
 
     def _say(self, what: str) -> None:

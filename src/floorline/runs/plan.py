@@ -103,7 +103,7 @@ def fresh_run(
     seed = _seed(loaded, number, reuse) if seed is None else seed
     owns_its_runs = loaded.payer is None or loaded.payer is loaded
     if owns_its_runs and number < len(kept_runs(loaded, reuse)):
-        return _topped_up(loaded, number, reuse, seed)
+        return _with_missing_cases(loaded, number, reuse, seed)
     cases = loaded.cases if cases is None else cases
     feeder = _feeder(loaded, number, cases, reuse, cache, seed)
     return PlannedRun(
@@ -141,7 +141,7 @@ def _feeder(
     return fresh_run(source, number, theirs, reuse=reuse, cache=cache, seed=seed)
 
 
-def _topped_up(loaded: LoadedSuite, number: int, reuse: Reuse, seed: int) -> PlannedRun:
+def _with_missing_cases(loaded: LoadedSuite, number: int, reuse: Reuse, seed: int) -> PlannedRun:
     """Asks only for the cases that the recorded run lacks, or got another input for."""
     baseline = loaded.current_baseline
     assert baseline is not None

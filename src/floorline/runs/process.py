@@ -271,7 +271,7 @@ class _RunningCommand:
         process, timeout = self._process, self._options.get("timeout")
         began = time.perf_counter()
         background(pour, process.stdin, [self._options.get("stdin", b"")])
-        readers = [background(drain, process.stderr or process.stdout, self._hear)]
+        readers = [background(drain, process.stderr or process.stdout, self._on_output)]
         if process.stderr:
             readers.append(background(drain, process.stdout, self._keep))
         exited = threading.Event()
@@ -282,11 +282,11 @@ class _RunningCommand:
         finally:
             exited.set()
         seconds = time.perf_counter() - began
-        self._wind_up(readers)
+        self._join_readers(readers)
         stdout, stderr = bytes(self._stdout), self._chatter.tail
         return Finished(code, stdout, stderr, seconds, self._stopped, timeout)
 
-    def _wind_up(self, readers: list[threading.Thread]) -> None:
+    def _join_readers(self, readers: list[threading.Thread]) -> None:
         """A child may still be writing (a `tee`), or may hold the pipes for good (a server)."""
         for reader in readers:
             reader.join(0.2)
@@ -306,7 +306,7 @@ class _RunningCommand:
         else:
             self._stdout += chunk
 
-    def _hear(self, chunk: bytes) -> None:
+    def _on_output(self, chunk: bytes) -> None:
         if not self._chatter.take(chunk) and self._process.returncode is None:
             self._stop("output")
 

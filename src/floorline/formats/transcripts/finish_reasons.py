@@ -34,7 +34,9 @@ def cut_off(reason: object, native: object = None) -> str | None:
     if fault := known_fault(reason) or known_fault(native):
         return fault
     if reason and _word(reason) not in _WHOLE:
-        return f"the reply ended for a reason that is not known to mean a whole answer ({reason})"
+        return (
+            f"the reply ended for a reason that is not known to mean a complete answer ({reason})"
+        )
     return None
 
 

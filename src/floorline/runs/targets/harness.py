@@ -31,7 +31,7 @@ class HarnessTarget(Target):
         self._path = job.project.root / fill_text(spec.writes, job.suite.args)
         self._name = shown(self._path, job.project.root)
         self._processes = Processes()
-        if what := _precious(self._path, job):
+        if what := _protected_as(self._path, job):
             raise UsageError(
                 "unsafe-writes",
                 f'{job.suite.name}: `writes` names "{self._name}", which is {what}',
@@ -90,7 +90,7 @@ class HarnessTarget(Target):
         return load_outputs(self._path, self.job.gold, layout)
 
 
-def _precious(path: Path, job: Job) -> str | None:
+def _protected_as(path: Path, job: Job) -> str | None:
     """What the file is, if it is plainly no harness's to replace."""
     project, real = job.project, Path(os.path.realpath(path))
     places = dict.fromkeys(own_paths(project), "one of floorline's own files")

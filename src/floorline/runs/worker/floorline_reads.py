@@ -33,10 +33,10 @@ def watch() -> None:
     global _log
     if not _log and os.environ.get(VARIABLE) and hasattr(sys, "addaudithook"):
         _log = os.environ[VARIABLE]
-        sys.addaudithook(_hear)
+        sys.addaudithook(_on_audit_event)
 
 
-def _hear(event: str, arguments: tuple[Any, ...]) -> None:
+def _on_audit_event(event: str, arguments: tuple[Any, ...]) -> None:
     if event in _EVENTS:
         try:  # noqa: SIM105 (contextlib is slow to import)
             _EVENTS[event](*arguments)

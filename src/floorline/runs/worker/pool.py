@@ -155,7 +155,7 @@ class Worker:
             raise _unusable(launch, f"its interpreter did not start: {error.strerror}") from error
         self._outbox.put(json.dumps(launch.settings | {"threads": threads}).encode() + b"\n")
         background(pour, self._process.stdin, iter(self._outbox.get, b""))
-        self._hearing = background(drain, self._process.stderr, self._hear)
+        self._hearing = background(drain, self._process.stderr, self._on_output)
         self._reading = background(self._read)
         self._await_import(launch)
 
@@ -198,7 +198,7 @@ class Worker:
             raise _unusable(launch, problem)
         self.chatter.reset()
 
-    def _hear(self, chunk: bytes) -> None:
+    def _on_output(self, chunk: bytes) -> None:
         if not self.chatter.take(chunk):
             self._flooded = True
             self._processes.end(self._process)

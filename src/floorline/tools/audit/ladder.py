@@ -31,7 +31,7 @@ _OUTWARD = {
 
 
 @dataclass
-class _Climb:
+class _RungResult:
     """How far one eval gets, and the step that it cannot take."""
 
     mechanism: int
@@ -47,7 +47,7 @@ def place(name: str, survey: Survey) -> RepoAudit:
     # Who wins a tie: what reads real data, then what has the best floors.
     gates = sorted(survey.gates, key=lambda use: (not use.harness.has_data, -use.harness.floors))
     climbs = [_climb(survey, use, commits_back) for use in gates]
-    best = max(climbs, key=lambda climb: (climb.rung, climb.mechanism), default=None) or _ground(
+    best = max(climbs, key=lambda climb: (climb.rung, climb.mechanism), default=None) or _rung_zero(
         survey
     )
     if best is None:
@@ -67,11 +67,11 @@ def _distinct(findings: list[Finding]) -> list[Finding]:
     return list(found.values())
 
 
-def _ground(survey: Survey) -> _Climb | None:
+def _rung_zero(survey: Survey) -> _RungResult | None:
     """No pull request runs an eval. None if the repo has none."""
     step = "Run the eval on every pull request, with no key."
     if uses := survey.having(Role.EVAL, Role.WRITES_BASELINE):
-        return _Climb(
+        return _RungResult(
             0, 0, step, [e for use in uses[:1] for e in _runs(use, "but no pull request does")]
         )
     evidence = list(itertools.islice(evals_in(survey.repo), 1))
@@ -88,7 +88,7 @@ def _ground(survey: Survey) -> _Climb | None:
         file=first.file,
         line=first.line,
     )
-    return _Climb(0, 0, step, evidence, [finding])
+    return _RungResult(0, 0, step, evidence, [finding])
 
 
 def _runs(use: Use, how: str) -> list[Evidence]:
@@ -98,10 +98,12 @@ def _runs(use: Use, how: str) -> list[Evidence]:
     return found + [Evidence(at.file, at.line, f"leads to `{use.call}`") for at in rest]
 
 
-def _climb(survey: Survey, use: Use, commits_back: bool) -> _Climb:
+def _climb(survey: Survey, use: Use, commits_back: bool) -> _RungResult:
     if step := _short_of_one(survey, use):
-        return _Climb(0, 0, step, _runs(use, "on pull requests, with conditions"))
-    climb = _Climb(1, 1, "", _runs(use, "on every pull request, keyless") + use.harness.evidence)
+        return _RungResult(0, 0, step, _runs(use, "on pull requests, with conditions"))
+    climb = _RungResult(
+        1, 1, "", _runs(use, "on every pull request, keyless") + use.harness.evidence
+    )
     if step := _short_of_two(survey, use, commits_back):
         climb.next_step = step
         return climb
@@ -173,7 +175,7 @@ def _outward(survey: Survey, gate: Use, role: Role) -> list[Use]:
     ]
 
 
-def _is_enforced(survey: Survey, uses: list[Use], climb: _Climb) -> bool:
+def _is_enforced(survey: Survey, uses: list[Use], climb: _RungResult) -> bool:
     """Whether one of these blocks a merge when it fails. If none does, the reason is recorded."""
     for use in uses:
         if survey.protection and (names := survey.required(use.run, use.red)):

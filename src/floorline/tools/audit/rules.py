@@ -280,7 +280,7 @@ def _hidden_failure(use: Use, loss: Caveat) -> Finding:
         return warning(
             "continue-on-error",
             loss.place,
-            f"`{loss.text}` keeps the job green when `{use.call}` fails",
+            f"`{loss.text}` lets the job pass when `{use.call}` fails",
             "Remove it. To run later steps after a failure, give those an `if` instead.",
         )
     if loss.why is Why.PIPE:

@@ -42,7 +42,7 @@ def can_break(metric: Metric, floor: float, runs: Sequence[Tallies], broken: Tal
     The costliest go first. None if the floor is missed already, or passes with all broken.
     """
     kinds = Counter(zip(zip(*runs, strict=True), broken, strict=True))
-    harm = _harm(metric, runs[0], len(kinds))
+    harm = _loss_function(metric, runs[0], len(kinds))
     order = sorted(
         kinds, key=lambda kind: -sum(harm(old, kind[1]) for old in kind[0] if old and kind[1])
     )
@@ -76,7 +76,7 @@ def _first(order: Sequence[K], kinds: Mapping[K, int], cases: int) -> Iterator[t
         cases -= kinds[kind]
 
 
-def _harm(metric: Metric, run: Tallies, kinds: int) -> Callable[[Tally, Tally], float]:
+def _loss_function(metric: Metric, run: Tallies, kinds: int) -> Callable[[Tally, Tally], float]:
     """What the metric loses when one case goes from one tally to another.
 
     A pooled metric is asked within the whole run, where that is not too much work. For one of the
@@ -104,7 +104,7 @@ _CODES: dict[Side, str] = {"floor": "below-floor", "ceiling": "above-ceiling"}
 
 
 @dataclass(frozen=True)
-class _Attack:
+class _LimitTrial:
     """The gate's verdict on one set of answers, and the limits that it found missed."""
 
     judgement: Judgement
@@ -123,8 +123,8 @@ class LimitProbe:
     gate: SimulatedGate
     sheets: Sequence[CaseAnswers]
     perfect: Sample
-    _by_metric: dict[tuple[str, Side], _Attack] = field(default_factory=dict)
-    _by_answers: dict[tuple[int, ...], _Attack] = field(default_factory=dict)
+    _by_metric: dict[tuple[str, Side], _LimitTrial] = field(default_factory=dict)
+    _by_answers: dict[tuple[int, ...], _LimitTrial] = field(default_factory=dict)
 
     def breaches(self) -> list[Breach]:
         found = []
@@ -167,7 +167,7 @@ class LimitProbe:
         baseline = self.gate.baseline
         return grade(self.gate.real, *baseline.runs).sample if baseline else None
 
-    def _attack(self, metric: Metric, side: Side) -> _Attack:
+    def _attack(self, metric: Metric, side: Side) -> _LimitTrial:
         if metric.usage:
             limits = {k: v for k, v in self.gate.loaded.limits.items() if k[1] == metric.name}
             most = max(abs(limit.ceiling or 0.0) for limit in limits.values())
@@ -215,8 +215,8 @@ class LimitProbe:
         return next((r.record for r in rights if metric.value(dict(r.grade.tally or ()))), None)
 
 
-def _attack_of(judgement: Judgement) -> _Attack:
-    return _Attack(judgement, {(f.code, f.slice, f.metric) for f in judgement.findings})
+def _attack_of(judgement: Judgement) -> _LimitTrial:
+    return _LimitTrial(judgement, {(f.code, f.slice, f.metric) for f in judgement.findings})
 
 
 def every_limit_trips(suite: str, breaches: Sequence[Breach]) -> ProbeResult:

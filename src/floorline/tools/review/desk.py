@@ -66,7 +66,7 @@ class Desk:
         self.first: dict[str, Output] = {}
         for output in self.outputs.values():
             self.first.setdefault(output.case.id, output)
-        self.goldless = self._goldless()
+        self.goldless = self._without_gold()
 
     def labels(self) -> Labels:
         """Gold that was typed or undone since the last request takes effect here."""
@@ -86,7 +86,7 @@ class Desk:
         """The case with the gold that it has now."""
         return self._cases[id]
 
-    def _goldless(self) -> dict[str, Case]:
+    def _without_gold(self) -> dict[str, Case]:
         """The cases that have no gold in the cases file, unless the suite does without any."""
         loaded = self.loaded
         typed = {entry.case for entry in loaded.labels.golds.values()}
@@ -131,12 +131,14 @@ class Desk:
         return {
             "random": [output.key for output in drawn],
             "changed": [key for key in self.outputs if self.earlier and key not in before],
-            "wavered": [key for key, output in self.outputs.items() if self._wavered(output)],
+            "wavered": [
+                key for key, output in self.outputs.items() if self._is_inconsistent(output)
+            ],
             "gold": list(self.goldless),
             "all": list(self.outputs),
         }
 
-    def _wavered(self, output: Output) -> bool:
+    def _is_inconsistent(self, output: Output) -> bool:
         """A judge scored one output differently in two runs, or its votes were split."""
         if not self.loaded.grader.asks_model:
             return False

@@ -198,14 +198,14 @@ def unwrap(argv: list[str]) -> Unwrapped:
     """A Python module comes out as `python -m NAME ...`, with the interpreter's flags dropped."""
     found = Unwrapped(argv)
     for _ in range(10):
-        inner = _peel(found)
+        inner = _unwrap_once(found)
         if not inner:
             break
         found.argv = inner
     return found
 
 
-def _peel(found: Unwrapped) -> list[str]:
+def _unwrap_once(found: Unwrapped) -> list[str]:
     first, *rest = found.argv
     program = posixpath.basename(first).removesuffix(".exe")
     if assignment := ASSIGNMENT.fullmatch(first):

@@ -68,7 +68,7 @@ class CommandProposer:
     def _changes(self, copy: Path, before: Listing, after: Listing) -> Files:
         scope = self.copies.scope
         names = sorted(name for name in before | after if before.get(name) != after.get(name))
-        litter = self._litter([name for name in names if name not in before])
+        litter = self._tool_files([name for name in names if name not in before])
         names = [name for name in names if name not in litter]
         odd = [name for name in names if not _is_plain(copy, name, before, after)]
         changes = {
@@ -85,7 +85,7 @@ class CommandProposer:
                 raise Refused("out-of-bounds", f"it changed {paths}, {problem}", changes)
         return changes
 
-    def _litter(self, new: Sequence[str]) -> set[str]:
+    def _tool_files(self, new: Sequence[str]) -> set[str]:
         """The caches and logs of the proposer's tools. They are not taken out of its copy."""
         scope = self.copies.scope
         caches = tuple(name.removesuffix("CACHEDIR.TAG") for name in new if "/CACHEDIR.TAG" in name)
