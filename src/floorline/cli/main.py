@@ -104,6 +104,7 @@ def cli() -> None:
 
 
 def main() -> NoReturn:
+    gc.set_threshold(50_000)  # imports and rows make many objects, and few cycles
     code = _exit_code()
     gc.freeze()  # or the interpreter would search every object for cycles on its way out
     sys.exit(code)

@@ -28,7 +28,7 @@ _PROSE = re.compile(
 _AROUND_ANSWER = re.compile(
     r"<\|(?:(?:begin_of|end_of)_solution|(?:start|end)_response|return|end)\|>", re.IGNORECASE
 )
-_SIGNS = re.compile(r"[<\[◁]|assistantfinal|```think|done thinking|my thought process")
+_SIGNS = re.compile(r"<|\[|◁|assistantfinal|```think|done thinking|my thought process")
 _BLOCKS = ("thinking", "redacted_thinking", "reasoning", "reasoning_content")
 _KEYS = ("reasoning_content", "reasoning_details", "thinking_blocks")
 

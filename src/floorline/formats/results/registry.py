@@ -3,10 +3,8 @@
 import re
 from typing import Any
 
-from floorline.formats.results import deepeval, inspect_ai, promptfoo, pydantic_evals
+from floorline.formats.results import promptfoo
 from floorline.formats.table import Request, Table
-
-_DOCUMENT_READERS = (promptfoo.read, inspect_ai.read, deepeval.read, pydantic_evals.read)
 
 MARKS = re.compile(
     rb'"(evalId|promptIdx|eval|testCases|task_duration|error_stacktrace)"|Named Scores|<testsuite'
@@ -17,7 +15,10 @@ MARKS = re.compile(
 
 def from_document(document: Any, request: Request) -> Table | None:
     """The results in a JSON document, or None if no known tool wrote it."""
-    tables = (read(document, request) for read in _DOCUMENT_READERS)
+    from floorline.formats.results import deepeval, inspect_ai, pydantic_evals
+
+    tools = promptfoo, inspect_ai, deepeval, pydantic_evals
+    tables = (tool.read(document, request) for tool in tools)
     return next((table for table in tables if table is not None), None)
 
 
