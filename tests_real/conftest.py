@@ -15,7 +15,7 @@ import pytest
 
 from support.sandbox import REPO, Sandbox
 
-MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+MODEL = os.environ.get("TEST_MODEL", "HuggingFaceTB/SmolLM2-135M-Instruct")
 START_SECONDS = 600
 QUIET = {"HF_HUB_DISABLE_TELEMETRY": "1", "DO_NOT_TRACK": "1", "OMP_NUM_THREADS": "1"}
 OUTSIDE = ("CI_", "GITHUB_", "GITLAB_", "GIT_", "OPENAI_", "ANTHROPIC_")

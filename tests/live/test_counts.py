@@ -94,3 +94,8 @@ def test_compare_reports_every_call_once(box, server, monkeypatch, sides, fed):
     monkeypatch.chdir(box.root)
     report = expect(floorline.compare(*sides, suite="s", live=True), 0)
     assert spent(report) == len(server.calls) == (16 if sides[0] == "a" else 14)
+
+
+def test_the_plan_of_a_resumed_run_is_a_bound(box, server):
+    write(box, server.root, "model", [], 1, False, False)
+    assert "at most 2 calls" in call(box, "run", live=True, dry_run=True, resume=True).summary

@@ -192,6 +192,17 @@ def test_the_ratchet_goes_by_grader(rag):
     assert gold.startswith('gold edited, from 3 {"retrieval": ["d3"]}') and "n/a" in gold
 
 
+def test_leaving_out_a_case_that_had_no_gold_weakens_the_gate(rag):
+    checks = '[suites.rag.graders.said]\nname = "checks"\ncontains = "a"\n'
+    head = OFFLINE.partition("[suites.rag.graders")[0]
+    rag.write(CONFIG, head + checks + POLITE.replace('"answer"', '"answer", expected = "skip"'))
+    floors(rag, '"polite.pass_rate" = 0.9')
+    rag.write("cases.jsonl", [{"id": 0, "input": 0, "skip": "n/a"}, {"id": 1, "input": 1}])
+    base = rag.commit()
+    rag.write("cases.jsonl", [{"id": n, "input": n, "skip": "n/a"} for n in (0, 1)])
+    assert "gate-weakened" in codes(call(rag, "gate", base=base))
+
+
 def test_context_that_the_target_left_null_is_not_taken_from_the_case(rag, server):
     append(rag, CONFIG, FAITHFUL)
     rag.write("cases.jsonl", [row | {"contexts": ["a0 a1 a2 a3"]} for row in cases()])

@@ -44,7 +44,7 @@ def of_cases(
     pairs = [(case, now[case.id]) for case in old.cases if case.id in now and case != now[case.id]]
     asked = [pair for pair in pairs if pair[0].input is not None or field_of(pair[0], "goal")]
     yield from _edited("input-edited", asked, given)
-    with_gold = [pair for pair in pairs if gold(pair[0]) is not None]
+    with_gold = [pair for pair in pairs if gold(pair[0]) is not None or _is_left_out(pair[1], gold)]
     for change in _edited("gold-edited", with_gold, gold):
         first = set(change.cases[:_MOST_SHOWN])
         yield _in_words(change, [pair for pair in pairs if pair[0].id in first], gold)
@@ -55,6 +55,12 @@ def of_cases(
     for name in _GUARDS:
         loosened = [(was, is_) for was, is_ in pairs if not _guard(was, name) <= _guard(is_, name)]
         yield from lost("guard-removed", [was.id for was, _ in loosened], name)
+
+
+def _is_left_out(case: Case, gold: Aspect) -> bool:
+    """Of one of several graders. Giving a case its first gold is no edit, unless that is "n/a"."""
+    golds = gold(case)
+    return isinstance(golds, dict) and golds != case.expected and "n/a" in golds.values()
 
 
 def _in_words(change: Change, first: Sequence[tuple[Case, Case]], gold: Aspect) -> Change:

@@ -192,13 +192,15 @@ def dry_run_report(
     """The plans, counted and not carried out."""
     from floorline.runs.conversation import is_open_ended
 
-    open_ended: set[str] = set()
+    bounded: set[str] = set()
     with CallCounter(options) as counter:
 
         def count(loaded: LoadedSuite) -> Judgement:
             source = loaded.chain[-1]
+            if options.resume:  # what the journal has is not looked up
+                bounded.update(link.suite.name for link in loaded.chain)
             if any(is_open_ended(case, source.suite) for case in source.cases):
-                open_ended.add(source.suite.name)
+                bounded.add(source.suite.name)
             for planned in plan(loaded):
                 counter.run(planned)
             return Judgement([])
@@ -209,7 +211,7 @@ def dry_run_report(
 
     def said(*names: str) -> str:
         calls = counted(sum(counts[name] for name in names), "call")
-        return f"at most {calls}" if any(counts[n] for n in open_ended & {*names}) else calls
+        return f"at most {calls}" if any(counts[n] for n in bounded & {*names}) else calls
 
     findings += [
         Finding.note("dry-run", f"{name}: {said(name)}, before any retry", suite=name)
