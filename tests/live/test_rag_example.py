@@ -82,7 +82,16 @@ MADE = {"answer": "It takes five whole days.", "contexts": [{"id": "d", "text": 
 
 
 @pytest.mark.parametrize(
-    ("row", "target"), [(GOLD | MADE, None), (GOLD | {"output": MADE}, None), (GOLD, "app:ask")]
+    ("row", "target"),
+    [
+        (GOLD | MADE, None),
+        (GOLD | {"output": MADE}, None),
+        (GOLD, "app:ask"),
+        (
+            {key.replace("documents", "gold_doc_ids"): value for key, value in GOLD.items()},
+            "app:ask",
+        ),
+    ],
 )
 def test_init_proposes_a_grader_for_each_part(box, monkeypatch, row, target):
     monkeypatch.chdir(box.root)

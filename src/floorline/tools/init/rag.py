@@ -13,8 +13,15 @@ _PASSAGES = (
 )
 _ANSWERS = ("answer", "response", "actual output", "result", "output")
 _DOCUMENTS = (
-    *("documents", "expected sources", "expected documents", "relevant documents", "relevant"),
-    *("reference context ids", "sources"),
+    "documents",
+    *(
+        f"{whose} {what}{ending}".strip()
+        for whose in ("expected", "relevant", "reference", "gold", "ground truth", "")
+        for what in ("source", "document", "doc", "chunk", "passage", "context")
+        for ending in (" ids", "s")
+        if ending == " ids" or (whose and what in ("source", "document", "doc"))
+    ),
+    *("relevant", "sources"),
 )
 _REFERENCES = ("expected", "expected output", "expected answer", "ground truth", "reference")
 JUDGE = "openai:gpt-4.1"
