@@ -1,5 +1,7 @@
 """Judging a change: what changed, `fail_on`, `must_not_break`, `against_base` and `--fail-fast`."""
 
+import datetime
+import json
 import random
 import shutil
 import socket
@@ -241,6 +243,7 @@ def test_an_ignored_model_is_built_again_for_the_base(box):
     box.edit(CONFIG, "setup =", "# setup =")
     box.commit()
     assert "model.txt" in finding(gate(box), "base-shares-files").message
+    assert codes(gate(box), "warning") == ["base-shares-files"], "no floor would see a worse model"
 
 
 def test_outputs_that_git_ignores_are_not_compared_with_themselves(box):
@@ -455,3 +458,139 @@ def test_compare_takes_git_refs_several_runs_and_more_sides(repo, calls):
     assert expect(report, 1, "for C") and "latency p95" in text.render(report)
     with pytest.raises(floorline.UsageError, match="no side is run"):
         floorline.compare("baseline", "baseline", runs=2, config=repo.root)
+
+
+def test_cases_that_come_with_a_change_offset_no_loss_on_those_of_the_base(unfloored):
+    added = ", ".join(map(str, range(40, 52)))
+    regress(unfloored, f"4, 5, {added}")
+    unfloored.commit()
+    unfloored.write(CASES, cases(52))
+    edit_wrong(unfloored, f"4, 5, {added}", "4, 5")
+    expect(gate(unfloored), 0)
+    edit_wrong(unfloored, "4, 5", TEN_MORE)
+    red = finding(expect(gate(unfloored), 1), "worse-than-base")
+    assert (red.slice, len(red.cases)) == ("overall", 10)
+    call(unfloored, "waive", reason="A trade", base="HEAD")
+    expect(gate(unfloored), 0)
+
+
+def test_what_a_rule_guards_cannot_be_narrowed_unseen(box):
+    tagged = [row | {"tags": ["critical", "old"]} for row in cases()]
+    router(box, 'against_base = true\nmust_not_break = ["tags=critical"]\n').write(CASES, tagged)
+    box.commit()
+    for old, new, is_weaker in (
+        ('slices = ["channel"]', "", True),
+        ('["accuracy"]', '["pass_rate"]', True),
+        ('["accuracy"]', '["pass_rate", "accuracy"]', False),
+    ):
+        box.edit(CONFIG, old, new)
+        assert codes(gate(box)) == ["gate-weakened"] * is_weaker
+        box.git("checkout", ".")
+    for fields, is_weaker in (
+        ({"tags": ["old"]}, True),
+        ({"channel": "post"}, True),
+        ({"tags": ["critical", "new"]}, False),
+    ):
+        box.write(CASES, [tagged[0] | fields, *tagged[1:]])
+        assert codes(gate(box)) == ["gate-weakened"] * is_weaker
+
+
+def predicting(box, keys, error):
+    """A regression suite whose outputs are each off by `error(n)`."""
+    suite = 'cases = "cases.jsonl"\ntarget = { outputs = "out.jsonl" }\ngrader = "regression"'
+    box.write(CONFIG, f"[suites.model]\n{suite}\nagainst_base = true\n{keys}\n")
+    box.write("cases.jsonl", [{"id": str(n), "expected": n} for n in range(40)])
+    box.write("out.jsonl", [{"id": str(n), "output": n + error(n)} for n in range(40)])
+    return box
+
+
+def test_a_few_huge_errors_are_not_churn(box):
+    predicting(box, "", lambda n: 1 + n % 3).commit()
+    expect(gate(predicting(box, "", lambda n: 1 + n % 3 + 9 * (n < 2))), 0)
+    expect(gate(predicting(box, "", lambda n: 1 + n % 3 + 900 * (n < 2))), 1)
+
+
+def test_a_metric_of_ones_own_keeps_its_direction_and_its_files(box):
+    keys = 'custom_metrics = { off = "own:off" }\n'
+    box.write("own.py", "def off(e, o):\n    return (sum(o) - sum(e)) * int(open('by.txt').read())")
+    box.write("by.txt", "1")
+    predicting(box, f'{keys}lower_is_better = ["off"]', lambda n: 1).commit()
+    assert codes(gate(predicting(box, keys, lambda n: 1))) == ["gate-weakened"]
+    box.git("checkout", ".")
+    box.write("by.txt", "0")
+    assert codes(gate(box)) == ["gate-weakened"]
+
+
+def test_a_rule_that_has_too_few_cases_to_lose_cannot_fail(box):
+    router(box, 'fail_on = "worse"\n').write(CASES, cases(9))
+    expect(call(box, "calibrate", runs=2), 0)
+    assert codes(call(box, "gate")) == ["gate-cannot-fail"]
+    (box / FLOORS).unlink()
+    with_keys(box, "against_base = true")
+    assert codes(gate(box)) == ["gate-cannot-fail"]
+    with_keys(box, 'must_not_break = ["id=t04"]')
+    assert codes(gate(box)) == ["gate-cannot-fail"]
+    assert "no-steady-cases" in codes(gate(box), "warning")
+    box.edit(CONFIG, "t04", "t03")
+    box.commit()
+    expect(gate(box), 0)
+
+
+def test_a_package_installed_from_the_work_tree_is_not_the_bases(
+    box, tmp_path_factory, monkeypatch
+):
+    """The folder `site` is what `pip install ./backend` leaves."""
+    site = tmp_path_factory.mktemp("site")
+    router(box, "against_base = true\n").write("backend/README", "")
+    (box / "app.py").rename(box / "backend/app.py")
+    box.commit()
+    box.edit("backend/app.py", "4, 5", TEN_MORE)
+    shutil.copy(box / "backend/app.py", site)
+    (info := site / "app-1.dist-info").mkdir()
+    (info / "RECORD").write_text("app.py,,\n")
+    origin = {"url": (box / "backend").as_uri(), "dir_info": {}}
+    (info / "direct_url.json").write_text(json.dumps(origin))
+    monkeypatch.setenv("PYTHONPATH", str(site))
+    assert set(codes(gate(box))) == {"worse-than-base"}
+    box.git("mv", "backend/app.py", "backend/packaged_as_app.py")
+    box.commit()
+    assert codes(gate(box)) == ["base-cannot-run"]
+
+
+def test_a_waived_case_is_not_left_for_the_next_change(repo):
+    with_keys(repo, "must_not_break = true")
+    regress(repo, "4, 1")
+    assert "floorline record tickets" in finding(gate(repo), "case-broken").remedy
+    call(repo, "waive", reason="t01 is ambiguous", base="HEAD")
+    assert codes(gate(repo)) == ["stale-baseline"]
+    expect(call(repo, "record"), 0)
+    expect(gate(repo), 0)
+    repo.commit()
+    expect(gate(repo), 0)
+
+
+def set_aside(box, *ids):
+    until = str(datetime.date.today() + datetime.timedelta(days=7))
+    for id in ids:
+        floorline.quarantine("tickets", id, reason="flaky", until=until, config=box.root)
+
+
+def test_a_case_in_quarantine_stops_nothing_early(box):
+    router(box, 'must_not_break = ["id=t01"]\n', "accuracy = { floor = 0.94 }")
+    expect(call(box, "record"), 0)
+    regress(box, "4, 5, 1")
+    assert "case-broken" in codes(call(box, "gate"))
+    set_aside(box, "t01")
+    expect(call(box, "gate", fail_fast=True), 0)
+
+
+def test_cases_that_are_set_aside_are_neither_a_gain_nor_a_loss(box):
+    router(box, 'fail_on = "worse"\n')
+    box.write(CASES, [row | {"since": "2.0"} if n >= 12 else row for n, row in enumerate(cases())])
+    regress(box, "4, 5, 6")
+    expect(call(box, "calibrate", runs=2, release="2.0"), 0)
+    edit_wrong(box, "4, 5, 6", "4, 5, 6, 7")
+    expect(call(box, "gate", release="1.0"), 0)
+    edit_wrong(box, "4, 5, 6, 7", "4, 5, 6")
+    set_aside(box, "t04")
+    assert "gain-not-locked" not in codes(expect(call(box, "gate"), 0), "note")

@@ -22,6 +22,7 @@ from floorline.stats.balance import cases_caught
 
 _LIKELY = 0.05
 _ROUNDING = 2e-6
+_BASE_CASES = " on the base's cases"
 
 
 def against_base(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[Revised | list[Finding]]:
@@ -38,7 +39,9 @@ def against_base(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[Revise
         for check, _ in evidence.checks
         if check.holds is False and (check.slice, check.metric) in red and check.metric in metrics
     }
-    contest = Contest(now.sample, metrics, loaded.suite.false_alarm, missed)
+    older = _of_base_cases(now.sample, past)
+    sample = Sample(now.sample.ids, now.sample.runs, {**now.slices, **older})
+    contest = Contest(sample, metrics, loaded.suite.false_alarm, missed)
     is_steady = _is_deterministic(evidence) and past.base_run is not None
     if evidence.can_ask and past.can_call_base and not is_steady:
         results = yield from contest.settle(before, is_recording=past.base_run is None)
@@ -59,6 +62,17 @@ def against_base(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[Revise
             *_gaps(evidence, past, results),
         ]
     )
+
+
+def _of_base_cases(now: Sample, past: Past) -> dict[str, list[int]]:
+    """Each slice that grew, on the cases that the base had.
+
+    Cases that come with a change tend to be ones that it fixes, which would offset any loss.
+    """
+    if past.ids is None:
+        return {}
+    kept = {s: [at for at in ats if now.ids[at] in past.ids] for s, ats in now.slices.items()}
+    return {s + _BASE_CASES: ats for s, ats in kept.items() if 0 < len(ats) < len(now.slices[s])}
 
 
 def _aligned(before: Graded | None, now: Graded) -> Sample:
@@ -123,9 +137,11 @@ def _base_misses_too(suite: str, check: Check, result: Result) -> Finding:
 
 def _worse(evidence: Evidence, past: Past, key: Key, result: Result) -> Finding:
     suite, balance, book = evidence.loaded.suite.name, result.balance, evidence.casebook
+    among = _BASE_CASES if key[0] not in book.graded.slices else ""
+    key = key[0].removesuffix(among), key[1]
     change = Change(
         kind="worse-than-base",
-        subject=subject(key),
+        subject=subject(key) + among,
         old=f"{balance.before:.6f}",
         new=f"{balance.after:.6f}",
         suite=suite,
@@ -141,7 +157,7 @@ def _worse(evidence: Evidence, past: Past, key: Key, result: Result) -> Finding:
         details.append(f"Passed at the base, and now fail: {listed(broken)}")
     about = _about(suite, key, *details)
     about["cases"] = broken[:MOST_CASES]
-    message = f"{suite}: {subject(key)} is worse than at the base: it went {movement(balance)}"
+    message = f"{suite}: {change.subject} is worse than at the base: it went {movement(balance)}"
     if waived := _waived(change, result, past):
         about["waivable"] = [waived]
         return Finding.note("drop-waived", f"{message}, which a waiver accepts", **about)
@@ -177,16 +193,16 @@ def _within_chance(evidence: Evidence, results: Mapping[Key, Result]) -> Iterato
         if key[0] == OVERALL and result.balance.loss > TOLERANCE:
             balance = result.balance
             least = cases_caught(suite.false_alarm / 2, 2 * balance.gained, 0.0)
+            missable = f"{churn(balance)} A net loss of under {least} cases can be missed."
+            has_cases = not evidence.loaded.metrics[key[1]].per_run
             yield Finding.note(
                 "changed-not-worse",
                 f"{suite.name}: {subject(key)} went {movement(balance)} since the base, which is "
                 "within chance",
-                "If some cases must never break, name them in `must_not_break`.",
-                **_about(
-                    suite.name,
-                    key,
-                    f"{churn(balance)} A net loss of under {least} cases can be missed.",
-                ),
+                "If some cases must never break, name them in `must_not_break`."
+                if has_cases
+                else "To catch smaller drops, calibrate floors with more --runs.",
+                **_about(suite.name, key, *([missable] if has_cases else [])),
             )
             return
 
@@ -204,12 +220,15 @@ def _gaps(evidence: Evidence, past: Past, results: Mapping[Key, Result]) -> Iter
         yield _base_failed(evidence, past, error)
         return
     if past.shared:
-        yield Finding.note(
+        shares = Finding.warning(
             "base-shares-files",
-            f"{suite.name}: both sides read the same {listed(past.shared)}, which git ignores",
-            "If that is a model or a build, make it in `setup`, so that the base has its own.",
+            f"{suite.name}: both sides read the same {listed(past.shared)}, which git ignores, so "
+            "a change to that is not compared",
+            "If it is a model or a build, make it in `setup`, so that the base has its own, or "
+            "calibrate floors. If it is data, name it as a `corpus`.",
             suite=suite.name,
         )
+        yield shares.as_note() if evidence.terms.limits else shares
     lost = []
     if past.base_run:
         tallies = zip(now.ids, _aligned(past.base_run, evidence.whole).runs[0], strict=True)
@@ -221,16 +240,6 @@ def _gaps(evidence: Evidence, past: Past, results: Mapping[Key, Result]) -> Iter
             f"comparison leaves out: {listed(lost)}",
             suite=suite.name,
             cases=lost[:MOST_CASES],
-        )
-    paired, least = len(now.ids) - len(lost), cases_caught(suite.false_alarm / 2, 0.0, 0.0)
-    has_cases = not any(metric.per_run for metric in evidence.loaded.metrics.values())
-    if has_cases and paired < least and not evidence.terms.limits and not suite.must_not_break:
-        yield Finding.unjudged(
-            "gate-cannot-fail",
-            f"{suite.name}: cannot be judged, no drop in {counted(paired, 'case')} could be "
-            f"significant: that needs {least}",
-            "Add cases, set `must_not_break = true`, or calibrate floors.",
-            suite=suite.name,
         )
 
 

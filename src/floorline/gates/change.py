@@ -1,7 +1,7 @@
 """Gating a suite against its base: finding the earlier results, and running the base commit."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
@@ -49,6 +49,7 @@ def past_of(
         past,
         commit=review.commit,
         is_new=then is None or loaded.suite.name not in then.project.suites,
+        ids=review.old_ids(loaded.suite.name) if loaded.suite.against_base else None,
         waivers=review.unspent(waivers),
     )
 
@@ -113,5 +114,16 @@ def _with_base(past: Past, base: BaseRuns) -> Past:
     except DataError as error:
         return replace(past, failure=error)
     read = filter(None, map(file_of, run.runs[0].read)) if run else ()
-    shared = sorted(git.ignored(base.loaded.project.root, list(read)))
+    shared = sorted(git.ignored(base.loaded.project.root, _less_inputs(base.loaded, read)))
     return replace(past, base_run=run, can_call_base=can_repeat, shared=shared)
+
+
+def _less_inputs(loaded: LoadedSuite, files: Iterable[str]) -> list[str]:
+    """Both sides are meant to have the same keys and the same corpus."""
+    root, corpora = loaded.project.root, loaded.chain[-1].corpora.values()
+    return [
+        file
+        for file in files
+        if not (root / file).name.startswith(".env")
+        and not any((root / file).resolve().is_relative_to(place.resolve()) for place in corpora)
+    ]

@@ -46,7 +46,8 @@ class Contest:
 
     def is_worse(self, result: Result) -> bool:
         """Tests over the cases, to allow for churn, and over the runs, to allow for noise."""
-        return bool(result.chance) and result.balance.p <= result.chance and self.is_lower(result)
+        is_repeated = result.runs_p <= result.chance if result.is_noisy else self.is_lower(result)
+        return bool(result.chance) and result.balance.p <= result.chance and is_repeated
 
     def is_lower(self, result: Result) -> bool:
         return result.runs_p <= self.false_alarm / 2
@@ -114,14 +115,19 @@ class Contest:
             return {key: replace(result, runs_p=1.0) for key, result in first.items()}
         ids, now = self._ids(positions), self.now
         sides: tuple[list[Sequence[Tally | None]], ...] = [], []
-        for number in range(runs_needed(self.false_alarm / 2)):
+        half = self.false_alarm / 2
+        chances = {key: result.chance for key, result in first.items() if result.chance}
+        for number in range(runs_needed(min(chances.values(), default=half))):
             for runs, answer in zip(sides, (yield from both_sides(ids, number)), strict=True):
                 runs.append(self._filled(answer))
             old, new = (Sample(now.ids, runs, now.slices) for runs in sides)
             leads = {key: self._lead(old, new, key) for key in first}
+            is_noisy = bool(_differing(old.runs) or _differing([*new.runs, *now.runs]))
+            is_open = is_noisy and any(p < leads[key] <= half for key, p in chances.items())
             if number and min(leads.values()) > _PROMISING:
                 break
-        is_noisy = bool(_differing(old.runs) or _differing([*new.runs, *now.runs]))
+            if number + 1 >= runs_needed(half) and not is_open:
+                break
         return {
             key: Result(balance, first[key].chance, len(new.runs), leads[key], is_noisy)
             for key, balance in balances(old, new, self.metrics, first).items()

@@ -6,7 +6,7 @@ from functools import cached_property
 
 from floorline.gates.calibration import laid_over, not_yet_due, sample_of
 from floorline.gates.casebook import Before, Casebook
-from floorline.gates.graded import Graded, Sample, as_calibrated
+from floorline.gates.graded import Graded, Sample, as_calibrated, mean
 from floorline.gates.health import worst_run
 from floorline.gates.limits import Check, check_limits
 from floorline.gates.past import Past
@@ -132,6 +132,19 @@ class Evidence:
         suite, count = self.loaded.suite, len(self.graded.runs)
         final = not self.can_ask or (count > 1 and count >= suite.confirm)
         return check_limits(limits, self.loaded.metrics, sample, then, suite, final=final)
+
+    def measured(self, slice: str, metric: str) -> float | None:
+        """A limit's `measured`, moved as the limit is by cases in quarantine or not yet due."""
+        calibrated, core = self.terms.calibrated, self.core
+        measured = self.terms.limits[slice, metric].measured
+        if measured is None or calibrated is None or len(core.cases) == len(calibrated.cases):
+            return measured
+        sides = (
+            as_calibrated(calibrated, core),
+            sample_of(calibrated, self.loaded, self.terms.sliced_like),
+        )
+        part, whole = (mean(side.values(slice, self.loaded.metrics[metric])) for side in sides)
+        return None if part is None or whole is None else measured + part - whole
 
     @cached_property
     def casebook(self) -> Casebook:

@@ -29,7 +29,13 @@ def red_early(
     while (done := done + max(_FIRST_PART, suite.concurrency, done // 2)) < len(cases):
         part = loaded.narrowed(cases[:done], suite.allowance(len(cases)))
         earlier = terms.earlier.only({case.id for case in part.cases}) if terms.earlier else None
-        own = Terms(earlier=earlier, past=past, fail_fast=True, part_of=len(cases))
+        own = Terms(
+            earlier=earlier,
+            quarantined=terms.quarantined,
+            past=past,
+            fail_fast=True,
+            part_of=len(cases),
+        )
         judgement = judge(part, [more(0, part.cases)], own, more, rules, base)
         if any(finding.verdict == "regression" for finding in judgement.findings):
             message = f"{suite.name}: stopped after {done:,} of {counted(len(cases), 'case')}"
@@ -44,7 +50,7 @@ def _out_of_reach(
     whole: LoadedSuite, terms: Terms, evidence: Evidence, _: Sequence[Finding]
 ) -> list[Finding]:
     """A floor on the share that passes, which is missed even if every call to come passes."""
-    suite, sample = whole.suite, evidence.graded.sample
+    suite, sample = whole.suite, evidence.whole.sample
     if suite.against_base or suite.allowance(len(whole.cases)):
         return []
     runs = suite.confirm if whole.has_measured_floors else 1

@@ -51,7 +51,7 @@ def _over_floors(evidence: Evidence) -> Iterator[Gain]:
     checks = {(c.slice, c.metric): c for c, _ in evidence.checks if c.limit.is_measured}
     chances, noises = share_out(evidence.loaded.suite.false_alarm, checks), None
     for key, check in checks.items():
-        metric, measured = evidence.loaded.metrics[check.metric], check.limit.measured
+        metric, measured = evidence.loaded.metrics[check.metric], evidence.measured(*key)
         if check.value is None or measured is None:
             continue
         gain = (check.value - measured) * metric.sign

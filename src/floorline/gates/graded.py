@@ -148,7 +148,7 @@ def grade(loaded: LoadedSuite, *runs: Run, sliced_like: Sequence[Run] = ()) -> G
     columns = [column for column in loaded.columns if column != BY_ID or not by_id]
     slices = slices_of(read, columns, runs, sliced_like)
     if by_id:  # a limit on one case shows that case alone
-        limited = {slice for slice, _ in loaded.limits}
+        limited = {*loaded.suite.guarded_slices, *(slice for slice, _ in loaded.limits)}
         names = (f"{BY_ID}={case.id}" for case in loaded.cases)
         slices |= {name: [at] for at, name in enumerate(names) if name in limited}
     return Graded(loaded.cases, runs, [grades[id(run.records)] for run in runs], slices)

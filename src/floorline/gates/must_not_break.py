@@ -36,14 +36,16 @@ def must_not_break(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[list
     suite = loaded.suite
     if past is None or not suite.must_not_break or not suite.gate:
         return []
-    if absent := [name for name in suite.guarded_slices if not now.slices.get(name)]:
-        return [] if evidence.terms.part_of else [_no_such_slice(suite, absent[0], now.slices)]
+    is_part = bool(evidence.terms.part_of)
+    absent = [name for name in suite.guarded_slices if not evidence.graded.slices.get(name)]
+    if absent and not is_part:
+        return [_no_such_slice(suite, absent[0], now.slices)]
     record = _record(evidence, past)
     if not record.is_known:
         return [_no_record(evidence)]
     if evidence.terms.fail_fast and any(finding.verdict == "regression" for finding in found):
         return []
-    guarded = {now.cases[at].id for name in suite.guarded_slices for at in now.slices[name]}
+    guarded = {now.cases[at].id for name in suite.guarded_slices for at in now.slices.get(name, ())}
     results = _results(now.sample)
     is_duel = evidence.can_ask and past.can_call_base
     failing = [
@@ -67,9 +69,20 @@ def must_not_break(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[list
             suspects = yield from streaks(failures, needed, width)
         else:
             suspects = _from_runs_in_hand(failures, needed, record)
+    waived = [changes[id] for id in failing if id not in set(ids)]
+    will_recur = waived and not past.is_of_base and not suite.against_base
+    is_idle = (
+        guarded
+        and not is_part
+        and not any(
+            id in record.steady or (id not in record.flaky and any(results[id])) for id in guarded
+        )
+    )
     return [
         *_verdicts(evidence, past, suspects),
-        *_waived(suite, [changes[id] for id in failing if id not in set(ids)]),
+        *_waived(suite, waived),
+        *([_still_recorded(evidence, waived)] if will_recur else []),
+        *([_nothing_guarded(suite)] if is_idle else []),
         *_unguarded(suite, sorted(record.flaky & guarded)),
     ]
 
@@ -139,6 +152,8 @@ def _change(suite: Suite, id: str) -> Change:
 
 def _verdicts(evidence: Evidence, past: Past, suspects: Suspects) -> Iterator[Finding]:
     loaded, suite, waive = evidence.loaded, evidence.loaded.suite, waive_command(evidence, past)
+    if not past.is_of_base and not suite.against_base:
+        waive = f"{fix_command('record', loaded.project, suite)} && {waive}"
     if broken := sorted(suspects.broken):
         details = [f"{id} {suspects.broken[id]}." for id in broken[:3]]
         if alike := sorted(suspects.alike):
@@ -181,6 +196,28 @@ def _waived(suite: Suite, changes: Sequence[Change]) -> Iterator[Finding]:
             cases=ids[:MOST_CASES],
             waivable=changes,
         )
+
+
+def _still_recorded(evidence: Evidence, waived: Sequence[Change]) -> Finding:
+    """A waiver ends with its pull request, so the next one would be blamed for these cases."""
+    loaded, ids = evidence.loaded, [change.subject for change in waived]
+    return Finding.unjudged(
+        "stale-baseline",
+        f"{loaded.suite.name}: a waiver accepts {counted(len(ids), 'broken case')}, but in the "
+        f"baseline {'it passes' if len(ids) == 1 else 'they pass'}: the next change would be red",
+        f"Run `{fix_command('record', loaded.project, loaded.suite)}` and commit its files.",
+        suite=loaded.suite.name,
+        cases=ids[:MOST_CASES],
+    )
+
+
+def _nothing_guarded(suite: Suite) -> Finding:
+    return Finding.warning(
+        "no-steady-cases",
+        f"{suite.name}: `must_not_break` guards nothing, as none of its cases passes steadily",
+        "Check what the grader counts as a pass, such as its `tolerance`, or name other slices.",
+        suite=suite.name,
+    )
 
 
 def _unguarded(suite: Suite, flaky: Sequence[str]) -> Iterator[Finding]:

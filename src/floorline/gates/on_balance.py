@@ -55,7 +55,7 @@ def _tests(
     then = as_calibrated(terms.calibrated, core)
     own = balances(then, core.sample, loaded.metrics, keys)
     for key in keys:
-        metric, measured = loaded.metrics[key[1]], terms.limits[key].measured
+        metric, measured = loaded.metrics[key[1]], evidence.measured(*key)
         value = mean(then.values(key[0], metric))
         if key not in own or value is None or measured is None:
             yield key, None

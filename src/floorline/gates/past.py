@@ -1,6 +1,6 @@
 """What a change is judged against: the base's run, its recording, or the suite's own baseline."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from floorline.errors import DataError
@@ -33,6 +33,8 @@ class Past:
     shared: Sequence[str] = ()
     is_new: bool = False
     """The base has no suite of this name."""
+    ids: Collection[str] | None = None
+    """The base's cases, under `against_base` and if the gold has changed."""
     waivers: Sequence[Waiver] = ()
 
     @property

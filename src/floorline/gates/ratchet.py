@@ -53,7 +53,7 @@ from floorline.project.columns import Layout
 from floorline.project.conversations import field_of
 from floorline.project.dependencies import files_in, matches, own_files
 from floorline.project.earlier import Earlier, earlier
-from floorline.project.fingerprints import file_of, grader_parts, listed_by
+from floorline.project.fingerprints import file_of, grader_parts, listed_by, metric_reads
 from floorline.project.gold import load_gold
 from floorline.project.gold_files import gold_paths
 from floorline.project.input_warnings import dvc_pointer
@@ -61,8 +61,8 @@ from floorline.project.labels import Labels, parse_labels
 from floorline.project.outputs import load_outputs
 from floorline.project.paths import labels_path
 from floorline.project.redaction import redaction_of
-from floorline.project.slices import column_of
-from floorline.project.suites import LoadedProject, LoadedSuite, layout_of
+from floorline.project.slices import column_of, membership
+from floorline.project.suites import LoadedProject, LoadedSuite, layout_of, own_metrics, place_of
 
 _FALLS = {FLOOR: "fall", CEILING: "rise"}
 
@@ -229,6 +229,7 @@ class Pair:
         of_grader = list(self._of_graders()) or self._of_grades()
         yield from (msgspec.structs.replace(w, edit=grader_edit(self.new)) for w in of_grader)
         yield from self._of_own_metrics()
+        yield from self._of_compared()
         yield from self._of_documents()
         yield from of_running(self.old, self.new)
         yield from self._of_dependencies()
@@ -279,7 +280,7 @@ class Pair:
         if self._calibrated and (self._recalibrated or is_unpinned):
             measured = self._held(self._measured)
         declared = self._held({k: v for k, v in self.old_limits.items() if not v.is_measured})
-        ids = self._old_ids() if declared else None
+        ids = self.old_ids() if declared else None
         if not measured and ids is None:
             return None
         runs = self._old_runs if measured else ()
@@ -391,7 +392,7 @@ class Pair:
                 held[key] = limit.facing(side.sign)
         return held
 
-    def _old_ids(self) -> Collection[str] | None:
+    def old_ids(self) -> Collection[str] | None:
         """The ids of the base's cases, unless they are today's or cannot be known."""
         if self._has_same_gold:
             return None
@@ -551,6 +552,48 @@ class Pair:
                 reads = self.earlier.read, lambda file: read_or_none(root / file)
                 old, new = (digest_source(function, read) for read in reads)
                 yield from of_parts("grader-source-changed", old, new)
+                files = metric_reads(self._loaded, name, place_of(self.suites.project, self.new))
+                then, now = ({file: _digest(read(file)) for file in files} for read in reads)
+                yield from of_parts("grader-file-changed", then, now)
+
+    def _of_compared(self) -> Iterator[Change]:
+        """`against_base` guards every metric and slice, whether or not it has a limit."""
+        old, new = self.old, self.new
+        if not (old.against_base and new.against_base):
+            return
+        loaded = self._loaded
+        was = own_metrics(old, loaded.grader)
+        if loaded.grader.has_cases or (old.metrics and new.metrics):
+            known = filter(None, map(loaded.grader.metric, set(was) - loaded.metrics.keys()))
+            is_narrower = any(not metric.usage for metric in known)
+            turned = set(was) & (set(old.lower_is_better) ^ set(new.lower_is_better))
+        else:  # with no `metrics`, every number of a run is compared
+            is_narrower = bool(new.metrics)
+            turned = set(old.lower_is_better) ^ set(new.lower_is_better)
+        for key, is_weaker in (
+            ("metrics", is_narrower and old.metrics != new.metrics),
+            ("lower_is_better", turned),
+            ("slices", set(old.slices) - set(loaded.columns)),
+        ):
+            if is_weaker:
+                yield _changed("setting-changed", key, getattr(old, key), getattr(new, key))
+
+    def _of_guarded(
+        self, then: GoldSet, now: GoldSet, limited: Collection[str]
+    ) -> Iterator[Change]:
+        """Cases that left a slice which a rule guards. Joining one is free."""
+        old, today = self.old, {case.id: case for case in now.cases}
+        compared = set(old.slices if old.against_base else ())
+        columns = {*compared, *filter(None, map(column_of, old.guarded_slices))} - set(limited)
+        left: dict[str, list[str]] = {}
+        for case in then.cases if columns else ():
+            stays = membership(today.get(case.id, case), columns)
+            for name in sorted(set(membership(case, columns)).difference(stays)):
+                if name in old.guarded_slices or column_of(name) in compared:
+                    left.setdefault(name, []).append(case.id)
+        for name, ids in left.items():
+            for change in lost("guard-removed", ids, name):
+                yield msgspec.structs.replace(change, edit=f"slices of {self.new.name}")
 
     def _of_documents(self) -> Iterator[Change]:
         """Files that are a grader's gold, such as the texts that are quoted.
@@ -667,12 +710,14 @@ class Pair:
             assert self._calibrated is not None
             yield from of_digests(self._calibrated, loaded)
             return
+        limited = sorted({c for slice, _ in self.old_limits if (c := column_of(slice))})
+        yield from self._of_guarded(then, now, limited)
         yield from of_cases(
             then,
             now,
             given=lambda case: [case.input, *(field_of(case, n) for n in self.new.case_fields)],
             gold=_kept(loaded.grader, self.old).gold,
-            columns=sorted({c for slice, _ in self.old_limits if (c := column_of(slice))}),
+            columns=limited,
             release=self.suites.release,
         )
 
@@ -740,6 +785,9 @@ class Review:
 
     def base_floors(self, suite: str) -> BaseFloors | None:
         return self.pairs[suite].base_floors() if suite in self.pairs else None
+
+    def old_ids(self, suite: str) -> Collection[str] | None:
+        return self.pairs[suite].old_ids() if suite in self.pairs else None
 
     def sliced_like(self, suite: str) -> Sequence[Run]:
         return self.pairs[suite].sliced_like() if suite in self.pairs else ()

@@ -1,5 +1,6 @@
 """The rules that judge quality. Each gives findings on healthy runs, or asks for more runs."""
 
+import math
 from collections.abc import Callable, Sequence
 
 from floorline.errors import counted
@@ -9,12 +10,15 @@ from floorline.gates.asks import Ask, Inquiry, Revised
 from floorline.gates.calibration import laid_over, sample_of, unchanged
 from floorline.gates.evidence import Evidence
 from floorline.gates.gains import gains
+from floorline.gates.graded import Key, share_out
 from floorline.gates.limits import Check
 from floorline.gates.must_not_break import must_not_break
 from floorline.gates.on_balance import on_balance
 from floorline.model.findings import Finding
+from floorline.model.floors import OVERALL
 from floorline.model.text import figure, limit_figure
 from floorline.project.baselines import fix_command
+from floorline.stats.balance import cases_caught, is_unbounded
 
 Ruling = Revised | list[Finding]
 Rule = Callable[[Evidence, Sequence[Finding]], Ask | Ruling | Inquiry[Ruling]]
@@ -89,13 +93,12 @@ def _below_base(suite: str, check: Check, count: int, has_grown: bool) -> Findin
     )
 
 
-def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
-    """Refuses limits so low that a system that gets every case wrong would pass."""
-    checks = [check for check, _ in evidence.checks]
-    if not evidence.terms.limits or any(
-        limits.can_trip(check, evidence.loaded.metrics[check.metric]) for check in checks
-    ):
-        return []
+def can_fail(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Finding]:
+    """Refuses a gate that a system that gets every case wrong would pass."""
+    checks, metrics = [check for check, _ in evidence.checks], evidence.loaded.metrics
+    tripping = [check for check in checks if limits.can_trip(check, metrics[check.metric])]
+    if tripping or not evidence.terms.limits:
+        return _too_few_cases(evidence, tripping, found)
     if any((grade.score or 0.0) < 0 for grades in evidence.graded.grades for grade in grades):
         return []  # the scale goes below zero
     suite = evidence.loaded.suite.name
@@ -112,6 +115,48 @@ def can_fail(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:
             ],
         )
     ]
+
+
+def _too_few_cases(
+    evidence: Evidence, tripping: Sequence[Check], found: Sequence[Finding]
+) -> list[Finding]:
+    """`fail_on = "worse"` and `against_base` are red only once enough cases are lost."""
+    suite, terms, metrics = evidence.loaded.suite, evidence.terms, evidence.loaded.metrics
+    is_guarded = suite.must_not_break and all(f.code != "no-steady-cases" for f in found)
+    is_exact = any(suite.fail_on == "floor" or not check.limit.is_measured for check in tripping)
+    if is_guarded or is_exact or not suite.gate or any(f.level == "error" for f in found):
+        return []
+    shares = share_out(suite.false_alarm, [k for k, v in terms.limits.items() if v.is_measured])
+    chances = {(c.slice, c.metric): shares[c.slice, c.metric] for c in tripping}
+    if suite.against_base and terms.past and terms.past.commit and not terms.past.failure:
+        quality = (name for name, metric in metrics.items() if not metric.usage)
+        chances |= {(OVERALL, name): suite.false_alarm / 2 for name in quality}
+    needs = [(_losable(evidence, key), cases_caught(p, 0.0, 0.0)) for key, p in chances.items()]
+    if not needs or any(has >= least for has, least in needs):
+        return []
+    has, least = max(needs)
+    exact = 'set `fail_on` back to "floor"' if tripping else "calibrate floors"
+    return [
+        Finding.unjudged(
+            "gate-cannot-fail",
+            f"{suite.name}: cannot be judged, it has {counted(int(has), 'case')} to lose, and a "
+            f"significant drop needs {least}",
+            f"Add cases, set `must_not_break = true`, or {exact}.",
+            suite=suite.name,
+        )
+    ]
+
+
+def _losable(evidence: Evidence, key: Key) -> float:
+    """The cases that score something, before or now. One case can move an unbounded metric."""
+    metric, whole = evidence.loaded.metrics[key[1]], evidence.whole
+    if is_unbounded(metric):
+        return math.inf
+    before = evidence.before(whole)
+    runs = [*whole.sample.runs, *(before.sample.runs if before else ())]
+    is_share = metric.is_mean and not metric.lower_is_better
+    scoring = {t for t in set().union(*runs) if t and (not is_share or metric.value(dict(t)))}
+    return sum(any(run[at] in scoring for run in runs) for at in whole.slices.get(key[0], ()))
 
 
 def confirmed_recording(evidence: Evidence, found: Sequence[Finding]) -> Ask | list[Finding]:

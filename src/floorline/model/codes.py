@@ -35,7 +35,7 @@ CODES = {
         "slice-spelt-twice": "A slice with a limit has two spellings.",
         "case-unconfirmed": "A steady case failed, and reruns could not confirm it.",
         "cases-unguarded": "`must_not_break` cannot guard these flaky cases.",
-        "no-steady-cases": "`must_not_break` has no baseline and no base.",
+        "no-steady-cases": "`must_not_break` has no baseline and no base, or no case that passes.",
         "no-verdict": "The gate ended with no report.",
     },
     "The base commit": {

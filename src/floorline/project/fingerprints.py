@@ -5,6 +5,7 @@ seen to be read, and is checked by digesting those again. One that lacks the par
 stored by 0.1.0, and is checked by that release's rules.
 """
 
+import contextlib
 import functools
 import os
 import re
@@ -13,9 +14,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Protocol
 
 from floorline.digests import digest, digest_bytes, digests
+from floorline.errors import DataError
 from floorline.files import read_or_none
 from floorline.graders.base import Grader, apply
-from floorline.graders.custom import Custom, reference
+from floorline.graders.custom import Code, Custom, Place, reference
 from floorline.graders.registry import BUILT_IN
 from floorline.graders.several import Several
 from floorline.model.cases import Case, Record, Run
@@ -315,17 +317,29 @@ def _reads_of(loaded: Loaded, key: str) -> list[str]:
     grader, written = loaded.built.each()[key], loaded.suite.grader.each()[key].name
     if not isinstance(grader, Custom):
         return []
-    from floorline.project.sources import Source
-
     if not grader.code.has_graded:
         whole, cases = loaded.grader, loaded.cases[:_TRIED]
         own = whole.parts[key].cases_of(cases) if isinstance(whole, Several) else cases
         _try_out(whole.each()[key], own)
+    return _seen_by(loaded, grader.code, written)
+
+
+def metric_reads(loaded: Loaded, name: str, place: Place) -> list[str]:
+    """The files that one of `custom_metrics` reads when it is tried on the gold."""
+    written = loaded.suite.custom_metrics[name]
+    code, golds = Code(written, place, name), [case.expected for case in loaded.cases]
+    with contextlib.suppress(DataError):
+        code(golds, golds)
+    return [file for file in _seen_by(loaded, code, written) if not file.endswith("/")]
+
+
+def _seen_by(loaded: Loaded, code: Code, written: str) -> list[str]:
+    from floorline.project.sources import Source
 
     root, files = loaded.project.root, ProjectFiles(loaded.project)
     source = Source(reference(written), lambda file: read_or_none(root / file))
     gold, names = [path.resolve() for path in gold_paths(loaded.project, loaded.suite)], set()
-    for path, is_folder, module, line in grader.code.host.seen():
+    for path, is_folder, module, line in code.host.seen():
         name = files.name_of(path, is_folder=is_folder)
         is_needed = not module or source.needs(files.name_of(module), line)
         if name and is_needed and not any(map((root / name).resolve().is_relative_to, gold)):

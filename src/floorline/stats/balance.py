@@ -4,15 +4,21 @@ import math
 import statistics
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from floorline.metrics.metric import Metric, total
 from floorline.model.floors import TOLERANCE
 from floorline.model.grades import Tally
 from floorline.stats.distributions import Z95, fair_coin_tail, upper_quantile, upper_tail
+from floorline.stats.intervals import interval
 from floorline.stats.paired import Pairs, paired_test
 
 RELIABLY = 0.95
+_WIDTHS = 10
+"""A loss of this many times the width of the old value's 95% interval is no churn.
+
+A test over cases cannot tell: to it, a few errors of any size are only a few cases.
+"""
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,19 @@ def weigh(metric: Metric, pairs: Pairs) -> Balance | None:
     loss = 0.0 if before == after else (before - after) * metric.sign
     if metric.per_run or not math.isfinite(loss):  # no cases to weigh: only more runs can tell
         return Balance(before, after, loss, 0.0, _tail(loss, 0.0))
+    balance = _over_cases(metric, pairs, before, after, loss)
+    if loss > TOLERANCE and is_unbounded(metric) and (around := interval(metric, sides[0])):
+        width = around[1] - around[0]
+        if 0 < width < loss / _WIDTHS:
+            return replace(balance, p=0.0)
+    return balance
+
+
+def is_unbounded(metric: Metric) -> bool:
+    return metric.scale is not None and not all(map(math.isfinite, metric.scale))
+
+
+def _over_cases(metric: Metric, pairs: Pairs, before: float, after: float, loss: float) -> Balance:
     if metric.is_mean and (losses := _case_losses(metric, pairs)) is not None:
         return _sign_test(before, after, loss, losses)
     delta = paired_test(metric, pairs)

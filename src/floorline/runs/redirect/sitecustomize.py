@@ -4,7 +4,7 @@ An editable install names the checkout, by a path in a .pth file or through an i
 runs in the project's interpreter, which may be as old as 3.8, so it uses the standard library only.
 """
 # pathlib is slow to import.
-# ruff: noqa: PTH110, PTH118, PTH120
+# ruff: noqa: PTH110, PTH118, PTH120, PTH123, PTH207
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ CHECKOUT = os.environ.get("FLOORLINE_CHECKOUT", "")
 COPY = os.environ.get("FLOORLINE_COPY", "")
 FLOORLINE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 IS_WHOLE = bool(os.environ.get("FLOORLINE_COPY_IS_WHOLE"))
+_installed: set[str] = set()
 
 
 def _is_under(path: str, folder: str) -> bool:
@@ -36,9 +37,41 @@ def counterpart(path: str) -> str | None:
     return copy if os.path.exists(copy) and _is_under(os.path.realpath(copy), COPY) else None
 
 
+def installs_of_checkout() -> tuple[list[str], set[str]]:
+    """What `pip install FOLDER` took from the checkout: each folder's copy, and the files made."""
+    import csv
+    import glob
+    import json
+    from urllib.parse import urlsplit
+
+    sources: list[str] = []
+    files: set[str] = set()
+    for site in sys.path:
+        for record in glob.glob(os.path.join(glob.escape(site), "*.dist-info", "direct_url.json")):
+            try:
+                with open(record, encoding="utf-8") as file:
+                    origin = json.load(file)
+                if "dir_info" not in origin or origin["dir_info"].get("editable"):
+                    continue
+                from urllib.request import url2pathname
+
+                source = os.path.realpath(url2pathname(urlsplit(origin["url"]).path))
+                if copy := counterpart(source):
+                    listing = os.path.join(os.path.dirname(record), "RECORD")
+                    with open(listing, encoding="utf-8", newline="") as file:
+                        names = [row[0] for row in csv.reader(file) if row]
+                    files.update(os.path.realpath(os.path.join(site, name)) for name in names)
+                    sources += filter(os.path.isdir, (os.path.join(copy, "src"), copy))
+            except (OSError, ValueError, KeyError):  # not as an installer writes it
+                continue
+    return sources, files
+
+
 def is_hidden(path: str) -> bool:
     """Whether it is the checkout's own, and a whole copy has neither it nor a link to it."""
     real = os.path.realpath(path)
+    if real in _installed and not _is_under(real, FLOORLINE):
+        return True
     if not IS_WHOLE or not _is_under(real, CHECKOUT) or _is_under(real, COPY):
         return False
     if _is_under(real, os.path.realpath(sys.prefix)) or _is_under(real, FLOORLINE):
@@ -99,5 +132,6 @@ if __name__ == "sitecustomize":
         log_reads()
     run_the_usual_one()
     if CHECKOUT and COPY:
-        sys.path[:] = copies_first(sys.path)
+        _sources, _installed = installs_of_checkout() if IS_WHOLE else ([], set())
+        sys.path[:] = _sources + copies_first(sys.path)
         sys.meta_path.insert(0, Redirect())
