@@ -49,6 +49,8 @@ RULES = {
     "floor": {},
     "worse": {"fail_on": "worse"},
     "streak": {"must_not_break": True},
+    "streak, no floors": {"must_not_break": True},
+    "worse and streak": {"fail_on": "worse", "must_not_break": True},
     "base": {"against_base": True},
     "both": {"against_base": True, "must_not_break": True},
     "all": {"against_base": True, "must_not_break": True, "fail_on": "worse"},
@@ -118,7 +120,8 @@ class Row(NamedTuple):
 
 ROWS = [
     *(Row("none", rule, most=0.01) for rule in ("floor", "worse", "streak", "base", "all")),
-    *(Row("none", rule, most=1.3, runs=True) for rule in ("worse", "streak")),
+    Row("none", "worse and streak", most=0.01),
+    *(Row("none", rule, most=1.3, runs=True) for rule in ("worse", "streak", "worse and streak")),
     Row("none", "base", runs=True),
     Row("a fifth redrawn", "floor"),
     Row("a fifth redrawn", "worse", most=0.01),
@@ -127,7 +130,7 @@ ROWS = [
     Row("another day", "floor"),
     Row("another day", "base", most=0.01),
     Row("flips in tens", "floor"),
-    Row("flips in tens", "both", most=0.01),
+    *(Row("flips in tens", rule, most=0.01) for rule in ("streak, no floors", "base", "both")),
     Row("eight halved", "streak"),
     Row("eight halved", "both", least=0.95),
     Row("`catches`, spread thin", "floor", least=0.95),
@@ -194,7 +197,8 @@ class Calibrated:
         self.suites = {}
         for rule, keys in RULES.items():
             changed = msgspec.structs.replace(suite, **keys)
-            self.suites[rule] = replace(loaded, suite=changed, limits=found.limits)
+            limits = {} if "no floors" in rule else found.limits
+            self.suites[rule] = replace(loaded, suite=changed, limits=limits)
             vars(self.suites[rule])["inputs"] = loaded.inputs
 
     def gate(self, rule, new, old=None, *, fail_fast=False):

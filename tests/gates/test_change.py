@@ -594,3 +594,24 @@ def test_cases_that_are_set_aside_are_neither_a_gain_nor_a_loss(box):
     edit_wrong(box, "4, 5, 6, 7", "4, 5, 6")
     set_aside(box, "t04")
     assert "gain-not-locked" not in codes(expect(call(box, "gate"), 0), "note")
+
+
+TRAIN = """
+import json, os, random
+noise = random.Random(os.environ["FLOORLINE_SEED"]).gauss(0, 0.01)
+json.dump({"loss": 0.2 + noise}, open("totals.json", "w"))
+"""
+
+
+def test_a_waiver_of_a_noisy_total_has_room_for_its_noise(box):
+    command = f'command = ["{Path(sys.executable).as_posix()}", "train.py"], writes = "totals.json"'
+    keys = 'lower_is_better = ["loss"]\nseeds = true\nagainst_base = true'
+    box.write(CONFIG, f'[suites.train]\ngrader = "scores"\ntarget = {{ {command} }}\n{keys}\n')
+    box.write("train.py", TRAIN)
+    box.commit()
+    box.write("train.py", TRAIN.replace("0.2", "0.4"))
+    call(box, "waive", reason="A smaller model", base="HEAD")
+    box.write("train.py", TRAIN.replace("0.2", "0.402"))
+    assert "drop-waived" in codes(expect(gate(box), 0), "note")
+    box.write("train.py", TRAIN.replace("0.2", "0.5"))
+    assert codes(gate(box)) == ["worse-than-base"]

@@ -43,7 +43,7 @@ def rules(bench):
 def test_the_rules_for_a_change_hold_their_bounds_in_a_noisy_world(rules):
     world = rules.World("steady", rules.STEADY, 200)
     results = rules.simulate(world, 20, [row for row in rules.ROWS if row.most or row.least])
-    assert len(results) == 16
+    assert len(results) == 20
     assert [row for row, found in results.items() if rules.is_missed(row, world, *found)] == []
     assert rules.is_missed(rules.Row("none", "all", most=0.01), world, 0.03, 1000)
     assert rules.is_missed(rules.Row("two broken", "streak", least=0.95), world, 0.9, 1000)

@@ -177,7 +177,7 @@ def waive_command(evidence: Evidence, past: Past) -> str:
 def _waived(change: Change, result: Result, past: Past) -> Change | None:
     """A waiver covers a drop up to its own size, and for a noisy suite what noise adds to that."""
     balance = result.balance
-    slack = _ROUNDING + (2 * balance.spread if result.is_noisy else 0.0)
+    slack = _ROUNDING + (max(2 * balance.spread, 4 * result.runs_error) if result.is_noisy else 0.0)
     for waiver in past.waivers:
         with contextlib.suppress(ValueError):
             size = abs(float(waiver.old) - float(waiver.new))

@@ -11,7 +11,7 @@ from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import Metric, amount
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Tally
-from floorline.stats.balance import Balance, between_runs, runs_needed, weigh
+from floorline.stats.balance import Balance, between_runs, error_of_lead, runs_needed, weigh
 
 SCREEN = 0.1
 """A first comparison with a p-value below this gets more runs."""
@@ -33,6 +33,8 @@ class Result:
     runs: int = 0
     runs_p: float = 0.0
     is_noisy: bool = False
+    runs_error: float = 0.0
+    """The standard error of the loss, from the spread between those runs."""
 
 
 @dataclass(frozen=True)
@@ -129,17 +131,27 @@ class Contest:
             if number + 1 >= runs_needed(half) and not is_open:
                 break
         return {
-            key: Result(balance, first[key].chance, len(new.runs), leads[key], is_noisy)
+            key: Result(
+                balance,
+                first[key].chance,
+                len(new.runs),
+                leads[key],
+                is_noisy,
+                error_of_lead(*self._values(old, new, key)),
+            )
             for key, balance in balances(old, new, self.metrics, first).items()
         }
 
     def _lead(self, old: Sample, new: Sample, key: Key) -> float:
+        better, worse = self._values(old, new, key)
+        return between_runs(better, worse) if better and worse else 1.0
+
+    def _values(self, old: Sample, new: Sample, key: Key) -> list[list[float]]:
         metric = self.metrics[key[1]]
-        better, worse = (
+        return [
             [value * metric.sign for value in side.values(key[0], metric) if value is not None]
             for side in (old, new)
-        )
-        return between_runs(better, worse) if better and worse else 1.0
+        ]
 
     def _filled(self, answer: Sample) -> list[Tally | None]:
         """A whole run. A case that was not asked, or has no score, counts alike for both sides."""

@@ -123,16 +123,19 @@ def between_runs(better: Sequence[float], worse: Sequence[float]) -> float:
     """
     if not all(map(math.isfinite, [*better, *worse])):
         return float(min(better) <= max(worse))
-    sizes, freedom = (len(better), len(worse)), len(better) + len(worse) - 2
-    means = statistics.fmean(better), statistics.fmean(worse)
-    squares = math.fsum(
-        (value - mean) ** 2
-        for values, mean in zip((better, worse), means, strict=True)
-        for value in values
-    )
-    spread = math.sqrt(squares / max(freedom, 1) * (1 / sizes[0] + 1 / sizes[1]))
-    p = _tail(means[0] - means[1], spread, max(freedom, 1))
-    return max(p, 1 / math.comb(sum(sizes), sizes[0]))
+    both = len(better) + len(worse)
+    lead = statistics.fmean(better) - statistics.fmean(worse)
+    p = _tail(lead, error_of_lead(better, worse), max(both - 2, 1))
+    return max(p, 1 / math.comb(both, len(better)))
+
+
+def error_of_lead(one: Sequence[float], other: Sequence[float]) -> float:
+    """The standard error of the difference between the means of two sets of runs."""
+    if not one or not other or not all(map(math.isfinite, [*one, *other])):
+        return 0.0
+    centred = ((values, statistics.fmean(values)) for values in (one, other))
+    squares = math.fsum((value - mean) ** 2 for values, mean in centred for value in values)
+    return math.sqrt(squares / max(len(one) + len(other) - 2, 1) * (1 / len(one) + 1 / len(other)))
 
 
 def runs_needed(chance: float) -> int:
