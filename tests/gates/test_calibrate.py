@@ -103,9 +103,9 @@ def test_one_recording_gives_no_floor_however_often_it_is_offered(box):
     expect(call(box, "run", save=box / "saved.json"), 0)
     expect(call(box, "calibrate", runs=1), 3, "does not count as two runs")
     for offered in ([first], [first, first], [first, copy], [box / "saved.json"] * 3):
-        expect(call(box, "calibrate", from_=offered), 3, "reproduction")
+        expect(call(box, "calibrate", from_=offered), 3, "how much runs differ")
     box.edit(CONFIG, 'python = "app:route"', 'outputs = "a.jsonl"')
-    expect(call(box, "calibrate"), 3, "reproduction")
+    expect(call(box, "calibrate"), 3, "how much runs differ")
     assert not (box / FLOORS).exists()
 
 

@@ -50,7 +50,7 @@ def against_base(evidence: Evidence, found: Sequence[Finding]) -> Inquiry[Revise
     blameless = {
         key: _base_misses_too(loaded.suite.name, missed[key], result)
         for key, result in results.items()
-        if key in missed and _is_blameless(contest, missed[key], result, past)
+        if key in missed and _base_is_as_bad(contest, missed[key], result, past)
     }
     worse = {key: result for key, result in results.items() if contest.is_worse(result)}
     return Revised(
@@ -88,7 +88,7 @@ def _is_deterministic(evidence: Evidence) -> bool:
     return bool(measured) and is_alike and len(evidence.graded.runs) > 1
 
 
-def _is_blameless(contest: Contest, check: Check, result: Result, past: Past) -> bool:
+def _base_is_as_bad(contest: Contest, check: Check, result: Result, past: Past) -> bool:
     """Whether the base, today, does about as badly. Its recording cannot show that.
 
     If the new runs miss the floor again, weaker evidence is enough to blame the change.

@@ -27,7 +27,8 @@ class Balance:
 
     `loss` is positive when it got worse, and `spread` is how far the cases' churn alone would move
     it. `p` is the chance of such a loss if each changed case was as likely to go the other way.
-    `lost` and `gained` count cases, and `changed` also those that only moved sideways.
+    `lost` and `gained` count cases, and `changed` also those that changed without getting better or
+    worse.
     """
 
     before: float
@@ -118,8 +119,8 @@ def _tail(loss: float, spread: float, freedom: float = math.inf) -> float:
 def between_runs(better: Sequence[float], worse: Sequence[float]) -> float:
     """The chance that the first runs lead by this much, if one system made them all.
 
-    It sees only each run's value, so it holds when cases flip together. It is Student's test, and
-    never says less than the chance that the first runs are just the best ones.
+    It sees only each run's value, so it is valid when cases flip together. It is Student's test,
+    and never says less than the chance that the first runs are just the best ones.
     """
     if not all(map(math.isfinite, [*better, *worse])):
         return float(min(better) <= max(worse))
