@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from floorline.errors import UsageError
 from floorline.graders.building import build
+from floorline.graders.judging.replies import read_claims
 from floorline.graders.judging.rubrics import RUBRICS
 from floorline.model.cases import Case, Record
 from floorline.model.suites import GraderSpec
@@ -268,6 +269,11 @@ def test_a_loss_outlives_the_baseline_that_it_was_measured_against(pair):
     pair.edit(CONFIG, "openai:j", "openai:other")
     call(pair, "record", live=True)
     assert call(pair, "gate").suites["s"].metrics["overall"]["win_rate"].runs == [0, 0.5]
+
+
+def test_a_judge_that_copies_the_example_has_judged_nothing():
+    with pytest.raises(ValueError, match="repeats the example"):
+        read_claims('{"claims": [{"claim": "the claim", "verdict": true}]}')
 
 
 def test_a_worse_system_that_is_recorded_twice_is_not_set_against_itself(pair):

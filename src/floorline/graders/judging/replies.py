@@ -33,6 +33,8 @@ def read_claims(reply: object) -> list[tuple[str, Verdict]]:
         raise ValueError("has no list of claims")
     if not all(isinstance(entry, dict) and _text(entry.get("claim")) for entry in entries):
         raise ValueError("has an entry that names no claim")
+    if any(_text(entry["claim"]) == "the claim" for entry in entries):  # as small models do
+        raise ValueError("repeats the example that it was shown")
     claims = [(_text(entry["claim"]), _verdict(entry, True)) for entry in entries]
     _check_overall(document, is_good=all(verdict.is_true for _, verdict in claims))
     return claims
