@@ -90,7 +90,7 @@ def test_a_saved_run_is_recorded_once(live_repo):
     saved = live_repo / "saved.json"
     expect(call(live_repo, "run", live=True, save=saved), 0)
     expect(call(live_repo, "record", from_=saved), 0)
-    expect(call(live_repo, "record", from_=saved), 3, "does not count as a separate run")
+    expect(call(live_repo, "record", from_=saved), 3, "repeated-recording", "Copies of one")
     assert runs(live_repo) == 3
 
 
