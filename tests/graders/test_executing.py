@@ -20,6 +20,7 @@ QUERIES = {
     "repeats": (ALL, "SELECT DISTINCT name FROM items", False),
     "sums": ("SELECT 0.3, 3", "SELECT 0.1 + 0.2, 3.0", True),
     "no query": (f"{ALL} WHERE 0", "-- nothing", False),
+    "json": ("SELECT 1", "SELECT value FROM json_each('[1]')", True),
     "syntax": (ALL, "SELEC", False),
     "writes": (f"{ALL} WHERE 0", "DELETE FROM items RETURNING name", False),
     "endless": (
@@ -37,6 +38,11 @@ UNITTEST = (
     "        self.assertEqual(add(1, 2), 3)\nif __name__ == '__main__':\n    unittest.main()"
 )
 CHECK = "def check(candidate):\n    assert candidate(1, 2) == 3"
+MIXIN = (
+    "import unittest\nclass Base:\n    def test(self):\n        self.assertEqual(add(1, 2), 3)\n"
+    "if True:\n    class Adding(Base, unittest.TestCase): pass"
+)
+SET_UP = "class TestAdd:\n  def setup_method(s): s.n = 3\n  def test(s): assert add(1, 2) == s.n"
 PROGRAMS = {
     "right": (TEST, f"Here it is:\n```python\n{ADD}print('hi')\n```", True),
     "own main": ([TEST, TEST], f"{ADD}if __name__ == '__main__':\n    input()", True),
@@ -47,6 +53,12 @@ PROGRAMS = {
     "test function": (f"def test_add():\n    {TEST}", WRONG, False),
     "unittest": (UNITTEST, ADD, True),
     "unittest fails": (UNITTEST, WRONG, False),
+    "skips": (UNITTEST, "import unittest\ndef add(a, b):\n    raise unittest.SkipTest", False),
+    "runTest": (UNITTEST.replace("def test", "def runTest"), WRONG, False),
+    "mixin": (MIXIN, ADD, True),
+    "mixin fails": (MIXIN, WRONG, False),
+    "set up": (SET_UP, ADD, True),
+    "then an example": (TEST, f"```python\n{ADD}```\nUse it:\n```\nadd(1, 2)\n```", True),
     "check": (CHECK, ADD, True),
     "check fails": (CHECK, WRONG, False),
     "too large": (TEST, f"{ADD}x = bytes(600 << 20)", sys.platform != "linux"),
@@ -93,10 +105,14 @@ def test_a_database_that_is_not_one(box):
 
 
 def test_programs(box):
-    vacuous = {"no test": ("def helper():\n    assert False", ADD)}
+    vacuous = {
+        "no test": ("def helper():\n    assert False", ADD),
+        "never called": (f"def helper():\n    {TEST}\nprint('ready')", WRONG),
+        "fixture": (f"def test_add(tmp_path):\n    {TEST}", ADD),
+    }
     suite(box, '{ name = "code", seconds = 2, megabytes = 512 }', PROGRAMS | vacuous)
     cases = cases_of(box)
-    assert cases.pop("no test").state == "unscorable"
+    assert {cases.pop(id).state for id in vacuous} == {"unscorable"}
     assert {id: (c.state, c.passed) for id, c in cases.items()} == {
         id: ("scored", passes) for id, (*_, passes) in PROGRAMS.items()
     }

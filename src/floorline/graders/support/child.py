@@ -4,6 +4,7 @@ This file's text is sent to another Python, which may be in a container, so it i
 standard library. It writes a line for each stage that it finishes, and nothing else.
 """
 
+import contextlib
 import faulthandler
 import hashlib
 import json
@@ -43,7 +44,10 @@ def queries(job: "dict[str, Any]", say: Say) -> None:
     reading = (sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, 31, 33)  # a function, a recursive query
     database = sqlite3.connect(job["database"] + "?mode=ro&immutable=1", uri=True)
     database.text_factory = lambda data: data.decode(errors="surrogateescape")
-    database.execute("SELECT count(*) FROM sqlite_master")
+    virtual = "SELECT name FROM sqlite_master WHERE sql LIKE 'CREATE VIRTUAL %'"
+    for (name,) in [*database.execute(virtual), ("json_each",), ("json_tree",)]:
+        with contextlib.suppress(sqlite3.Error):  # its first use counts as writing the schema
+            database.execute('SELECT 1 FROM "{}" LIMIT 0'.format(name.replace('"', '""')))
     database.execute(f"PRAGMA hard_heap_limit = {job['bytes']}")
     database.execute("PRAGMA temp_store = MEMORY")
     database.set_authorizer(lambda action, *_: 0 if action in reading else sqlite3.SQLITE_DENY)
@@ -94,30 +98,51 @@ def program(job: "dict[str, Any]", say: Say) -> None:
         exec(compile(job["output"], "output", "exec"), names)
         names["__name__"] = "__main__"
         exec(compile(job["gold"], "tests", "exec"), names)
-        for name in job["tests"]:
-            _run_test(names[name])
+        for test in [*(names[name] for name in job["tests"]), *filter(_is_suite, names.values())]:
+            _run_test(test)
     except BaseException as error:
         say("output", {"error": _described(error) + _failed_line(error, job["gold"])})
     else:
         say("output", {})
 
 
+def _is_suite(value: object) -> bool:
+    """Whether it is a class of the tests' own, and more than a base for others."""
+    import unittest
+
+    return (
+        isinstance(value, type)
+        and value.__module__ == "__main__"
+        and (issubclass(value, unittest.TestCase) or not type.__subclasses__(value))
+    )
+
+
 def _run_test(test: Any) -> None:
     import asyncio
+    import traceback
     import unittest
+
+    class Result(unittest.TestResult):
+        def addSkip(self, test: Any, reason: str) -> None:
+            frames = traceback.extract_tb(sys.exc_info()[2])
+            if any(frame.filename == "output" for frame in frames):
+                self.failures.append((test, "the program skipped its test"))
 
     if not isinstance(test, type):
         if asyncio.iscoroutine(result := test()):
             asyncio.run(result)
     elif issubclass(test, unittest.TestCase):
-        result = unittest.TestResult()
+        result = Result()
         unittest.defaultTestLoader.loadTestsFromTestCase(test).run(result)
         for _, trace in result.failures + result.errors:
             raise AssertionError(trace.strip().splitlines()[-1])
     else:
         for name in dir(test):
-            if name.startswith("test"):
-                _run_test(getattr(test(), name))
+            if name.startswith("test") and callable(getattr(test, name)):
+                own = test()
+                if set_up := getattr(own, "setup_method", None):
+                    set_up(*[getattr(own, name)][: set_up.__code__.co_argcount - 1])
+                _run_test(getattr(own, name))
 
 
 def _described(error: BaseException) -> str:

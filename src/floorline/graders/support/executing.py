@@ -52,12 +52,30 @@ class Executing(Grader):
     def observe(self, case: Case, record: Record, effects: Effects) -> Iterator[Extra]:
         if not self.is_due(case, record):
             return
-        source = _unfenced(self.answer(case, record))
+        done = self.execute(case, self._source(self.answer(case, record)), effects)
+        yield {"executed": {**self._others(record), self.name: done}}
+
+    def execute(self, case: Case, source: str, effects: Effects) -> Execution:
         asked = self._asked(case, source)
         job = self.job(case) | {"output": source, "mark": asked, "child": _child()}
         job |= {"seconds": self.seconds, "bytes": self.megabytes << 20}
         ran = effects.run(self._command(), stdin=json.dumps(job).encode(), capture=True)
-        yield {"executed": {**self._others(record), self.name: self._result(ran, asked)}}
+        return self._result(ran, asked)
+
+    def fenced(self, text: str) -> str:
+        """What to run of a text that may have Markdown fences."""
+        return unfenced(text)
+
+    def _source(self, output: object) -> str:
+        """A program that is Python as it stands keeps any fence that a string in it holds."""
+        text = as_text(output)
+        inner = self.fenced(text)
+        try:
+            if inner != text:
+                ast.parse(text)
+        except (SyntaxError, ValueError, RecursionError, MemoryError):
+            return inner
+        return text
 
     def _others(self, record: Record) -> dict[str, Execution]:
         return {name: done for name, done in _all(record).items() if name != self.name}
@@ -98,7 +116,7 @@ class Executing(Grader):
             return True
         try:
             answer = self.answer(case, record)
-            asked = self._asked(case, _unfenced(answer))
+            asked = self._asked(case, self._source(answer))
         except (ValueError, TimeoutError):
             return True
         return answer is None or _all(record).get(self.name, {}).get("asked") == asked
@@ -108,7 +126,7 @@ class Executing(Grader):
 
     def grade(self, case: Case, record: Record) -> Grade:
         try:
-            asked = self._asked(case, _unfenced(record.output))
+            asked = self._asked(case, self._source(record.output))
         except ValueError as error:
             return Grade.unscorable(f"the gold cannot be used: {error}")
         done = _all(record).get(self.name, {})
@@ -121,20 +139,8 @@ class Executing(Grader):
     def made_up(self, case: Case, source: str, done: Execution) -> Record:
         """A record as if this had been run, for `ideal` and `corrupt`."""
         with contextlib.suppress(ValueError):
-            done = {**done, "asked": self._asked(case, _unfenced(source))}
+            done = {**done, "asked": self._asked(case, self._source(source))}
         return with_extra(Record(source), {"executed": {self.name: done}})
-
-
-def _unfenced(output: object) -> str:
-    """A program that is Python as it stands keeps any fence that a string in it holds."""
-    text = as_text(output)
-    inner = unfenced(text)
-    try:
-        if inner != text:
-            ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return inner
-    return text
 
 
 def _all(record: Record) -> dict[str, Execution]:

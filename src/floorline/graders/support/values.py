@@ -119,10 +119,14 @@ def json_values(text: str) -> list[Any]:
     return found[::-1]
 
 
+def fences(text: str) -> list[str]:
+    """What each code fence of a text contains."""
+    return _FENCE.split(text)[1::2]
+
+
 def unfenced(text: str) -> str:
     """What the last code fence of a text contains; with none, the text."""
-    fenced = _FENCE.split(text)[1::2]
-    return fenced[-1] if fenced else text
+    return (fences(text) or [text])[-1]
 
 
 def _embedded(text: str) -> Iterator[Any]:
