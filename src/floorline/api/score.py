@@ -86,7 +86,12 @@ def score(
                 findings.append(Finding.from_error(error, suite.name))
                 continue
             leave_to_exit(judgement)
-            findings += judgement.findings
+            # With no config, the limits say which way is better.
+            findings += (
+                each
+                for each in judgement.findings
+                if each.code != "direction-doubtful" or each.metric in (floors or {})
+            )
             suites[suite.name] = suite_report(judgement, spend=executor.spend(suite))
             tiers.add(loaded.grader.tier)
         report = Report.of("score", findings, suites, judged=bool(limits), strict=strict)

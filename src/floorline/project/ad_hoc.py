@@ -7,6 +7,7 @@ from typing import Any
 
 from floorline.errors import UsageError
 from floorline.formats.registry import is_harness_file
+from floorline.graders.registry import declared
 from floorline.model.settings import Misfit
 from floorline.model.suites import Project, Suite
 from floorline.project.config import CONFIG, StrPath
@@ -45,6 +46,8 @@ def ad_hoc_project(
         "on_missing": on_missing,
         "encoding": encoding,
     }
+    if grader and not declared(grader).has_cases and not outputs:
+        table |= {"cases": None, "target": {"outputs": str(cases)}}
     try:
         suite = suites_of({name: {key: value for key, value in table.items() if value}})[name]
     except Misfit as misfit:
