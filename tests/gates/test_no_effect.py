@@ -53,6 +53,7 @@ class Row(NamedTuple):
     warns: str = ""
     refused: str = ""
     needs_cases: bool = False
+    idle_without_cases: bool = False
 
 
 KEYS = {
@@ -71,7 +72,7 @@ KEYS = {
     "user": Row('{ model = "openai:m" }', refused=f"python node command harness http agent {READ}"),
     "seeds": Row("true", refused=READ),
     "batch": Row("8", refused=f"chat node command harness http model agent {READ}"),
-    "max_unjudged": Row("1"),
+    "max_unjudged": Row("1", idle_without_cases=True),
     "on_missing": Row('"fail"'),
     "timeout": Row("5", READ, f"{OBSERVERS} own:grade"),
     "retries": Row("1", f"python chat node command harness agent {READ}", "judge"),
@@ -129,6 +130,8 @@ def outcome(target, grader, settings, fields):
 def due(row, target, grader):
     if target in row.refused.split() or (row.needs_cases and grader == "scores"):
         return "refused"
+    if row.idle_without_cases and grader == "scores":
+        return "note"
     if target not in row.idle.split() or grader in row.unless.split():
         return "effect"
     return "warning" if target in row.warns.split() else "note"

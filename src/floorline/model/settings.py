@@ -64,6 +64,7 @@ class Needs(enum.Enum):
         "nothing in the target or `setup` takes it",
         "Write {NAME} where the value belongs, or correct the name.",
     )
+    CASES = ("this suite has no cases, and a run that lacks a number is never judged", _REMOVE)
     INPUTS = ("the target is not handed each case", _REMOVE)
     CONVERSATION = (
         "the target takes no conversation, so no tool call is answered",

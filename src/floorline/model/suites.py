@@ -218,7 +218,7 @@ class SuiteSettings(Table, frozen=True):
     max_unjudged: Annotated[
         Allowance,
         setting(
-            'How many cases may have no score: a count, or "2%".', Weaker.BY_EFFECT, Needs.NOTHING
+            'How many cases may have no score: a count, or "2%".', Weaker.BY_EFFECT, Needs.CASES
         ),
     ] = 0
     on_missing: Annotated[

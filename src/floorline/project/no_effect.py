@@ -92,6 +92,7 @@ class _Abilities:
             Needs.WORK: target.runs or observes or has_code or bool(suite.setup and not is_fed),
             Needs.WORK_BY_CASE: target.takes_inputs or observes,
             Needs.START: not is_fed or observes,
+            Needs.CASES: all(each.has_cases for each in _graders(suite)),
             Needs.INPUTS: target.takes_inputs,
             Needs.CONVERSATION: target.converses,
             Needs.USER: suite.user is not None,
