@@ -1,5 +1,6 @@
 """Ceilings, metrics of the whole set and totals, through every command."""
 
+import functools
 import itertools
 import json
 import random
@@ -10,7 +11,7 @@ import floorline
 from floorline.errors import UsageError
 from floorline.project.config import load_project
 from floorline.project.floors_file import load_floors
-from floorline.reports import html
+from floorline.reports import html, outline
 from support.projects import call, codes, expect
 
 GOLD = [float(10 * n) for n in range(60)]
@@ -254,6 +255,21 @@ def test_totals_get_limits_from_the_spread_between_runs(trained):
         totals(trained, "metrics.json", accuracy, loss)
         expect(call(trained, "gate"), code)
     assert all(each.trips for each in expect(call(trained, "prove"), 0).proofs["s"].limits)
+
+
+def test_totals_are_scored_with_no_config(box):
+    totals(box, "metrics.json", 0.9)
+    score = functools.partial(floorline.score, box / "metrics.json", grader="scores")
+    for ceilings, code in (({"test.loss": 0.3}, 0), ({"test.loss": 0.1}, 1), ({"absent": 1}, 3)):
+        expect(score(ceilings=ceilings, strict=True), code)
+    assert codes(score(floors={"test.loss": 0.1}), "warning") == ["direction-doubtful"]
+
+
+def test_a_larger_error_is_not_told_as_cases_that_broke_or_failed(model):
+    outputs(model, "out.jsonl", 50, 9)
+    report = expect(call(model, "gate"), 1)
+    assert outline.what_changed(report) == ""
+    assert not any("60" in finding.remedy for finding in report.findings if finding.remedy)
 
 
 def test_totals_are_compared_by_their_runs(trained):

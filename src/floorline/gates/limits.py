@@ -308,7 +308,7 @@ def missed(
         remedy = (
             f"Start with the {counted(len(broken or failing), 'case')} that "
             f"{'broke' if broken else 'did not pass'}."
-            if failing
+            if broken or 0 < len(failing) < len(book.graded.slices[check.slice])
             else f"Find the change that made it {side.looser}."
         )
     if math.isinf(check.value):

@@ -53,6 +53,8 @@ def what_changed(report: Report) -> str:
     if not known:
         return ""
     broken, fixed = sum(len(c.broken) for c in known), sum(len(c.fixed) for c in known)
+    if not broken and not fixed and not all(_held(report)):
+        return ""  # an error can grow on every case and break none
     against = " or the ".join(sorted({changes.against for changes in known}))
     return f"Against the {against}, {_flips(broken, fixed)}."
 
@@ -91,10 +93,8 @@ def rule_catches(suite: SuiteReport) -> list[str]:
     ]
 
 
-def _result(report: Report) -> str:
-    if report.summary:
-        return report.summary
-    held = [
+def _held(report: Report) -> list[bool]:
+    return [
         measurement.holds
         for suite in report.suites.values()
         if suite.gated
@@ -102,6 +102,12 @@ def _result(report: Report) -> str:
         for measurement in metrics.values()
         if measurement.holds is not None
     ]
+
+
+def _result(report: Report) -> str:
+    if report.summary:
+        return report.summary
+    held = _held(report)
     problems = _problems(report, held)
     if problems:
         sentence = "; ".join(problems)
