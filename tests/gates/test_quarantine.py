@@ -67,6 +67,28 @@ def test_its_crash_spoils_no_run(repo):
         expect(call(repo, command), 0)
 
 
+@pytest.mark.parametrize(
+    "spoil", [lambda box: regress(box, "4, 5, 0"), lambda box: crash(box, "0")]
+)
+def test_calibrating_meanwhile_neither_blocks_the_gate_nor_forgives_the_case(repo, spoil):
+    spoil(repo)
+    expect(quarantine(repo, "t00"), 0)
+    floors = repo.read(FLOORS)
+    assert codes(expect(call(repo, "calibrate", lower=True), 0), "warning") == []
+    assert repo.read(FLOORS) == floors
+    expect(call(repo, "gate", base="main", strict=True), 0)
+    expect(call(repo, "quarantine", "tickets", "t00", lift=True), 0)
+    assert call(repo, "gate").exit_code in (1, 3)
+
+
+def test_it_is_shown_by_a_gate_that_does_not_run_its_suite(repo):
+    append(repo, "floorline.toml", repo.read("floorline.toml").replace("s.tickets", "s.other"))
+    expect(call(repo, "quarantine", "other", "t00", reason="slow", until=day(1)), 0)
+    assert [(w.suite, w.reason) for w in call(repo, "gate", "tickets").waivers] == [
+        ("other", "slow")
+    ]
+
+
 def test_an_expired_one_counts_again_and_one_that_came_right_is_pointed_out(repo):
     expect(quarantine(repo, "t00", until=0), 0)
     assert "quarantine-passing" in codes(expect(call(repo, "gate"), 0), "note")

@@ -139,6 +139,18 @@ def test_it_never_gives_a_weaker_gate_than_either_side_had(live_repo):
     )
 
 
+def test_a_quarantine_that_one_side_lifted_stays_lifted(live_repo):
+    expect(call(live_repo, "quarantine", "tickets", "t01", reason="flaky", until=SOON), 0)
+    live_repo.commit()
+    branch(live_repo, "easy")
+    expect(call(live_repo, "quarantine", "tickets", "t01", lift=True), 0)
+    assert "quarantine" not in live_repo.read(FLOORS)
+    lifted = live_repo.commit()
+    branch(live_repo, "hard")
+    join(live_repo, "merge", lifted)
+    assert load_floors(load_project(live_repo.root)).quarantines == []
+
+
 def test_with_nothing_to_do_it_succeeds_and_writes_nothing(live_repo):
     assert expect(call(live_repo, "resolve"), 0).wrote == []
     first, _ = branch(live_repo, "easy"), branch(live_repo, "hard")

@@ -12,6 +12,7 @@ from floorline.errors import DataError
 from floorline.files import scratch
 from floorline.gates.judgement import Judgement
 from floorline.gates.left_stale import LeftStale, left_stale
+from floorline.gates.quarantine import quarantines_outside
 from floorline.gates.ratchet import review_against
 from floorline.gates.report import conclude, dry_run_report, reported
 from floorline.gates.suite import Gate, gate_plan, unmatched_floors
@@ -75,7 +76,8 @@ def gate(
             "gate", project.project, executor, selection, judgements, findings, strict=strict
         )
         stale = dict.fromkeys(waiver for each in judgements.values() for waiver in each.waivers)
-        waivers = list(dict.fromkeys([*review.shown(project.floors.waivers), *stale]))
+        aside = quarantines_outside(project, judgements)
+        waivers = list(dict.fromkeys([*review.shown(project.floors.waivers), *stale, *aside]))
         return msgspec.structs.replace(report, waivers=waivers)
 
     found = find_config(config)

@@ -1,8 +1,9 @@
 """`resolve`: resolve merge conflicts in the baselines, floors and labels."""
 
 import contextlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -31,6 +32,8 @@ from floorline.project.suites import LoadedProject, LoadedSuite
 from floorline.runs.executor import CallCounter
 from floorline.runs.job import RunOptions
 from floorline.runs.offered import Offered
+
+T = TypeVar("T")
 
 
 def resolve(*, config: StrPath | None = None, release: str | None = None) -> Report:
@@ -94,7 +97,8 @@ def _settled(project: Project, release: str | None, merge: Merge) -> dict[Path, 
         return {}
     content = read_or_none(floors_path(project)) or b""
     text = our_side(content).decode(errors="replace") if has_conflict(content) else None
-    floors = load_floors(project) if text is None else _both([ours.floors, theirs.floors])
+    floors = _both([ours.floors, theirs.floors], base.floors if base else Floors())
+    floors = load_floors(project) if text is None else floors
     suites, limits = LoadedProject(project, release, floors), {}
     files: dict[Path, bytes] = {}
     for suite in project.suites.values():
@@ -149,14 +153,17 @@ def _where_untouched(now: Limits, joined: Limits, sides: Sequence[Branch]) -> Li
     }
 
 
-def _both(sides: Sequence[Floors]) -> Floors:
-    """Every waiver, and each quarantine with its earlier end."""
-    quarantines = sorted(
-        (q for side in sides for q in side.quarantines), key=lambda q: q.until, reverse=True
-    )
+def _both(sides: Sequence[Floors], start: Floors) -> Floors:
+    """Every waiver and quarantine that neither side took back; of two, the one that ends first."""
+
+    def kept(entries: Callable[[Floors], Sequence[T]]) -> list[T]:
+        every = dict.fromkeys(entry for side in sides for entry in entries(side))
+        return [e for e in every if e not in entries(start) or all(e in entries(s) for s in sides)]
+
+    quarantines = sorted(kept(lambda side: side.quarantines), key=lambda q: q.until, reverse=True)
     return Floors(
         {name: limits for side in sides for name, limits in side.suites.items()},
-        list(dict.fromkeys(waiver for side in sides for waiver in side.waivers)),
+        kept(lambda side: side.waivers),
         list({(each.suite, each.case): each for each in quarantines}.values()),
     )
 

@@ -9,7 +9,7 @@ import msgspec
 
 from floorline.errors import DataError, counted
 from floorline.gates import freshness
-from floorline.gates.calibration import carry_floors, completed, moved_floors, pinned
+from floorline.gates.calibration import carry_floors, completed, moved_floors, pinned, to_calibrate
 from floorline.gates.catches import rule_catches
 from floorline.gates.evidence import Terms
 from floorline.gates.floors import Calibration, calibrate
@@ -84,12 +84,15 @@ def calibrate_suite(planned: RunPlan, executor: Executor, *, lower: bool) -> Jud
     loaded = loaded.measuring(health.graded.runs)
     graded, columns = health.graded, _columns(loaded)
     slices = {k: v for k, v in graded.slices.items() if k == OVERALL or column_of(k) in columns}
-    calibrated, old = pinned(loaded, graded, columns), _baseline(loaded)
-    carried = {}
-    if (before := old.sidecar if old else _sidecar(loaded)) and before.calibrated:
+    old = _baseline(loaded)
+    before = old.sidecar if old else _sidecar(loaded)
+    is_alike = before is not None and not grader_changes(loaded, before.fingerprints.grader)
+    alike = before.calibrated if before and is_alike else None
+    calibrated, carried = pinned(loaded, graded, columns, alike), {}
+    if before and before.calibrated:
         then = before.calibrated, old.runs if old else graded.runs
         carried = carry_floors(loaded.limits, loaded, then, (calibrated, graded.runs))
-    sample = Sample(graded.sample.ids, graded.sample.runs, slices)
+    sample = Sample(graded.sample.ids, to_calibrate(loaded, graded, alike), slices)
     basis = _basis(loaded, graded)
     result = calibrate(
         sample,

@@ -11,7 +11,7 @@ import msgspec
 from floorline.digests import digest
 from floorline.errors import counted
 from floorline.gates.floors import Proposal, named, propose
-from floorline.gates.graded import Graded, Key, Sample, mean, restricted
+from floorline.gates.graded import Graded, Key, Sample, as_calibrated, mean, restricted
 from floorline.metrics.metric import Metric
 from floorline.model.baselines import Calibrated, Pinned, same_digest
 from floorline.model.cases import Case, Run
@@ -35,9 +35,25 @@ def slices_digest(case: Case, columns: Sequence[str]) -> str:
     return digest(membership(case, columns))[:8] if columns else ""
 
 
-def pinned(loaded: LoadedSuite, graded: Graded, columns: Sequence[str]) -> Calibrated:
+def pinned(
+    loaded: LoadedSuite, graded: Graded, columns: Sequence[str], old: Calibrated | None = None
+) -> Calibrated:
     ci = all(run.origin.ci for run in graded.runs)
-    return pins_of(loaded, graded.cases, graded.sample.runs, columns, ci)
+    return pins_of(loaded, graded.cases, to_calibrate(loaded, graded, old), columns, ci)
+
+
+def to_calibrate(
+    loaded: LoadedSuite, graded: Graded, old: Calibrated | None
+) -> Sequence[Sequence[Tally | None]]:
+    """A case in quarantine keeps its `old` scores: it moves no floor, and later counts in full."""
+    ids, runs = graded.sample.ids, graded.sample.runs
+    if old is None or not loaded.quarantined:
+        return runs
+    kept, then = unchanged(old, loaded) & {*loaded.quarantined}, as_calibrated(old, graded).runs
+    return [
+        [then[n % len(then)][at] if ids[at] in kept else new for at, new in enumerate(run)]
+        for n, run in enumerate(runs)
+    ]
 
 
 def pins_of(

@@ -1,6 +1,7 @@
 """Cases that are run and shown, and stay out of the verdict until a date."""
 
 import shlex
+from collections.abc import Collection
 
 from floorline.errors import counted
 from floorline.gates.evidence import Evidence
@@ -8,6 +9,7 @@ from floorline.metrics.common import trials_of
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Floors, Quarantine, Waiver
 from floorline.project.floors_file import today
+from floorline.project.suites import LoadedProject
 
 _MOST_NAMED = 5
 
@@ -21,6 +23,18 @@ def as_waiver(quarantine: Quarantine, suite: str) -> Waiver:
         new=f"left out until {quarantine.until}",
         reason=quarantine.reason,
     )
+
+
+def quarantines_outside(suites: LoadedProject, judged: Collection[str]) -> list[Waiver]:
+    """Those of the other suites, or a pull request could add one that its own gate never shows."""
+    return [
+        as_waiver(each, suite.name)
+        for suite in suites.project.suites.values()
+        for each in suites.floors.quarantines
+        if suite.name not in judged
+        and each.suite in (suite.name, suite.family)
+        and each.until >= today()
+    ]
 
 
 def quarantine_notes(floors: Floors, evidence: Evidence) -> list[Finding]:

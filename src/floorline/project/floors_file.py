@@ -192,6 +192,8 @@ def _replace_all(document: Any, key: str, old: Sequence[object], new: Sequence[o
     for entry in new:
         if entry not in old:
             tables.append(msgspec.to_builtins(entry, builtin_types=[datetime.date]))
+    if not new:  # `key = []` would clash with a table that another branch adds
+        del document[key]
 
 
 def _table(document: Any, *keys: str) -> Any:
