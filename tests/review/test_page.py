@@ -97,6 +97,24 @@ def test_criteria_a_note_overruling_and_two_tabs(project, tab):
     expect(call(project, "gate"), 1, "0.725")
 
 
+def test_10000_cases_are_labelled_on_a_dark_phone_and_an_answer_reads_as_text(box, tab):
+    rows = [
+        {"id": f"t{n}", "expected": "a", "output": {"answer": f"Answer {n}.", "source": "faq"}}
+        for n in range(10_000)
+    ]
+    box.write("gold.jsonl", rows)
+    box.write("floorline.toml", '[suites.s]\ncases = "gold.jsonl"\ngrader = "exact"')
+    with serving(box) as address:
+        page = tab(f"{address}#case=t9998")
+        page.set_viewport_size({"width": 360, "height": 700})
+        page.emulate_media(color_scheme="dark")
+        assert shown(press(page, "g")) == ("t9999", "Answer 9999.")
+        assert page.locator("#item pre").last.inner_text() == "faq"
+        assert page.locator("#count").inner_text() == "1 of 10,000 labelled"
+        assert page.locator("*").count() < 200
+        assert page.evaluate("document.documentElement.scrollWidth") == 360
+
+
 def test_hostile_outputs_stay_text(box, tab):
     with serving(judged(box, [HOSTILE])) as address:
         page = tab(address)

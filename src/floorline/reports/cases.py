@@ -48,48 +48,49 @@ def case_data(report: Report) -> View:
 
 def case_view(case: CaseResult) -> View:
     attempts = case.attempts
-    has_trials = any(attempt.trial > 1 for attempt in attempts)
+    before = case.before
+    if any(attempt.trial > 1 for attempt in attempts) and isinstance(before, list) and before:
+        before = before[0]  # of the baseline's trials, only the first is shown
     view = {
         "id": visible(case.id),
         "change": case.change,
         "input": text_of(case.input),
         "asked": _conversation(case.input),
         "gold": text_of(case.expected),
-        "before": _before(case.before, has_trials),
+        "before": _answer_text(before),
         "slices": list(map(visible, case.slices)),
-        "attempts": [_attempt(attempt, attempts) for attempt in attempts] or None,
+        "attempts": [_attempt(attempt, attempts, before) for attempt in attempts] or None,
     }
     if not attempts:
-        return _present(view | _answer(case))
+        return _present(view | _answer(case, before))
     first = min(attempts, key=lambda a: (a.same_as is not None, a.state == "scored", a.passed))
     shown = {"shown": attempts.index(first), "status": case_status(case)}
     return _present(view | shown)
 
 
-def _before(output: object, has_trials: bool) -> str | None:
-    """The baseline's output. If it had several trials, only the first is shown."""
-    first = output[0] if has_trials and isinstance(output, list) and output else output
-    return _answer_text(first)
-
-
-def _attempt(attempt: Attempt, attempts: Sequence[Attempt]) -> View:
+def _attempt(attempt: Attempt, attempts: Sequence[Attempt], before: object) -> View:
     names = [f"Run {attempt.run}"] if attempts[-1].run > 1 else []
     if any(other.trial > 1 for other in attempts[:2]):
         names.append(f"{'trial' if names else 'Trial'} {attempt.trial}")
     name = ", ".join(names) or f"Trial {attempt.trial}"
     if attempt.same_as is not None:
         return {"name": name, "sameAs": attempt.same_as}
-    return _present({"name": name} | _answer(attempt))
+    return _present({"name": name} | _answer(attempt, before))
 
 
-def _answer(result: CaseResult | Attempt) -> View:
+def _answer(result: CaseResult | Attempt, before: object) -> View:
     """What one attempt gave, and what the grader made of it."""
-    extra = dict(result.extra or {})
+    extra = {key: value for key, value in (result.extra or {}).items() if key != "concealed"}
     if result.context:
         extra.pop("context", None)
     steps = _steps(extra.get("steps"))
     if steps:
         del extra["steps"]
+    else:
+        steps = _conversation(result.output) or []
+    rest, old = (_in_parts(output)[1] for output in (result.output, before))
+    changed = {f"{key} before": value for key, value in old.items() if value != rest.get(key)}
+    rest = {key: value for key, value in rest.items() if not steps or key != "tool_calls"}
     status = "passed" if result.passed else "failed"
     return {
         "status": status if result.state == "scored" else result.state,
@@ -98,8 +99,8 @@ def _answer(result: CaseResult | Attempt) -> View:
         "passages": _passages(result.context or _retrieved(result.output)[1]),
         "graders": [_verdict(*each) for each in result.graders.items()] or None,
         "reason": text_of(result.reason or None),
-        "steps": steps or _conversation(result.output),
-        "extra": _notes(_details(result.details) | extra),
+        "steps": steps or None,
+        "extra": _notes(rest | changed | _details(result.details) | extra),
     }
 
 
@@ -148,8 +149,16 @@ def _retrieved(output: object) -> tuple[object, object]:
     return output, None
 
 
+def _in_parts(output: object) -> tuple[object, dict[str, object]]:
+    """An `answer` is read as text, apart from the output's other fields."""
+    whole = _retrieved(output)[0]
+    if isinstance(whole, dict) and isinstance(whole.get("answer"), str):
+        return whole["answer"], {key: value for key, value in whole.items() if key != "answer"}
+    return whole, {}
+
+
 def _answer_text(output: object) -> str | None:
-    return text_of(_retrieved(output)[0])
+    return text_of(_in_parts(output)[0])
 
 
 def _passages(found: object) -> list[list[str | None]] | None:
