@@ -1,5 +1,8 @@
 """Planted personal data reaches no file but the gold, and no output of any command."""
 
+import json
+import shutil
+
 import msgspec
 import pytest
 
@@ -125,6 +128,68 @@ def test_scores_alone_commit_no_output(box, calls):
     assert accuracy(expect(call(box, "gate"), 0), "fed") == accuracy(report, "fed")
 
 
+@pytest.mark.parametrize("setting", [REDACT, 'store = "scores"'])
+def test_a_baseline_that_is_older_than_the_setting_is_pointed_out(box, calls, setting):
+    expect(call(project(box, ""), "calibrate", "s", runs=2, live=True), 0)
+    assert "personal-data" in codes(call(project(box, setting), "gate", "s"), "warning")
+    assert "personal-data" in codes(call(box, "check"), "warning")
+    calls()
+    expect(call(box, "calibrate", "s"), 0)
+    assert (codes(call(box, "gate", "s"), "warning"), calls()) == ([], 0)
+
+
+def alone(box, settings, rows):
+    """One live suite, whose target gives back its input."""
+    project(box, "").write("gold.jsonl", [{"id": f"c{n}", **row} for n, row in enumerate(rows)])
+    box.write("floorline.toml", CONFIG.partition("grader")[0] + f'lane = "live"\n{settings}')
+    return box
+
+
+def test_a_hidden_label_counts_as_one_label_in_a_replay(box, calls):
+    pairs = [(EMAIL, EMAIL), (EMAIL, "none"), ("none", EMAIL), ("none", "none"), ("a@b.org",) * 2]
+    rows = [{"input": said, "expected": label} for label, said in pairs * 8]
+    reports = [call(alone(box, 'grader = "label"', rows), "run", live=True)]
+    shutil.rmtree(box / ".floorline")
+    alone(box, f'grader = "label"\n{REDACT}', rows)
+    reports += [call(box, "calibrate", runs=2, live=True), call(box, "gate")]
+    values = [expect(r, 0).suites["s"].metrics["overall"]["macro_f1"].value for r in reports]
+    assert values == pytest.approx([2 / 3] * 3)
+    assert "jane.ro" not in stored(box)
+
+
+def test_what_a_grader_prints_or_quotes_of_the_gold_is_hidden(box, calls, capfd):
+    rows = [{"input": PHONE, "expected": f"{EMAIL} it is"}]
+    alone(box, f'grader = "own:grade"\n{REDACT}', rows).write(
+        "own.py",
+        "def grade(output, expected):\n    print(output)\n    return 1, f'{expected[:10]}...'",
+    )
+    expect(call(box, "record", live=True), 0)
+    printed = capfd.readouterr().err
+    assert "[phone]" in printed
+    assert [trace for trace in TRACES if trace in printed + stored(box)] == []
+
+
+def test_a_metric_of_the_whole_set_gets_every_output_or_is_refused(box, calls):
+    own = 'grader = "exact"\nfields = { output = "n" }\ncustom_metrics = { size = "own:size" }\n'
+    rows = [{"input": {"n": "12", "by": by}, "expected": "12"} for by in (EMAIL, "nobody")]
+    alone(box, own + REDACT, rows).write("own.py", "size = lambda _, said: len(''.join(said))")
+    box.edit("app.py", "text.startswith", "str(text).startswith")
+    for report in (call(box, "calibrate", runs=2, live=True), call(box, "gate")):
+        assert expect(report, 0).suites["s"].metrics["overall"]["size"].value == 4
+    box.edit("gold.jsonl", '"n": "12"', f'"n": "{EMAIL}"')
+    assert codes(expect(call(box, "calibrate", live=True), 3)) == ["personal-name"]
+    assert "jane.ro" not in stored(box)
+    with pytest.raises(floorline.UsageError) as refused:
+        call(alone(box, own + 'store = "scores"', rows), "check")
+    assert refused.value.code == "bad-setting"
+
+
+def test_scores_alone_commit_no_logged_output(box, tmp_path):
+    (tmp_path / "log.csv").write_text("input,output\nnew,what was answered\n")
+    expect(call(project(box, 'store = "scores"'), "add_cases", "s", tmp_path / "log.csv"), 0)
+    assert "log.csv" in stored(box) and "what was answered" not in stored(box)
+
+
 def test_calibrate_notes_what_looks_personal(box, calls):
     report = expect(call(project(box, ""), "calibrate", "s", runs=2, live=True), 0)
     [note] = [finding for finding in report.findings if finding.code == "personal-data"]
@@ -149,6 +214,14 @@ def test_an_id_cannot_be_redacted_and_a_misspelt_kind_is_no_pattern(box):
         ("(415) 555-0132, 415.555.0132 or 4155550132", "[phone], [phone] or [phone]"),
         ("+44 20 7946 0958 / 020 7946 0958 / +4930901820", "[phone] / [phone] / [phone]"),
         ("4111-1111-1111-1111 and 378282246310005.", "[card] and [card]."),
+        (f"{CARD} 12/26, {PHONE} {CARD}", "[card] 12/26, [phone][card]"),
+        (json.dumps(f"a\n{CARD}\t{PHONE}x7"), '"a\\n[card]\\t[phone]x7"'),
+        (
+            "卡号4111111111111111和415\u2011555\u20110132,415-555-0133",
+            "卡号[card]和[phone],[phone]",
+        ),
+        (f"'{EMAIL}'", "'[email]'"),
+        ("1 2 3 4 5 6 7 8 9 10 11 12 13 14 15 16 17 18 19 20", None),
         ("4111 1111 1111 1112", "4111 1111 1111 1112"),
         ("on 2024-01-15 at 10:30, $1,234,567.89, 0.4155550132, v1.2.3", None),
     ],

@@ -14,6 +14,7 @@ from floorline.model.report import Report
 from floorline.model.suites import Fields
 from floorline.project import labels
 from floorline.project.baselines import fix_command
+from floorline.project.concealed import stores_only_scores
 from floorline.project.config import StrPath, load_project
 from floorline.project.gold_files import gold_paths
 from floorline.project.locks import exclusive
@@ -76,14 +77,14 @@ def _add(loaded: LoadedSuite, found: Sequence[logged.Candidate]) -> Report:
     findings = _without_input([hide(c.source) for c in found if not cell_text(c.input)])
     if not new:
         return Report.of("cases add", findings, judged=False, summary=f"Added no case; {known}.")
-    added = logged.addition(loaded, new)
+    added, keeps = logged.addition(loaded, new), not stores_only_scores(loaded)
     entries = [
         labels.Logged(
             case=case.id,
             key=labels.input_key(case),
             source=candidate.source,
-            output=candidate.output,
-            steps=list(candidate.steps),
+            output=candidate.output if keeps else None,
+            steps=list(candidate.steps) if keeps else [],
         )
         for case, candidate in zip(added.cases, new, strict=True)
     ]

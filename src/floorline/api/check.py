@@ -6,6 +6,7 @@ from functools import partial
 from floorline.errors import counted
 from floorline.gates.freshness import standing
 from floorline.gates.judgement import Judgement
+from floorline.gates.recording import exposed
 from floorline.gates.report import attend, concealed_report, counted_findings, nothing_to_check
 from floorline.gates.suite import unmatched_floors
 from floorline.model.findings import Finding
@@ -39,4 +40,6 @@ def _check(waivers: Sequence[Waiver], loaded: LoadedSuite) -> Judgement:
     is_opt_in = loaded.suite.held_out or loaded.grader.tier != "unit"
     if payer and is_opt_in and not has_baseline(loaded.project, payer.suite):
         payer = None
-    return Judgement([*loaded.warnings, *standing(loaded, payer).obstacles(waivers)])
+    files = standing(loaded, payer)
+    found = [*loaded.warnings, *files.obstacles(waivers), *exposed(loaded, files.baseline)]
+    return Judgement(found)

@@ -10,7 +10,6 @@ from typing import TypeVar
 import msgspec
 
 from floorline.gates.overruling import with_overruling
-from floorline.gates.own_counts import with_own_counts
 from floorline.graders.base import apply
 from floorline.graders.custom import in_one_batch
 from floorline.metrics.common import usage_counts
@@ -21,7 +20,8 @@ from floorline.model.cases import AsRead, Case, Record, Run
 from floorline.model.floors import OVERALL
 from floorline.model.grades import Grade, Tally
 from floorline.model.suites import Suite
-from floorline.project.concealed import kept_grade
+from floorline.project.concealed import kept_grade, with_hidden_labels
+from floorline.project.own_counts import with_own_counts
 from floorline.project.slices import BY_ID, Slices, slices_of
 from floorline.project.suites import LoadedSuite
 from floorline.stats.intervals import Interval, interval
@@ -176,6 +176,7 @@ def grade_run(loaded: LoadedSuite, cases: Sequence[Case], run: Run) -> list[Grad
         grade = partial(_unless_kept, loaded, grade)
     if overruling := loaded.labels.overruling:
         grade = with_overruling(grade, grader, overruling)
+    grade = with_hidden_labels(loaded, grade)
     if any(metric.usage for metric in metrics.values()):
         grade = partial(_with_usage, grade)
     found = run.records.get

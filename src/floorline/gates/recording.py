@@ -26,7 +26,7 @@ from floorline.model.floors import OVERALL, Limits
 from floorline.model.suites import Project
 from floorline.project import baseline_format, baselines, fingerprints, git
 from floorline.project.ci import in_ci
-from floorline.project.concealed import concealed_run, storable
+from floorline.project.concealed import concealed_run, is_exposed, storable
 from floorline.project.floors_file import floors_path, with_limits
 from floorline.project.locks import exclusive
 from floorline.project.paths import BASELINES, FLOORS
@@ -92,6 +92,22 @@ def personal_data(loaded: LoadedSuite, baseline: Baseline) -> list[Finding]:
             f"{suite.name}: its baseline seems to contain personal data ({listed(kinds)})",
             f"Before you commit it, set redact = {json.dumps([*suite.redact, *kinds])} or "
             'store = "scores", and run this again.',
+            suite=suite.name,
+        )
+    ]
+
+
+def exposed(loaded: LoadedSuite, baseline: Baseline | None) -> list[Finding]:
+    """For a baseline, or a merged branch's part of it, that is older than `redact` or `store`."""
+    if baseline is None or not is_exposed(loaded, baseline.runs):
+        return []
+    suite = loaded.suite
+    return [
+        Finding.warning(
+            "personal-data",
+            f"{suite.name}: its baseline still contains what `redact` or `store` leaves out",
+            f"Run `{baselines.fix_command('calibrate', loaded.project, suite)}` and commit what "
+            "it writes. Delete .floorline/ too. Earlier commits keep their copy.",
             suite=suite.name,
         )
     ]

@@ -11,6 +11,7 @@ from floorline.gates.evidence import Terms
 from floorline.gates.judgement import Judgement, judge
 from floorline.gates.quarantine import as_waiver, flaky_notes, quarantine_notes
 from floorline.gates.ratchet import Review
+from floorline.gates.recording import exposed
 from floorline.gates.report import announce_look, attend
 from floorline.gates.rules import RULES, can_fail, confirmed_recording
 from floorline.gates.validation import validation_doubts
@@ -85,6 +86,7 @@ class Gate:
             *_measured_elsewhere(loaded, terms),
             *_from_cache(suite, given),
             *_inherited(loaded),
+            *exposed(loaded, files.baseline),
         ]
         rules = [*RULES, can_fail]
 

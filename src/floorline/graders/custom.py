@@ -50,13 +50,15 @@ Reply = list[Any]
 class Place:
     """Where a user's code runs: the project, its `interpreter`, and the seconds for one call.
 
-    What is `in_memory` under its name runs in this process.
+    What is `in_memory` under its name runs in this process. Each line that it prints goes through
+    `hide`.
     """
 
     root: Path
     interpreter: str | None = None
     seconds: float = 60.0
     in_memory: Mapping[str, object] = field(default_factory=dict, compare=False)
+    hide: Callable[[str], str] = field(default=str, compare=False)
 
 
 class Seen(NamedTuple):

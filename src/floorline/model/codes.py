@@ -222,7 +222,7 @@ CODES = {
         "merge-conflict": "One of your own files still has a conflict.",
         "needs-recording": "After a merge, some cases need recording.",
         "personal-data": "A baseline seems to hold personal data.",
-        "personal-name": "An id or slice value matches `redact`.",
+        "personal-name": "An id, a slice or a custom metric's value matches `redact`.",
         "flaky-cases": "Some cases both pass and fail.",
         "quarantine-expired": "A quarantine has ended.",
         "quarantine-passing": "A quarantined case passes.",

@@ -6,22 +6,27 @@ is valid while the case's gold and the grader stay the same.
 
 import contextlib
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 
 import msgspec
 
 from floorline.digests import digest
 from floorline.errors import DataError
 from floorline.graders.base import apply
+from floorline.metrics.functions import KIND
 from floorline.metrics.keys import without_usage
 from floorline.metrics.metric import amount
 from floorline.model.cases import Case, Record, Run
 from floorline.model.extra import NOT_STORED, Concealed, extra_of, with_extra
 from floorline.model.grades import Grade, Tally
 from floorline.project.labels import shown_digest
+from floorline.project.own_counts import Grading, with_own_counts
 from floorline.project.redaction import Redaction
 from floorline.project.suites import LoadedSuite, load_suite
 
+_VALUES = re.compile(r"(?:[^/:]+/)?values:(\w+):")
+_AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _OUTDATED = Grade.unscorable(
     "the output was not stored in full, so it cannot be graded by new gold or another grader"
 )
@@ -33,6 +38,15 @@ def concealed_run(loaded: LoadedSuite, run: Run, *, is_baseline: bool = False) -
     hide = _bare if scores_only else lambda record: loaded.redaction.value(_without_grades(record))
     run = with_grades(loaded, run, hide, scores_only=scores_only)
     return msgspec.structs.replace(run, findings=loaded.redaction.value(run.findings))
+
+
+def is_exposed(loaded: LoadedSuite, runs: Sequence[Run]) -> bool:
+    """Whether a baseline's runs hold what would not be stored today."""
+    records = (record for run in runs for trials in run.records.values() for record in trials)
+    if stores_only_scores(loaded):
+        return any(record.output not in (None, NOT_STORED) for record in records)
+    hides = loaded.redaction
+    return bool(hides) and any(hides.finds(_without_grades(record)) for record in records)
 
 
 def stores_only_scores(loaded: LoadedSuite) -> bool:
@@ -50,13 +64,17 @@ def with_grades(
     redaction = loaded.redaction
     if not scores_only and not redaction:
         return run
-    graders = [(each, {case.id: case for case in each.cases}) for each in _graders_of(loaded)]
+    graders = [
+        (each, {case.id: case for case in each.cases}, _grading(each))
+        for each in _graders_of(loaded)
+    ]
 
     def kept(case: str, record: Record) -> Concealed:
         found = Concealed(output=digest(record.output), shown=shown_digest(record), grades={})
-        for each, cases in graders:
-            grade = apply(each.grader, cases[case], record) if case in cases else None
+        for each, cases, grading in graders:
+            grade = grading(cases[case], record) if case in cases else None
             if grade and grade.tally:
+                redaction.value(cases[case].fields)  # the reason may quote the start of any
                 reason = "" if scores_only else redaction.text(grade.reason)
                 tally = list(storable(loaded, grade.tally))
                 found["grades"][_key(each, cases[case])] = tally, reason
@@ -72,6 +90,11 @@ def with_grades(
 
     records = {case: [stored(case, r) for r in trials] for case, trials in run.records.items()}
     return msgspec.structs.replace(run, records=records)
+
+
+def _grading(loaded: LoadedSuite) -> Grading:
+    grader = loaded.grader
+    return with_own_counts(partial(apply, grader), grader, loaded.suite, loaded.metrics)
 
 
 def _graders_of(loaded: LoadedSuite) -> list[LoadedSuite]:
@@ -102,7 +125,8 @@ def _bare(record: Record) -> Record:
 
 def _key(loaded: LoadedSuite, case: Case) -> str:
     """With a letter first, so that it never looks like a phone number."""
-    return f"g{digest([loaded.grading_digest, loaded.grader.gold(case)])[:10]}"
+    own = [bool(loaded.suite.custom_metrics), loaded.suite.lower_is_better]
+    return f"g{digest([loaded.grading_digest, loaded.grader.gold(case), own])[:10]}"
 
 
 def kept_grade(loaded: LoadedSuite, case: Case, record: Record) -> Grade | None:
@@ -138,19 +162,35 @@ def is_concealed(record: Record) -> bool:
 
 
 def storable(loaded: LoadedSuite, tally: Tally) -> Tally:
-    """Leaves out the usage figures.
-
-    A key may hold a label, which is redacted and still told apart.
-    """
+    """Less what the case used. A key may hold a label, which is redacted and still told apart."""
     tally, hide = without_usage(tally), loaded.redaction
-    if not hide:
-        return tally
-    return tuple((key if hide.text(key) == key else _hidden_key(hide, key), n) for key, n in tally)
+    return tuple((_hidden_key(hide, key), n) for key, n in tally) if hide else tally
+
+
+def with_hidden_labels(loaded: LoadedSuite, grading: Grading) -> Grading:
+    """A label must be spelt in a new grade as in a stored one, or it would count as two."""
+    stored = cache(partial(storable, loaded))
+
+    def graded(case: Case, record: Record) -> Grade:
+        grade = grading(case, record)
+        return msgspec.structs.replace(grade, tally=grade.tally and stored(grade.tally))
+
+    return graded if loaded.redaction else grading
 
 
 def _hidden_key(redaction: Redaction, key: str) -> str:
-    def label(found: re.Match[str]) -> str:
-        hidden = redaction.text(found[0])
-        return hidden if hidden == found[0] else f"{hidden} {digest(found[0])[:8]}"
+    """A built-in metric's values are numbers, and stay. Raises DataError for a user's metric's."""
+    values = _VALUES.match(key)
+    if values and values[1] == KIND and redaction.finds(msgspec.json.decode(key[values.end() :])):
+        raise DataError(
+            "personal-name",
+            "custom_metrics would store a gold or an output that holds what `redact` hides",
+            remedy="Point `fields` at a part with no personal data, or score each case with a "
+            "grader of your own.",
+        )
 
-    return re.sub(r"[^:\x1f]+", label, key)
+    def label(found: re.Match[str]) -> str:
+        hidden, mark = redaction.text(found[0]), digest(found[0])[:8].translate(_AS_LETTERS)
+        return hidden if hidden == found[0] else f"{hidden} {mark}"
+
+    return key if values or redaction.text(key) == key else re.sub(r"[^:\x1f]+", label, key)

@@ -3,13 +3,13 @@
 import difflib
 import functools
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import msgspec
 from msgspec import Struct
 
-from floorline.errors import DataError, UsageError, counted, listed, suggest
+from floorline.errors import DataError, FloorlineError, UsageError, counted, listed, suggest
 from floorline.graders.support import patterns
 from floorline.model.cases import Case
 from floorline.model.suites import Project, Suite
@@ -17,18 +17,25 @@ from floorline.project.slices import membership
 
 T = TypeVar("T")
 KINDS = {
-    "email": r"(?<![\w.%+'-])[\w.%+'-]{1,64}(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63})*\.[^\W\d_]{2,}",
-    "card": r"(?<![\w.])\d(?:[ .-]?\d){12,18}(?!\d)",
-    "phone": r"(?<![\w.+])(?:"
+    "email": r"(?<![A-Za-z\d_])\w[\w.%+'-]{0,63}"
+    r"(?:@|%40)[\w-]{1,63}(?:\.[\w-]{1,63})*\.[^\W\d_]{2,}",
+    "card": r"(?<![A-Za-z\d]|\d\.)(?:(?=\d{4})|(?<!\d[ -]))\d(?:[ .-]?\d){12,18}(?!\d)",
+    "phone": r"(?<![A-Za-z\d+]|\d\.)(?:"
     r"(?:\+|00(?=[1-9]\d{0,2}[ -]))\d(?:[ ./-]?\(?\d\)?){7,14}"  # +44 20 7946 0958
     r"|(?:1[ .-]?)?(?:\(\d{3}\) ?|\d{3}[ .-])\d{3}[ .-]\d{4}"  # (415) 555-0132
-    r"|\(?0[1-9]\d{0,3}\)?(?:[ /-]?\d){7,8}(?![:/])"  # 020 7946 0958
+    r")(?!\d)|(?<![A-Za-z\d.+])(?:"
+    r"\(?0[1-9]\d{0,3}\)?(?:[ /-]?\d){7,8}(?![:/])"  # 020 7946 0958
     r"|[2-9]\d{2}[2-9]\d{6}|\d{3}-\d{4}(?!-)"  # 4155550132, 555-0132
-    r")(?!\w|[.,]\d)",
+    r")(?![A-Za-z\d]|[.,]\d)",
 }
+_DISGUISED = re.compile(
+    r"\\(?:[nrt]|x[\da-f]{2}|u[\da-f]{4})|[\xa0\u2007\u2009\u202f]|([\u2010-\u2013\u2212])"
+)
+"""An escape in quoted text, and a typographer's space or hyphen."""
 _FUNCTION = re.compile(r"[\w./-]+:[\w.]+")
 _CUT = re.compile(r"\.\.\.|…")
 _LEAST_CUT = 3
+_SECONDS = patterns.SECONDS * 5
 _NAMES = frozenset(
     {"code", "level", "verdict", "suite", "slice", "slices", "metric", "metrics", "deltas", "id"}
     | {"state", "change", "command", "source", "tier", "lane", "tiers", "file", "wrote", "rerun"}
@@ -91,25 +98,32 @@ class Redaction:
         return value if is_count else self.value(value)
 
     def _replaced(self, text: str) -> str:
-        for kind, pattern in self._patterns:
-            try:
-                text = pattern.sub(
-                    functools.partial(self._mask, kind), text, timeout=patterns.SECONDS * 5
-                )
-            except TimeoutError:
-                return "[hidden]"
+        try:
+            spans = sorted(self._spans(text), key=lambda span: (span[0], -span[1]))
+        except TimeoutError:
+            return "[hidden]"
+        parts, done = [], 0
+        for start, end, kind in spans:
+            self._remember(kind, text[start:end])
+            if end > done:
+                parts += [text[done:start], f"[{kind}]"]
+                done = end
+        text = "".join([*parts, text[done:]])
         for function in self._functions:
             hidden = function(text)
             self._remember("hidden", _differing(text, hidden))
             text = hidden
         return text
 
-    def _mask(self, kind: str, match: Any) -> str:
-        found = str(match[0])
-        if not found or (kind == "card" and not _passes_luhn(found)):
-            return found
-        self._remember(kind, found)
-        return f"[{kind}]"
+    def _spans(self, text: str) -> Iterator[tuple[int, int, str]]:
+        """Every pattern sees the whole text, so that one match cannot break up another."""
+        plain = _DISGUISED.sub(lambda found: "-" if found[1] else " " * len(found[0]), text)
+        for kind, pattern in self._patterns:
+            is_card = kind == "card"
+            for form in {plain} if kind in KINDS else {text, plain}:
+                for match in pattern.finditer(form, overlapped=is_card, timeout=_SECONDS):
+                    if found := _card_in(match[0]) if is_card else match[0]:
+                        yield match.start(), match.start() + len(found), kind
 
     def _remember(self, kind: str, found: str) -> None:
         if len(found) > _LEAST_CUT:
@@ -135,6 +149,12 @@ def _differing(text: str, hidden: str) -> str:
     return next((text[at:] for at, (one, other) in pairs if one != other), "")
 
 
+def _card_in(digits: str) -> str:
+    """The card number that they start with, if any. An expiry date or a code may follow it."""
+    usual = (re.match(rf"(?=\d{{4}})(?:\D?\d){{{size}}}(?!\d)", digits) for size in (16, 15))
+    return next(filter(_passes_luhn, [*(found[0] for found in usual if found), digits]), "")
+
+
 def _passes_luhn(number: str) -> bool:
     digits = [int(digit) for digit in reversed(number) if digit.isdecimal()]
     return (sum(digits[::2]) + sum(sum(divmod(2 * d, 10)) for d in digits[1::2])) % 10 == 0
@@ -147,11 +167,9 @@ def redaction_of(project: Project, suites: Iterable[Suite]) -> Redaction:
     def function(reference: str) -> Callable[[str], str]:
         from floorline.graders.custom import Code, Place
 
-        code = Code(
-            reference,
-            Place(project.root, project.interpreter, links[0].seconds_per_case),
-            f'the redact function "{reference}"',
-        )
+        seconds = links[0].seconds_per_case
+        place = Place(project.root, project.interpreter, seconds, hide=lambda _: "[hidden]")
+        code = Code(reference, place, f'the redact function "{reference}"')
         return lambda text: hidden if isinstance(hidden := code(text), str) else "[hidden]"
 
     try:
@@ -163,6 +181,19 @@ def redaction_of(project: Project, suites: Iterable[Suite]) -> Redaction:
             file=project.config.name,
             remedy=f"Each entry is {listed(KINDS)}, a regular expression, or module:function.",
         ) from None
+
+
+def hiding_lines(project: Project, suite: Suite) -> Callable[[str], str]:
+    """For what the suite's grader or metric prints. Nothing is started until it prints."""
+    redaction = functools.cache(lambda: redaction_of(project, [suite]))
+
+    def hidden(line: str) -> str:
+        try:
+            return redaction().text(line)
+        except FloorlineError:
+            return "[hidden]"
+
+    return hidden
 
 
 def kinds_in(content: bytes) -> list[str]:

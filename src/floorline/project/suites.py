@@ -36,7 +36,7 @@ from floorline.project.labels import Labels, load_labels
 from floorline.project.no_effect import without_effect
 from floorline.project.opponents import load_opponent
 from floorline.project.own_metrics import doubtful_directions, metric_of
-from floorline.project.redaction import Redaction, redaction_of, refuse_in_names
+from floorline.project.redaction import Redaction, hiding_lines, redaction_of, refuse_in_names
 from floorline.project.releases import check_release, is_deferred
 from floorline.project.slices import column_of, names_in
 
@@ -289,6 +289,12 @@ def load_suite(
         redaction = redaction_of(project, [suite])
         for file, own in gold.by_file(gold.cases):
             refuse_in_names(redaction, own, layout.columns, file)
+    if suite.custom_metrics and any(link.store == "scores" for link in project.chain(suite)):
+        raise UsageError(
+            "bad-setting",
+            f'{suite.name}: custom_metrics need every output, and store = "scores" keeps none',
+            remedy="Remove one of the two, or score each case with a grader of your own.",
+        )
     ready = built.prepare(gold.cases)
     metrics = _metrics(suite, ready, [metric for _, metric in limits], place_of(project, suite))
     return LoadedSuite(
@@ -354,4 +360,5 @@ def _metrics(
 
 
 def place_of(project: Project, suite: Suite) -> Place:
-    return Place(project.root, project.interpreter, suite.seconds_per_case, project.in_memory)
+    hide = hiding_lines(project, suite)
+    return Place(project.root, project.interpreter, suite.seconds_per_case, project.in_memory, hide)

@@ -7,7 +7,8 @@ import subprocess
 import sys
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 
 from floorline.graders.custom import Place, Reply, Seen
@@ -72,9 +73,9 @@ def _is_like_ours(python: str) -> bool:
     return False
 
 
-def _print(line: str) -> None:
+def _print(hide: Callable[[str], str], line: str) -> None:
     with contextlib.suppress(OSError, ValueError, AttributeError):
-        sys.stderr.write(f"{log_line(line)}\n")
+        sys.stderr.write(f"{log_line(hide(line))}\n")
 
 
 class _Process:
@@ -110,7 +111,8 @@ class InWorker:
             weakref.finalize(self, self._log.close)
         env = {**os.environ, **(self._log.variables({}) if self._log else {})}
         command = [python, str(_HOME / "program.py")]
-        self._launch = Launch(python, command, root, env, settings, place.seconds, _print)
+        log = partial(_print, place.hide)
+        self._launch = Launch(python, command, root, env, settings, place.seconds, log)
         self._kept: list[str] = []
         self._entries: set[tuple[str, ...]] = set()
         self._lock = threading.RLock()

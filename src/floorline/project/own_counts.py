@@ -6,6 +6,7 @@ import msgspec
 
 from floorline.errors import listed
 from floorline.graders.base import Grader
+from floorline.graders.fielded import Fielded
 from floorline.graders.support.values import at
 from floorline.metrics.functions import KIND
 from floorline.metrics.keys import UNUSABLE, values_key
@@ -31,7 +32,7 @@ def with_own_counts(
         result = grade(case, record)
         if result.tally is None:
             return result
-        answer = None if record.output is None else grader.answer(case, record)
+        answer = _answer(grader, case, record)
         has_answer, counts = answer is not None and answer == answer, dict(result.tally)
         if keeps_values:
             counts[values_key(KIND, case.expected, answer)] = 1.0
@@ -42,6 +43,13 @@ def with_own_counts(
         return msgspec.structs.replace(result, tally=tuple(counts.items()))
 
     return graded
+
+
+def _answer(grader: Grader, case: Case, record: Record) -> object:
+    """What a lone grader grades. Several graders may each grade another part, so that is all."""
+    if isinstance(grader, Fielded):
+        return _answer(grader.inner, case, grader.seen(case, record))
+    return None if record.output is None else grader.answer(case, record)
 
 
 def _lost_its_part(metric: Metric, answer: object, counts: Mapping[str, float]) -> bool:
