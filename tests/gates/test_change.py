@@ -615,3 +615,20 @@ def test_a_waiver_of_a_noisy_total_has_room_for_its_noise(box):
     assert "drop-waived" in codes(expect(gate(box), 0), "note")
     box.write("train.py", TRAIN.replace("0.2", "0.5"))
     assert codes(gate(box)) == ["worse-than-base"]
+
+
+def test_no_absolute_path_leads_the_base_into_the_work_tree(unfloored, monkeypatch):
+    path = unfloored.write("wrong.txt", "{4, 5}").resolve()
+    monkeypatch.setenv("WRONG_FILE", str(path))
+    (unfloored / "link.txt").symlink_to(path)
+    for named, code in (
+        ("'link.txt'", "worse-than-base"),
+        ("os.environ['WRONG_FILE']", "worse-than-base"),
+        (repr(str(path)), "base-cannot-run"),
+    ):
+        unfloored.write("wrong.txt", "{4, 5}")
+        unfloored.write("app.py", APP.replace("{4, 5}", f"eval(open({named}).read())"))
+        unfloored.commit()
+        expect(gate(unfloored), 0)
+        unfloored.write("wrong.txt", f"{{{TEN_MORE}}}")
+        assert set(codes(gate(unfloored))) == {code}

@@ -177,6 +177,8 @@ class ScratchCopy:
     def job(self, job: Job) -> Job:
         """The job with its target run in the copy. The grader and the gold stay the checkout's."""
         project, suite = job.project, job.suite
+        inherited = os.environ.items() if self.is_whole else ()
+        env = {k: v for k, v in inherited if k != "HOME" and self.moved(v) != v} | dict(job.env)
         return dataclasses.replace(
             job,
             project=msgspec.structs.replace(
@@ -190,7 +192,7 @@ class ScratchCopy:
                 setup=self._setting(suite.setup),
                 args=self._setting(suite.args),
             ),
-            env={name: self.moved(value) for name, value in job.env.items()} | self.variables(),
+            env={name: self.moved(value) for name, value in env.items()} | self.variables(),
         )
 
     def unrooted(self, text: str) -> str:
@@ -357,6 +359,10 @@ def _copy_commit(copy: ScratchCopy, commit: str) -> None:
                 f"the files of {commit[:12]} cannot be read: {cause}",
                 remedy="Fetch that commit in full, with no filter, and its submodules.",
             ) from error
+        for link in filter(Path.is_symlink, project_files(folder)):
+            if (named := link.readlink()).is_relative_to(copy.top):  # it leads to the work tree
+                link.unlink()
+                link.symlink_to(folder / named.relative_to(copy.top))
         inside = [path for path in copy.left_out if path.is_relative_to(copy.top)]
         copy_files(folder, copy.path, without=[path.relative_to(copy.top) for path in inside])
 

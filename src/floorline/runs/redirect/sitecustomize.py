@@ -4,7 +4,7 @@ An editable install names the checkout, by a path in a .pth file or through an i
 runs in the project's interpreter, which may be as old as 3.8, so it uses the standard library only.
 """
 # pathlib is slow to import.
-# ruff: noqa: PTH110, PTH118, PTH120, PTH123, PTH207
+# ruff: noqa: PTH110, PTH113, PTH118, PTH120, PTH123, PTH207
 
 from __future__ import annotations
 
@@ -22,6 +22,7 @@ COPY = os.environ.get("FLOORLINE_COPY", "")
 FLOORLINE = os.path.dirname(os.path.dirname(os.path.dirname(os.path.realpath(__file__))))
 IS_WHOLE = bool(os.environ.get("FLOORLINE_COPY_IS_WHOLE"))
 _installed: set[str] = set()
+_compared: set[str] = set()
 
 
 def _is_under(path: str, folder: str) -> bool:
@@ -108,6 +109,24 @@ class Redirect:
         )
 
 
+def refuse_checkout(event: str, arguments: tuple[Any, ...]) -> None:
+    """A commit that read a changed file by its absolute path would be judged as the work tree."""
+    if event != "open" or not isinstance(arguments[0], (str, os.PathLike)):
+        return
+    path = os.fsdecode(arguments[0])
+    if not _is_under(path, CHECKOUT) or path in _compared or _is_under(path, FLOORLINE):
+        return
+    _compared.add(path)
+    copy = None if arguments[2] & (os.O_WRONLY | os.O_RDWR) else counterpart(path)
+    if copy and os.path.isfile(path):
+        import filecmp
+
+        if not filecmp.cmp(path, copy, shallow=False):
+            _compared.remove(path)
+            name = os.path.relpath(path, CHECKOUT)
+            raise RuntimeError(f"it opens the work tree's {name} by an absolute path")
+
+
 def run_the_usual_one() -> None:
     """The sitecustomize that this one hides, if there is one."""
     here = os.path.dirname(os.path.realpath(__file__))
@@ -135,3 +154,5 @@ if __name__ == "sitecustomize":
         _sources, _installed = installs_of_checkout() if IS_WHOLE else ([], set())
         sys.path[:] = _sources + copies_first(sys.path)
         sys.meta_path.insert(0, Redirect())
+        if IS_WHOLE:
+            sys.addaudithook(refuse_checkout)
