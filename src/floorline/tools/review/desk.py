@@ -14,7 +14,7 @@ from floorline.gates.graded import grade
 from floorline.gates.judgement import Judgement, judge
 from floorline.graders.judge import Judge
 from floorline.graders.judging.tasks import SPLIT
-from floorline.graders.support.values import structured
+from floorline.graders.support.values import as_text, structured
 from floorline.model.cases import Case, Record, Run
 from floorline.model.extra import NOT_STORED
 from floorline.model.grades import Grade
@@ -196,7 +196,7 @@ class Desk:
             criteria=dict(criteria),
             note=self.hide(note),
             overrules=overrules,
-            output=_as_text(quoted)[:_QUOTED],
+            output=as_text(quoted)[:_QUOTED],
             grader=self._grader if said else "",
             verdict=said.passed if said else None,
             met=said.met if said and criteria else {},
@@ -254,10 +254,6 @@ def _attempts(cases: Sequence[Case], runs: Sequence[Run]) -> Iterator[tuple[Case
         for record in (record for run in runs for record in run.records.get(case.id, ())):
             if record.output not in (None, NOT_STORED) and record.error is None:
                 yield case, record
-
-
-def _as_text(value: object) -> str:
-    return value if isinstance(value, str) else msgspec.json.encode(value, enc_hook=repr).decode()
 
 
 def _refusal(problem: str, remedy: str) -> UsageError:
