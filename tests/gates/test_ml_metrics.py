@@ -186,6 +186,25 @@ def median(expected, outputs):
 """
 
 
+@pytest.mark.parametrize(("surest", "is_told"), [(1.0, True), (0.99, False)])
+def test_calibrate_tells_of_certain_probabilities(box, surest, is_told):
+    suite(box, 'grader = "probability"', [1, 0] * 10)
+    for run in range(3):
+        chances = [surest, *(0.3 + 0.4 * (n % 2) + run / 100 for n in range(19))]
+        box.write(f"runs/{run}.jsonl", [{"id": n, "output": p} for n, p in enumerate(chances)])
+    report = expect(calibrate(box, sorted((box / "runs").iterdir())), 0)
+    assert ("certain-probabilities" in codes(report, "note")) == is_told
+
+
+@pytest.mark.parametrize(
+    ("gold", "options", "is_told"),
+    [([1, 2], {}, True), ([1, 2], {"positive": 1}, False), ([1, 0], {}, False)],
+)
+def test_a_positive_class_that_is_not_the_second_is_doubted(gold, options, is_told):
+    report = floorline.score(gold, [0.1, 0.9], grader="probability", options=options)
+    assert ("positive-assumed" in codes(report, "note")) == is_told
+
+
 def test_a_function_as_a_metric(box):
     suite(box, OWN).write("own.py", MEDIAN)
     expect(calibrate(box, runs(box, 5)), 0)

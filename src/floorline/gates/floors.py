@@ -5,6 +5,7 @@ and converts back only for files and messages.
 """
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
@@ -253,6 +254,7 @@ def _about(suite: Suite, key: Key, *details: str) -> About:
 
 
 _FINEST_DROP = 1e-6
+_WORST_LOSS = -math.log(sys.float_info.epsilon)
 
 
 @dataclass(frozen=True)
@@ -303,6 +305,8 @@ def calibrate(
         if new.cannot_fail and floor == new.floor:
             result.findings.append(cannot_fail(suite, key, new))
     result.findings.extend(revised(suite, revisions))
+    if basis == "noise":
+        result.findings.extend(_heavy_tails(suite, sample, metrics))
     orphans = [k for k, old in existing.items() if old.is_measured and k not in proposals.floors]
     for key in orphans:
         if lower:
@@ -312,6 +316,30 @@ def calibrate(
     undefined = [key for key in proposals.undefined if key not in result.limits]
     result.findings.extend(left_out(suite, sample, small, undefined))
     return result
+
+
+def _heavy_tails(suite: Suite, sample: Sample, metrics: Mapping[str, Metric]) -> Iterator[Finding]:
+    """Room for a loss that no run has shown would let much worse models pass."""
+    for name, metric in metrics.items():
+        if metric.bare.name != "log_loss":
+            continue
+        from floorline.metrics.probabilities import rules_out_a_class
+
+        if rules_out_a_class(
+            map(metric.own, {each for run in sample.runs for each in run if each})
+        ):
+            yield Finding.note(
+                "certain-probabilities",
+                f"{suite.name}: some probabilities are exactly 0 or 1, so the ceiling on {name} "
+                "may be too loose, or fail an equally good model",
+                "Clip them in the target, as with .clip(0.01, 0.99), or gate on brier instead.",
+                **_about(
+                    suite,
+                    (OVERALL, name),
+                    f"One certain mistake adds {_WORST_LOSS / len(sample.ids):.2g} to it, and a "
+                    "few runs do not show how often that happens.",
+                ),
+            )
 
 
 def _reconcile(old: Limit, new: Proposal, lower: bool) -> Limit:

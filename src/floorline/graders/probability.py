@@ -12,7 +12,7 @@ from msgspec import Meta
 
 from floorline.errors import DataError, listed
 from floorline.formats.cells import cell_number, cell_text
-from floorline.graders.base import Grader
+from floorline.graders.base import Doubt, Grader
 from floorline.graders.support.labels import NONE, OTHER, Name, confusion, folded
 from floorline.graders.support.values import as_list, shown, structured
 from floorline.metrics import labels as label_metrics
@@ -125,6 +125,21 @@ class Probability(Grader):
         except ValueError as error:
             return self._graded(case, None, OTHER, f"got {shown(record.output)}: {error}")
         return self._graded(case, chances)
+
+    def doubt(self, case: Case, record: Record, grade: Grade) -> Doubt | None:
+        """With the classes 1 and 2, the wrong guess turns every metric round."""
+        classes = self._classes
+        is_first = self.positive is None and classes.positives == classes.names[:1]
+        if is_first and len(classes.names) == 2 and not self.labels and not grade.ok:
+            first, second = (shown(classes.spelt.get(name, name)) for name in classes.names)
+            if cell_number(record.output) is not None:
+                return Doubt(
+                    "positive-assumed",
+                    f"the output was taken as the probability of {first}, but scikit-learn's "
+                    f"predict_proba(...)[:, 1] is that of {second}",
+                    'Say which it is: grader = { name = "probability", positive = "..." }',
+                )
+        return super().doubt(case, record, grade)
 
     def missing(self, case: Case) -> Grade:
         return self._graded(case, None, NONE, "no output")

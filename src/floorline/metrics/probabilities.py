@@ -6,13 +6,15 @@ is a class's place and the output has a probability for each. An output of None 
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from floorline.metrics.keys import values_in, values_of
 from floorline.metrics.metric import Floats, Metric, Weighted, WholeSet, of_whole_set
+from floorline.model.grades import Tally
 
 KIND = "p"
 BINS = 10
@@ -31,6 +33,12 @@ def probability_metric(name: str, classes: int) -> Metric | None:
     if curve is not None:
         return of_whole_set(name, WholeSet(KIND, partial(_over_classes, curve)), _SHARE)
     return of_whole_set(name, WholeSet(KIND, _ece), _SHARE, lower=True) if name == "ece" else None
+
+
+def rules_out_a_class(tallies: Iterable[Tally]) -> bool:
+    """Whether any output gives some class no chance at all."""
+    _, outputs = values_of([key for tally in tallies for key, _ in values_in(tally, KIND)], KIND)
+    return any(0 in each if isinstance(each, list) else each in (0, 1) for each in outputs)
 
 
 def one_against_rest(golds: Sequence[Any], outputs: Sequence[Any]) -> list[tuple[Floats, Floats]]:
