@@ -24,12 +24,20 @@ function marked(text, other) {
     }
   }
   let j = 0;
-  return mine.map((word, i) => {
+  const isNew = mine.map((word, i) => {
     while (j < theirs.length && word !== theirs[j] && common[i][j + 1] > common[i + 1][j]) j++;
-    if (word !== theirs[j]) return element("mark", "", word);
+    if (word !== theirs[j]) return true;
     j++;
-    return word;
+    return false;
   });
+  // New words in a row share one mark, with the spaces between them.
+  const parts = [];
+  mine.forEach((word, i) => {
+    if (!isNew[i] && !(word === " " && isNew[i - 1] && isNew[i + 1])) parts.push(word);
+    else if (parts.at(-1) instanceof Element) parts.at(-1).append(word);
+    else parts.push(element("mark", "", word));
+  });
+  return parts;
 }
 
 function box(text, other) {
