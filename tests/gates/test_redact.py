@@ -146,7 +146,13 @@ def alone(box, settings, rows):
 
 
 def test_a_hidden_label_counts_as_one_label_in_a_replay(box, calls):
-    pairs = [(EMAIL, EMAIL), (EMAIL, "none"), ("none", EMAIL), ("none", "none"), ("a@b.org",) * 2]
+    pairs = [
+        (EMAIL, EMAIL),
+        (EMAIL, "none"),
+        ("none", EMAIL),
+        ("none", "none"),
+        ("ACC-12345678",) * 2,
+    ]
     rows = [{"input": said, "expected": label} for label, said in pairs * 8]
     reports = [call(alone(box, 'grader = "label"', rows), "run", live=True)]
     shutil.rmtree(box / ".floorline")
@@ -154,7 +160,7 @@ def test_a_hidden_label_counts_as_one_label_in_a_replay(box, calls):
     reports += [call(box, "calibrate", runs=2, live=True), call(box, "gate")]
     values = [expect(r, 0).suites["s"].metrics["overall"]["macro_f1"].value for r in reports]
     assert values == pytest.approx([2 / 3] * 3)
-    assert "jane.ro" not in stored(box)
+    assert [trace for trace in TRACES if trace.lower() in stored(box).lower()] == []
 
 
 def test_what_a_grader_prints_or_quotes_of_the_gold_is_hidden(box, calls, capfd):

@@ -26,6 +26,9 @@ from floorline.project.redaction import Redaction
 from floorline.project.suites import LoadedSuite, load_suite
 
 _VALUES = re.compile(r"(?:[^/:]+/)?values:(\w+):")
+_KIND = re.compile(r"(?:[^/:]+/)?(?:facts:\w+:?|\w+:)|")
+"""The start of a tally key whose rest may be the user's: labels, or the name of a part."""
+_HIDDEN = re.compile(r"\[hidden\] [a-p]{8}")
 _AS_LETTERS = str.maketrans("0123456789", "ghijklmnop")
 _OUTDATED = Grade.unscorable(
     "the output was not stored in full, so it cannot be graded by new gold or another grader"
@@ -189,8 +192,13 @@ def _hidden_key(redaction: Redaction, key: str) -> str:
             "grader of your own.",
         )
 
-    def label(found: re.Match[str]) -> str:
-        hidden, mark = redaction.text(found[0]), digest(found[0])[:8].translate(_AS_LETTERS)
-        return hidden if hidden == found[0] else f"{hidden} {mark}"
+    def hidden(found: re.Match[str]) -> str:
+        label = found[0]
+        # A grader folds the case of a code such as ACC-12. A mere word in capitals is not one.
+        spellings = [label, label.upper()] if re.search(r"\d", label) else [label]
+        if _HIDDEN.fullmatch(label) or not redaction.finds(spellings):
+            return label
+        return f"[hidden] {digest(label)[:8].translate(_AS_LETTERS)}"
 
-    return key if values or redaction.text(key) == key else re.sub(r"[^:\x1f]+", label, key)
+    kind = None if values else _KIND.match(key)
+    return kind[0] + re.sub(r"[^\x1f]+", hidden, key[kind.end() :]) if kind else key
