@@ -81,6 +81,20 @@ def test_calibrating_meanwhile_neither_blocks_the_gate_nor_forgives_the_case(rep
     assert call(repo, "gate").exit_code in (1, 3)
 
 
+def test_a_case_that_must_not_break_is_not_forgiven_when_its_quarantine_ends(box):
+    router(box, "must_not_break = true\nmargin = 0.2\n")
+    expect(call(box, "calibrate"), 0)
+    regress(box, "4, 5, 0")
+    expect(quarantine(box, "t00", until=0), 0)
+    expect(call(box, "calibrate"), 0)
+    base = box.commit()
+    expect(call(box, "gate"), 0)
+    box.edit(FLOORS, day(0), day(-1))
+    assert codes(expect(call(box, "gate"), 1)) == ["case-broken"]
+    expect(call(box, "quarantine", "tickets", "t00", lift=True), 0)
+    assert codes(expect(call(box, "gate", base=base), 1)) == ["case-broken"]
+
+
 def test_it_is_shown_by_a_gate_that_does_not_run_its_suite(repo):
     append(repo, "floorline.toml", repo.read("floorline.toml").replace("s.tickets", "s.other"))
     expect(call(repo, "quarantine", "other", "t00", reason="slow", until=day(1)), 0)

@@ -56,6 +56,8 @@ class Terms:
     obstacles: Sequence[Finding] = ()
     doubts: Sequence[Finding] = ()
     quarantined: Collection[str] = ()
+    set_aside: Collection[str] = ()
+    """The cases with a quarantine here or at the base, also one that has ended."""
     is_replay: bool = False
     min_kappa: float = 0.0
     past: Past | None = None

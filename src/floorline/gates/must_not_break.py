@@ -100,6 +100,8 @@ def _record(evidence: Evidence, past: Past) -> TrackRecord:
     if past.calibrated:
         same = evidence.whole.only(unchanged(past.calibrated, evidence.loaded))
         sources.append(_results(as_calibrated(past.calibrated, same)))
+        # A failure that was recorded in quarantine was never accepted.
+        sources[0] |= {id: sources[-1][id] for id in evidence.terms.set_aside if id in sources[-1]}
     today = _results(past.base_run.sample) if past.base_run else {}
     can_duel = evidence.can_ask and past.can_call_base
     record, counts = TrackRecord(is_known=bool(sources or today or can_duel)), []

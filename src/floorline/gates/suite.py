@@ -62,7 +62,8 @@ class Gate:
         suite, floors, given = loaded.suite, self.suites.floors, self.offered.runs(loaded)
         recorded = None if given or self.executor.options.live else loaded.payer
         files = freshness.standing(loaded, recorded, is_offered=bool(given))
-        quarantines = quarantines_in_force(floors, suite)
+        quarantines, base = quarantines_in_force(floors, suite), self.review.earlier
+        entries = [*floors.quarantines, *(base.floors.quarantines if base else ())]
         terms = Terms(
             limits=loaded.limits if suite.gate else {},
             calibrated=freshness.calibration(loaded, files.baseline),
@@ -76,6 +77,7 @@ class Gate:
             doubts=doubts,
             min_kappa=suite.min_kappa,
             quarantined=loaded.quarantined,
+            set_aside={q.case for q in entries if q.suite in (suite.name, suite.family)},
             is_replay=recorded is not None,
             fail_fast=self.fail_fast,
         )
