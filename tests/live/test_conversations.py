@@ -643,3 +643,13 @@ def test_the_ratchet_watches_the_user_its_goal_and_attached_files(box, file, old
 def test_a_dry_run_says_when_its_count_is_a_bound(box, fields, said):
     config = suite(box, MODEL, [{"id": "a", "input": "one", "expected": "x"} | fields], '"exact"')
     assert floorline.run(config=config, dry_run=True).summary == f"A dry run: {said} would be made."
+
+
+def test_a_reply_that_reports_its_calls_is_graded_on_its_answer(box):
+    box.write("app.py", "def reply(messages):\n    return {'answer': 'done', 'tool_calls': []}\n")
+    box.write("cases.jsonl", [{"id": 1, "input": "Hello", "turns": ["Go"], "expected": "done"}])
+    suite = (
+        'cases = "cases.jsonl"\ngrader = "exact"\ntarget = { python = "app:reply", chat = true }'
+    )
+    box.write("floorline.toml", f"[suites.s]\n{suite}\n")
+    assert floorline.run(config=box.root).suites["s"].cases[0].passed

@@ -136,7 +136,10 @@ class Grader:
 
     def answer(self, case: Case, record: Record) -> object:
         """The part of the output that is graded, or None if it has none. Raises TimeoutError."""
-        said = self.said(case, record.output)
+        output = record.output
+        if record.extra and "steps" in record.extra and not self.reads_transcript:
+            output = _without_calls(output)
+        said = self.said(case, output)
         if self.extract is None or said is None:
             return said
         return extracted(self.extract, said, last=self.extract_match == "last")
@@ -329,6 +332,13 @@ def apply(grader: Grader, case: Case, record: Record, *, fail_missing: bool = Fa
         raise
     except (Exception, SystemExit) as error:
         return Grade.unscorable(f"the grader raised {type(error).__name__}: {error}")
+
+
+def _without_calls(output: object) -> object:
+    """The answer of a chat's reply that also reports its calls, which the transcript has."""
+    if isinstance(output, dict) and output.keys() == {"answer", "tool_calls"}:
+        return output["answer"]
+    return output
 
 
 def extracted(pattern: str, output: object, *, last: bool = False) -> str | None:
