@@ -91,10 +91,8 @@ def test_an_unknown_suite_or_case_is_a_usage_error(box):
 def test_a_red_report_says_what_broke_and_how_to_run_it_again(repo):
     regress(repo, "4, 5, 1, 3")
     out = repo.cli("gate").expect(1).out
-    assert (
-        "error[below-floor] tickets: accuracy in channel=email is 0.850, below the floor of 0.950"
-        in out
-    )
+    assert out.count("error[below-floor] tickets: accuracy is 0.") == out.count("error[") == 1
+    assert "accuracy in channel=email is 0.850, below the floor of 0.950" in out
     assert "channel=chat is" not in out
     assert (
         "t01  [channel=email]\n    input  refund 1\n    gold   billing\n    before billing\n" in out

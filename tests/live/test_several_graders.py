@@ -492,3 +492,20 @@ def test_on_a_real_retriever_damage_turns_only_its_own_grader_red(rag, server, d
     assert red('= 0, ""', '= 3, ""') == {"retrieval"}
     assert red('= 0, ""', '= 0, " since 1066"') == {"faithful"}
     assert red('} [1]"', '}"') == {"cited"}
+
+
+def test_adding_a_judge_leaves_the_offline_floors_alone_with_no_warning(rag):
+    expect(call(rag, "calibrate", runs=2), 0)
+    append(rag, CONFIG, POLITE)
+    report = expect(call(rag, "calibrate", runs=2, live=True), 0)
+    assert "floor-not-lowered" not in codes(report, "warning")
+    measured = report.suites["rag"].metrics["overall"]
+    assert measured["right.accuracy"].floor == 0.75
+    assert all(each.catches is None or each.catches <= each.value for each in measured.values())
+
+
+def test_a_report_shows_gold_that_only_a_grader_has(rag):
+    rag.edit(CONFIG, '{ output = "answer" }', '{ output = "answer", expected = "fact" }')
+    rag.write("cases.jsonl", [{"id": 2, "input": 2, "fact": "marmalade", "documents": ["d2"]}])
+    floors(rag, "pass_rate = 1")
+    assert '{"retrieval":["d2"],"right":"marmalade"}' in rag.cli("gate").expect(1).out

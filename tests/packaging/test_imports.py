@@ -48,7 +48,8 @@ def test_what_is_imported_is_declared_and_what_is_declared_is_imported(trees):
     homes = metadata.packages_distributions() | {"ruamel": ["ruamel.yaml"], "distributed": ["dask"]}
     packages = names(homes.get(name, [name])[0] for name in foreign | SDKS)
     declared = names(PROJECT["dependencies"]).union(*map(names, EXTRAS.values()))
-    assert packages - {"pytest"} == declared  # only pytest itself loads the plugin
+    # Only pytest itself loads the plugin, and only a caller who asks for a frame needs pandas.
+    assert packages - {"pytest", "pandas"} == declared
 
 
 def test_every_dependency_has_a_lower_bound_and_no_other():

@@ -150,7 +150,7 @@ def test_a_suite_of_bans_may_lean_on_one_that_grades_the_same_outputs(box):
     )
     keys = f'target = {{ python = "app:answer" }}\n{bans}'
     suite(box, ABC, "accuracy = 0.9\n[suites.bans.overall]\npass_rate = 1", keys=keys)
-    assert "red in s: accuracy" in probe(proven(box, "bans"), "empty answer", "bans").outcome
+    assert "fails in s: accuracy" in probe(proven(box, "bans"), "empty answer", "bans").outcome
     box.edit("floorline.toml", 'grader = "label"', 'grader = "label"\ngate = false')
     assert verdict(proven(box, "bans")) == (1, {LAZY})
 

@@ -43,6 +43,7 @@ WAYS = {
 }
 SHARED_BY = 3
 """A flag that this many commands have is described once."""
+GRADERS = list(BUILT_IN)  # now, since a test that takes one out puts it back last
 
 
 def table(header, rows):
@@ -145,14 +146,14 @@ def graders():
             " ".join(built_in(name).__doc__.split("\n\n")[0].split()),
             with_defaults((field.name, field.default) for field in options(name)),
         )
-        for name in BUILT_IN
+        for name in GRADERS
     )
     return table(["grader", "how it grades", "options, with defaults"], rows)
 
 
 def metrics():
     rows = [("every grader", "", listed(NAMES))]
-    for name in BUILT_IN:
+    for name in GRADERS:
         kind = built_in(name)
         more = [metric for metric in kind.metric_names if metric not in kind.default_metrics]
         rows.append((f"`{name}`", listed(kind.default_metrics), listed(more)))

@@ -128,7 +128,7 @@ def _next_commands(project: Project, *, is_new: bool) -> Finding:
         first = f"floorline run          # shows the metrics; type their floors into {floors}"
     return Finding.note(
         "next-commands",
-        "run these two commands, then commit" if is_new else "a suite with no floors needs these",
+        "run these two commands, then commit" if is_new else "run these whenever you add a suite",
         details=[first, "floorline gate         # what CI will run"],
     )
 

@@ -133,6 +133,7 @@ class Revision:
     kept: float
     new: Proposal
     shared: tuple[float, float] | None
+    old_basis: Basis | None
 
     @property
     def is_held_up(self) -> bool:
@@ -175,7 +176,10 @@ def revised(suite: Suite, revisions: Sequence[Revision]) -> Iterator[Finding]:
 
 
 def _has_lost_half_its_room(revision: Revision, margin: float) -> bool:
+    """A metric that never varied needs no room, even once a judge makes its suite live."""
     new = revision.new
+    if revision.old_basis == "deterministic" and not new.noise.variance:
+        return new.mean < revision.old - TOLERANCE
     return new.mean - revision.old < max(0.0, new.mean - new.floor - margin) / 2 - TOLERANCE
 
 
@@ -298,10 +302,11 @@ def calibrate(
         limit = new.limit if old is None else _reconcile(old, new, lower)
         result.limits[key] = limit.facing(new.side.sign)
         floor = new.floor if limit.floor is None else limit.floor
-        result.catches[key] = max(new.noise.caught(new.mean - floor), _FINEST_DROP)
+        if (caught := _caught(new, floor)) is not None:
+            result.catches[key] = caught
         if old is not None and old.floor is not None:
             shared = _on_shared_cases(sample, previous, key[0], metrics[key[1]], old, new)
-            revisions.append(Revision(key, old.floor, floor, new, shared))
+            revisions.append(Revision(key, old.floor, floor, new, shared, old.basis))
         if new.cannot_fail and floor == new.floor:
             result.findings.append(cannot_fail(suite, key, new))
     result.findings.extend(revised(suite, revisions))
@@ -316,6 +321,14 @@ def calibrate(
     undefined = [key for key in proposals.undefined if key not in result.limits]
     result.findings.extend(left_out(suite, sample, small, undefined))
     return result
+
+
+def _caught(new: Proposal, floor: float) -> float | None:
+    """No drop is larger than the one to the bottom of the scale."""
+    caught, least = max(new.noise.caught(new.mean - floor), _FINEST_DROP), new.noise.least
+    if least is None:
+        return caught
+    return min(caught, new.mean - least) if floor > least else None
 
 
 def _heavy_tails(suite: Suite, sample: Sample, metrics: Mapping[str, Metric]) -> Iterator[Finding]:

@@ -33,6 +33,12 @@ class GraderVerdict(Struct, frozen=True, omit_defaults=True, gc=False):
     output: Any = None
 
 
+def gold_of(expected: object, graders: Mapping[str, GraderVerdict] | None) -> object:
+    """The gold to show: the case's, or else that of each grader with a column of its own."""
+    own = {name: v.expected for name, v in (graders or {}).items() if v.expected is not None}
+    return (own or None) if expected is None else expected
+
+
 class Grade(Struct, frozen=True, gc=False):
     """A case's state, and for a scored case its score and tally. Build one with a class method.
 

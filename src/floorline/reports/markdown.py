@@ -9,6 +9,7 @@ from itertools import groupby
 from floorline.errors import counted
 from floorline.model.findings import Finding, Level
 from floorline.model.floors import OVERALL
+from floorline.model.grades import gold_of
 from floorline.model.report import CaseResult, Measurement, Report, SuiteReport, Verdict
 from floorline.model.text import log_line, visible
 from floorline.reports import outline
@@ -246,7 +247,7 @@ def _group(case: CaseResult) -> str | None:
 
 
 def _case(case: CaseResult, flipped: bool) -> str:
-    values = [case.id, case.expected, *[case.before] * flipped, case.output]
+    values = [case.id, gold_of(case.expected, case.graders), *[case.before] * flipped, case.output]
     why = case.reason if case.state == "scored" else f"{case.state}: {case.reason}"
     return row([*("" if v is None else escape(v, 160) for v in values), escape(why, 200)])
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from floorline.errors import counted
 from floorline.model.findings import Finding
 from floorline.model.floors import OVERALL
+from floorline.model.grades import gold_of
 from floorline.model.report import CaseResult, Grid, Measurement, Report, SuiteReport
 from floorline.model.text import figure, log_line, visible
 from floorline.reports import outline
@@ -237,7 +238,7 @@ def _case(case: CaseResult) -> Iterator[Line]:
     yield Line(f"  {as_text(case.id, _WIDTH)}" + (f"  [{', '.join(tags)}]" if tags else ""))
     facts = {
         "input": case.input if case.input != case.id else None,
-        "gold": case.expected,
+        "gold": gold_of(case.expected, case.graders),
         "before": case.before if case.before != case.output else None,
         "output": case.output,
         "reason": case.reason or None,

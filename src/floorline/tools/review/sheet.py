@@ -13,6 +13,7 @@ from floorline.formats.table import Request, folded
 from floorline.model.cases import Record
 from floorline.model.extra import extra_of
 from floorline.model.findings import Finding
+from floorline.model.grades import gold_of
 from floorline.project.labels import Entry, Gold, Label, Labels
 from floorline.tools.review.desk import Desk
 
@@ -56,7 +57,7 @@ def _label_row(desk: Desk, key: str, labels: Labels) -> Row:
         "key": key,
         "case": case.id,
         "input": cell_text(case.input),
-        "gold": cell_text(case.expected),
+        "gold": cell_text(gold_of(case.expected, desk.grade(output).graders)),
         **_answer(output.record),
         **({"passages": cell_text(context)} if (context := desk.grade(output).context) else {}),
         "label": {True: "good", False: "bad", None: ""}[label.good if label else None],
