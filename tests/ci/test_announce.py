@@ -61,7 +61,7 @@ def test_an_api_that_is_down_is_only_a_notice(api, tmp_path, capsys):
 def test_the_summary_counts_what_the_step_has_written_already(api, tmp_path, capsys):
     summary = tmp_path / "summary.md"
     summary.write_bytes(b"x" * (SUMMARY_LIMIT - 9000))
-    found = [Finding.worse("below-floor", "語" * 300 + str(n), "Fix it.") for n in range(400)]
+    found = [Finding.worse("below-floor", "語" * 300, "Fix it.", suite=f"s{n}") for n in range(400)]
     report = Report.of("gate", found)
     post(tmp_path, report)
     assert SUMMARY_LIMIT - 3000 < summary.stat().st_size <= SUMMARY_LIMIT

@@ -101,7 +101,7 @@ class _Request:
             )
         if self.shard and not loaded.cases:
             return Judgement(notes)
-        return judge(loaded, [made]).plus(notes)
+        return judge(loaded, [made], rules=()).plus(notes)
 
     def _narrowed(self, loaded: LoadedSuite) -> LoadedSuite:
         """A shard gets the whole suite's `max_unjudged`, since the merged run is what is judged."""

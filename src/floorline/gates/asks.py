@@ -1,9 +1,10 @@
 """What a rule can say besides findings: a request for more runs, or a revision."""
 
-from collections.abc import Collection, Generator, Sequence
+from collections.abc import Callable, Collection, Generator, Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypeVar
 
+from floorline.gates.evidence import Evidence
 from floorline.gates.graded import Sample
 from floorline.model.findings import Finding
 
@@ -28,6 +29,9 @@ class Revised:
 
 Inquiry: TypeAlias = Generator[Ask, Sample, T]
 """A test in several steps. It yields what it asks for, and is sent that one run, graded."""
+Ruling = Revised | list[Finding]
+Rule = Callable[[Evidence, Sequence[Finding]], Ask | Ruling | Inquiry[Ruling]]
+"""Given the evidence, and what the rules before it found."""
 
 
 def both_sides(cases: Collection[str], number: int) -> Inquiry[tuple[Sample, Sample]]:

@@ -110,32 +110,33 @@ class Casebook:
         return rank, (grade.score or 0.0) - least, at
 
     def _result(self, at: int, slices: list[str]) -> CaseResult:
-        case, run = self.graded.cases[at], self._worst(at)
-        grade = self.graded.grades[run][at]
-        trials = self.graded.runs[run].records.get(case.id) or [Record()]
-        return CaseResult(
-            id=case.id,
-            state=grade.state,
-            passed=grade.ok,
-            score=grade.score,
-            input=case.input,
-            expected=case.expected,
-            output=_outputs(trials),
-            reason=grade.reason,
-            slices=slices,
-            details=grade.details,
-            extra=trials[min(grade.trial, len(trials) - 1)].extra,
-            change=self.flips.get(at),
-            graders=dict(grade.graders or {}),
-            context=grade.context,
-            before=self._output_before(case) if self.before else None,
-            attempts=self._attempts(at),
+        graded = self.graded
+        is_repeated = len(graded.runs) > 1
+        case, run = graded.cases[at], self._worst(at) if is_repeated else 0
+        grade = graded.grades[run][at]
+        trials = graded.runs[run].records.get(case.id) or [Record()]
+        record = trials[min(grade.trial, len(trials) - 1)] if grade.trial else trials[0]
+        return CaseResult(  # by position, which takes half the time
+            case.id,
+            grade.state,
+            grade.ok,
+            grade.score,
+            case.input,
+            case.expected,
+            _outputs(trials),
+            grade.reason,
+            slices,
+            grade.details,
+            record.extra,
+            self.flips.get(at),
+            self._output_before(case) if self.before else None,
+            dict(grade.graders) if grade.graders else {},
+            grade.context,
+            self._attempts(at) if is_repeated or grade.trials else [],
         )
 
     def _attempts(self, at: int) -> list[Attempt]:
         graded = self.graded
-        if len(graded.runs) == 1 and not graded.grades[0][at].trials:
-            return []
         found: list[Attempt] = []
         first: dict[str, int] = {}
         for number, (run, grades) in enumerate(zip(graded.runs, graded.grades, strict=True), 1):
@@ -155,10 +156,10 @@ class Casebook:
         return found if len(first) > 1 or len(found) > len(graded.runs) else []
 
     def _output_before(self, case: Case) -> object:
-        runs = self.before.runs if self.before else ()
-        return next(
-            (_outputs(run.records[case.id]) for run in runs if case.id in run.records), None
-        )
+        for run in self.before.runs if self.before else ():
+            if case.id in run.records:
+                return _outputs(run.records[case.id])
+        return None
 
 
 def _outputs(trials: list[Record]) -> object:

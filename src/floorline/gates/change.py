@@ -6,13 +6,13 @@ from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from floorline.errors import DataError, FloorlineError, counted
+from floorline.gates.asks import Rule
 from floorline.gates.evidence import Terms
 from floorline.gates.fail_fast import red_early
 from floorline.gates.graded import Graded, grade
 from floorline.gates.judgement import Judgement, judge, more_of
 from floorline.gates.past import Past, is_rerecorded, recording_at
 from floorline.gates.ratchet import Review
-from floorline.gates.rules import Rule
 from floorline.model.baselines import Baseline
 from floorline.model.cases import Case, Run
 from floorline.model.floors import Waiver

@@ -7,13 +7,12 @@ from typing import NamedTuple, Self
 
 from floorline.errors import DataError, counted, listed
 from floorline.gates.agreement import unvalidated
-from floorline.gates.asks import Ask, Inquiry, Revised, Side
+from floorline.gates.asks import Ask, Inquiry, Revised, Rule, Ruling, Side
 from floorline.gates.evidence import Evidence, Terms
 from floorline.gates.graded import Graded, grade
 from floorline.gates.health import check_columns, health_findings, missing_under_ceiling
 from floorline.gates.limits import Table, measure, table, with_limit, without_footing
 from floorline.gates.misreads import misread_notes
-from floorline.gates.rules import RULES, Rule, Ruling
 from floorline.model.cases import Case, Run
 from floorline.model.findings import MOST_CASES, Finding
 from floorline.model.floors import Waiver
@@ -51,7 +50,10 @@ class Judgement:
 
 
 def judge_plan(
-    plan: RunPlan, executor: Executor, terms: Terms | None = None, rules: Sequence[Rule] = RULES
+    plan: RunPlan,
+    executor: Executor,
+    terms: Terms | None = None,
+    rules: Sequence[Rule] | None = None,
 ) -> Judgement:
     runs = [executor.run(planned) for planned in plan.runs]
     return judge(plan.loaded, runs, terms, more_of(plan, executor), rules)
@@ -68,7 +70,7 @@ def judge(
     runs: Sequence[Run],
     terms: Terms | None = None,
     more: More | None = None,
-    rules: Sequence[Rule] = RULES,
+    rules: Sequence[Rule] | None = None,
     base: More | None = None,
 ) -> Judgement:
     """`more` makes further runs of the change, and `base` those of the base."""
@@ -87,10 +89,14 @@ def ruled(
     runs: Sequence[Run],
     terms: Terms,
     more: More | None = None,
-    rules: Sequence[Rule] = RULES,
+    rules: Sequence[Rule] | None = None,
     base: More | None = None,
 ) -> Ruled:
     """The findings, without the table of metrics."""
+    if rules is None:  # imported here, since a plain `run` has none
+        from floorline.gates.rules import RULES
+
+        rules = RULES
     loaded = loaded.measuring(runs)
     graded = grade(loaded, *runs, sliced_like=terms.sliced_like)
     hearing = _RuleRunner(Evidence(loaded, graded, terms, can_ask=more is not None), more, base)

@@ -1,12 +1,12 @@
 """The rules that judge quality. Each gives findings on healthy runs, or asks for more runs."""
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from floorline.errors import counted
 from floorline.gates import limits
 from floorline.gates.against_base import against_base
-from floorline.gates.asks import Ask, Inquiry, Revised
+from floorline.gates.asks import Ask, Rule
 from floorline.gates.calibration import laid_over, sample_of, unchanged
 from floorline.gates.evidence import Evidence
 from floorline.gates.gains import gains
@@ -19,10 +19,6 @@ from floorline.model.floors import OVERALL
 from floorline.model.text import figure, limit_figure
 from floorline.project.baselines import fix_command
 from floorline.stats.balance import cases_caught, is_unbounded
-
-Ruling = Revised | list[Finding]
-Rule = Callable[[Evidence, Sequence[Finding]], Ask | Ruling | Inquiry[Ruling]]
-"""Given the evidence, and what the rules before it found."""
 
 
 def own_limits(evidence: Evidence, _: Sequence[Finding]) -> Ask | list[Finding]:

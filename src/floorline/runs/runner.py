@@ -24,7 +24,6 @@ from floorline.project.ci import in_ci
 from floorline.project.conversations import script_of
 from floorline.runs.batches import BatchCall, Batches, in_batches
 from floorline.runs.budget import Budget, Caller, Stopped, target_callee, unpriced_target
-from floorline.runs.conversation import Conversations, cut_short, most_calls
 from floorline.runs.job import UNMADE, Call, Job, plan, spend_of, total
 from floorline.runs.journal import Journal
 from floorline.runs.process import Processes, background, environment, fill, interruptible
@@ -36,6 +35,7 @@ from floorline.runs.worker.pool import interpreter
 if TYPE_CHECKING:
     from floorline.runs.cache import Cache
     from floorline.runs.cluster import Cluster
+    from floorline.runs.conversation import Conversations
     from floorline.runs.effects import Observer
 
 SETUP_SECONDS = 3600.0
@@ -133,6 +133,8 @@ class Dispatch:
     ) -> None:
         steps, calls_each = [], 0
         if target:
+            from floorline.runs.conversation import Conversations, most_calls
+
             talks = Conversations(self._job, self._budget, target, self._keep_step)
             steps.append(self._answering(target, stack.enter_context(closing(talks))))
             calls_each += max(most_calls(call.case, self._job.suite) for call in calls)
@@ -171,7 +173,7 @@ class Dispatch:
             self._fault = self._fault or error
             self._budget.stop()
 
-    def _answering(self, target: Target, talks: Conversations) -> Callable[[Call], None]:
+    def _answering(self, target: Target, talks: "Conversations") -> Callable[[Call], None]:
         def attempt(call: Call) -> Record:
             if isinstance(call, BatchCall):
                 return call.stored(target.attempt(call.batch), self._clean)
@@ -318,6 +320,8 @@ class Runner:
         A conversation that is open-ended counts as the longest that it could be.
         """
         calls = plan(cases, given or {}, self._trials)
+        from floorline.runs.conversation import most_calls
+
         unanswered = sum(most_calls(c.case, self._job.suite) for c in calls if c.record is None)
         answers = min(unanswered, self._trials) if self._answers_all else unanswered
         if size := self._job.suite.batch:
@@ -351,7 +355,11 @@ class Runner:
         except DataError as error:
             self._scrubber.error(error)
             raise
-        making.findings += unpriced_target(self._job, calls) + cut_short(self._job.suite, calls)
+        making.findings += unpriced_target(self._job, calls)
+        if self._job.suite.user:
+            from floorline.runs.conversation import cut_short
+
+            making.findings += cut_short(self._job.suite, calls)
         records: Records = {}
         for call in calls:
             records.setdefault(call.case.id, []).append(call.record or self._not_run())

@@ -3,7 +3,6 @@
 import re
 from typing import Any
 
-from floorline.formats.results import promptfoo
 from floorline.formats.table import Request, Table
 
 MARKS = re.compile(
@@ -15,7 +14,7 @@ MARKS = re.compile(
 
 def from_document(document: Any, request: Request) -> Table | None:
     """The results in a JSON document, or None if no known tool wrote it."""
-    from floorline.formats.results import deepeval, inspect_ai, pydantic_evals
+    from floorline.formats.results import deepeval, inspect_ai, promptfoo, pydantic_evals
 
     tools = promptfoo, inspect_ai, deepeval, pydantic_evals
     tables = (tool.read(document, request) for tool in tools)
@@ -24,4 +23,8 @@ def from_document(document: Any, request: Request) -> Table | None:
 
 def from_table(table: Table, request: Request) -> Table | None:
     """The results in JSON Lines or CSV, or None if no known tool wrote them."""
-    return promptfoo.read_rows(table, request) if table.rows and not table.harness else None
+    if table.harness or not table.rows or not (table.header or "promptIdx" in table.rows[0]):
+        return None
+    from floorline.formats.results import promptfoo
+
+    return promptfoo.read_rows(table, request)

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import threading
+import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -35,6 +36,9 @@ from floorline.runs.targets.base import Halt, Lost
 _HOME = Path(__file__).resolve().parent
 _AHEAD = 512
 """Requests are sent this far ahead, so that no case waits on a round trip."""
+_GATHER, _FULL = 0.002, 1 << 15
+"""Waking for each reply slows a fast target down, so replies get these seconds to add up, unless
+the pipe had this many bytes."""
 
 
 @dataclass(frozen=True)
@@ -144,7 +148,7 @@ class Worker:
         self.chatter = Chatter(launch.log)
         self._processes = processes
         self._listener = listener
-        self._flooded = False
+        self._flooded, self._is_serial = False, threads == 1
         self._partial = bytearray()
         self._import: Record | None = None
         self._imported = threading.Event()
@@ -222,6 +226,8 @@ class Worker:
             self._imported.set()
         if replies:
             self._listener(replies)
+        if self._is_serial and len(replies) > 1 and len(chunk) < _FULL:
+            time.sleep(_GATHER)
 
 
 def _decoded(lines: bytes) -> list[Reply]:
