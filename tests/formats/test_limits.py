@@ -95,6 +95,15 @@ def test_parquet_that_swells_is_refused(box):
         cases_in(box, "a.parquet", content)
 
 
+def test_parquet_with_a_column_twice_is_refused(box):
+    import pyarrow.parquet
+
+    table = pyarrow.table([["a"], ["b"]], names=["expected", "expected"])
+    pyarrow.parquet.write_table(table, saved := io.BytesIO())
+    with pytest.raises(DataError, match='has the column "expected" twice'):
+        cases_in(box, "a.parquet", saved.getvalue())
+
+
 def test_what_is_just_within_the_limits_is_read(box):
     nested = '{"id": 1, "expected": ' + "[" * 99 + "]" * 99 + "}"
     assert len(cases_in(box, "a.jsonl", nested).cases) == 1

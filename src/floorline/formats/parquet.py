@@ -1,5 +1,6 @@
 """Parquet files, read with the `parquet` extra."""
 
+from collections import Counter
 from typing import Any
 
 import msgspec
@@ -37,6 +38,8 @@ def _rows(source: Any, packed: int, file: str) -> list[dict[str, Any]]:
     """Dates, decimals and bytes become text, as they would in JSON."""
     about = source.metadata
     table.check_shape(about.num_rows, about.num_columns, file)
+    if twice := [name for name, n in Counter(source.schema_arrow.names).items() if n > 1]:
+        raise unreadable(f'has the column "{twice[0]}" twice', file, "Rename or drop one of them.")
     groups = map(about.row_group, range(about.num_row_groups))
     table.check_unpacked(sum(group.total_byte_size for group in groups), packed, file)
     rows: list[dict[str, Any]] = []
