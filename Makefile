@@ -36,9 +36,8 @@ docs: .venv/.dev
 
 bench: .venv-bench/.ready
 	.venv-bench/bin/python -m compileall -q src
-	.venv-bench/bin/python -m benchmarks.speed
-	.venv-bench/bin/python -m benchmarks.concurrency
-	.venv-bench/bin/python -m benchmarks.speed_models
+	missed=0; for part in speed concurrency speed_models; do \
+		.venv-bench/bin/python -m benchmarks.$$part || missed=1; done; exit $$missed
 
 bench-noise: .venv/.dev
 	$(BIN)/python -m benchmarks.noise
