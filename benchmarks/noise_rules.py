@@ -335,7 +335,7 @@ def _print_row(cells):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--trials", type=int, default=100, help="trials in each world")
+    parser.add_argument("--trials", type=int, default=200, help="trials in each world")
     trials = parser.parse_args().trials
     with ProcessPoolExecutor() as pool:
         results = list(pool.map(simulate, WORLDS, itertools.repeat(trials)))
