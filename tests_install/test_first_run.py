@@ -130,6 +130,7 @@ def test_the_first_run_installs_the_project_as_locked_and_gates_it(name, wheel, 
         "CI": "true",
         "PIP_NO_COMPILE": "0",  # pip reads this one backwards: nothing is compiled ahead
         "PDM_CHECK_UPDATE": "false",
+        "UV_PYTHON_DOWNLOADS": "never",
         "POETRY_VIRTUALENVS_PATH": str(tmp_path / "made"),
         "WORKON_HOME": str(tmp_path / "made"),
         "npm_config_prefix": str(tmp_path / "runner"),
