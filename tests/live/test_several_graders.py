@@ -412,7 +412,7 @@ def test_a_bare_answer_is_still_graded_where_the_field_names_a_files_column(poin
 
 
 OWN_TO_A_PLAIN_GRADER = {
-    *("answer", "ideal", "corrupt", "identity", "model_spec", "gold_folder"),
+    *("ideal", "corrupt", "identity", "model_spec", "gold_folder"),
     *("measures_agreement", "opponent_name", "names_markers"),
 }
 

@@ -158,6 +158,9 @@ class Fielded(Grader):
             return Grade.unscorable(str(error))
         return apply(self.inner, self.case_of(case), seen)
 
+    def answer(self, case: Case, record: Record) -> object:
+        return record.output
+
     def said(self, case: Case, output: object) -> object:
         return output
 

@@ -72,6 +72,9 @@ class Several(Grader):
         grades = {name: part.grade(case, record) for name, part in self._applying(case)}
         return self._combined(case, record, grades)
 
+    def answer(self, case: Case, record: Record) -> object:
+        return record.output
+
     def said(self, case: Case, output: object) -> object:
         return output
 
