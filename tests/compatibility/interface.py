@@ -122,7 +122,7 @@ def variant(path, keys):
     """Which target or grader a table is for."""
     if path.endswith(".target") and keys:
         return f"({next(kind for kind in TARGETS if kind in keys)})"
-    if path.endswith(".grader") and keys:
+    if path.endswith((".grader", "config.suites.*.graders.*")) and keys:
         return f"({keys['name'].get('enum', ['custom'])[0]})"
     return ""
 
