@@ -20,7 +20,7 @@ def digest(value: object) -> str:
 
 
 def digests(values: Iterable[object]) -> list[str]:
-    """The `digest` of each, in half the time."""
+    """The `digest` of each, without two calls a value. It must give just what `digest` gives."""
     texts = (text.replace(b"\\r\\n", b"\\n") for text in map(_canonical, values))
     return [hashed.hexdigest()[:16] for hashed in map(hashlib.sha256, texts)]
 

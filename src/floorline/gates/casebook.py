@@ -116,7 +116,7 @@ class Casebook:
         grade = graded.grades[run][at]
         trials = graded.runs[run].records.get(case.id) or [Record()]
         record = trials[min(grade.trial, len(trials) - 1)] if grade.trial else trials[0]
-        return CaseResult(  # by position, which takes half the time
+        return CaseResult(  # by position, since this runs for every case shown
             case.id,
             grade.state,
             grade.ok,
